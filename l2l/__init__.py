@@ -1,0 +1,21 @@
+"""Train optimizers instead of designing them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from l2l.errors import DivergedError, UserError
+
+if TYPE_CHECKING:
+    from l2l import nets, sweep
+    from l2l.meta.optimizer import MetaOptimizer, pretrained
+
+__all__ = ["DivergedError", "MetaOptimizer", "UserError", "nets", "pretrained", "sweep"]
+
+
+def __getattr__(name: str) -> Any:
+    # TensorFlow takes seconds to load, so it waits until something needs it.
+    if name in ("MetaOptimizer", "pretrained"):
+        return getattr(import_module("l2l.meta.optimizer"), name)
+    if name in ("nets", "sweep"):
+        return import_module(f"l2l.{name}")
+    raise AttributeError(f"module 'l2l' has no attribute {name!r}")

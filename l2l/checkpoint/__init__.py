@@ -1,0 +1,1 @@
+"""What goes to disk: nets, the original's files, and the state of a run."""

@@ -1,0 +1,53 @@
+"""Named problems with their nets, and named ways to train."""
+
+from typing import Any, NamedTuple
+
+from l2l.meta.options import DEFAULT_NET
+
+_CONVOLUTIONS = ["conv*/w"]
+_THE_REST = ["*/b", "*/beta", "mlp/*"]
+_ZERO = {"net": "CoordinateWiseDeepLSTM", "net_options": {"layers": (), "initializer": "zeros"}}
+_KERNEL = {"net": "KernelDeepLSTM", "net_options": DEFAULT_NET["net_options"] | {"kernel_shape": (5, 5)}}
+
+
+class Preset(NamedTuple):
+    function: str  # in `problems`
+    nets: dict[str, Any]
+    net_assignments: dict[str, list[str]] | None = None
+
+
+PRESETS = {
+    "simple": Preset("simple", {"cw": _ZERO}),
+    "simple-multi": Preset(
+        "simple_multi_optimizer",
+        {"cw": _ZERO, "adam": {"net": "Adam", "net_options": {"learning_rate": 0.1}}},
+        {"cw": ["x_0"], "adam": ["x_1"]},
+    ),
+    "quadratic": Preset("quadratic", {"cw": {"net": "CoordinateWiseDeepLSTM", "net_options": {"layers": (20, 20)}}}),
+    "digits": Preset("digits", {"cw": DEFAULT_NET}),
+    "mnist": Preset("mnist", {"cw": DEFAULT_NET}),
+    "fashion-mnist": Preset("fashion_mnist", {"cw": DEFAULT_NET}),
+    "cifar": Preset("cifar10", {"cw": DEFAULT_NET}),
+    "cifar-multi": Preset(
+        "cifar10", {"conv": DEFAULT_NET, "fc": DEFAULT_NET}, {"conv": _CONVOLUTIONS, "fc": _THE_REST}
+    ),
+    "cifar-kernel": Preset("cifar10", {"conv": _KERNEL, "fc": DEFAULT_NET}, {"conv": _CONVOLUTIONS, "fc": _THE_REST}),
+    "neural-gpu": Preset("neural_gpu", {"cw": DEFAULT_NET}),
+}
+
+# A recipe gives defaults for the settings that a run leaves out.
+RECIPES: dict[str, dict[str, Any]] = {
+    "original": {},
+    "recommended": {
+        "net": "FeatureMLP",
+        "second_derivatives": True,
+        "objective": "log",
+        "clip_norm": 1.0,
+        "learning_rate": 0.003,
+        "schedule": "linear",
+        "num_epochs": 300,
+        "evaluation_period": 50,
+        "evaluation_epochs": 10,
+        "log_period": 50,
+    },
+}

@@ -1,0 +1,56 @@
+"""Writes that happen whole or not at all, and folders that one process owns."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from l2l.errors import UserError
+
+LOCK = ".lock"
+_PARTIAL = ".partial"
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL}")
+    try:
+        with partial.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Clears what a killed process left half written. Only for the folder's owner."""
+    for path in folder.rglob(f".*{_PARTIAL}"):
+        path.unlink()
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise UserError(f"cannot use {folder} as a folder: {error.strerror}") from None
+
+
+@contextmanager
+def owning(folder: Path) -> Iterator[None]:
+    """Makes and holds `folder`. The system frees it when this process ends, however it ends."""
+    make_folder(folder)
+    lock = filelock.FileLock(folder / LOCK, timeout=0, thread_local=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise UserError(f"{folder} is in use by another run; wait for it, or choose another folder") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,113 @@
+"""Passes over all coordinates. Every thread runs the same one, and claims chunks of tiles as it goes.
+
+Inputs and outputs are `[rows, coordinates]`. States are `[tiles, floats]`. Each chunk sums its own weight
+gradients, so results don't depend on which thread took it.
+"""
+
+import numpy as np
+
+from l2l.kernels.arithmetic import load
+from l2l.kernels.processor import FLUSH, claim, compiled, float_mode, inlined, set_float_mode
+from l2l.kernels.tile import add_weight_gradients, step, step_back
+from l2l.kernels.vectors import TILE, Pointer, start_of, store
+
+GROUP = 10  # records whose weight gradients are summed together, while they are still in cache
+Array = np.ndarray
+
+
+@inlined
+def _read(source: Array, tile: int, rows: Pointer) -> None:
+    count, first = source.shape[1], tile * TILE
+    for row in range(source.shape[0]):
+        if first + TILE <= count:
+            store(rows + row * TILE, load(start_of(source) + (row * count + first)))
+        else:
+            store(rows + row * TILE, 0.0)
+            for lane in range(count - first):
+                rows[row * TILE + lane] = source[row, first + lane]
+
+
+@inlined
+def _write(rows: Pointer, tile: int, target: Array) -> None:
+    count, first = target.shape[1], tile * TILE
+    for row in range(target.shape[0]):
+        if first + TILE <= count:
+            store(start_of(target) + (row * count + first), load(rows + row * TILE))
+        else:
+            for lane in range(count - first):
+                target[row, first + lane] = rows[row * TILE + lane]
+
+
+@inlined
+def _row(array: Array, index: int) -> Pointer:
+    return start_of(array) + index * array.shape[1]
+
+
+@compiled
+def forward(
+    counter: Array, chunks: Array, records: Array, spare: Array, layers: Array, weights: Array,
+    inputs: Array, before: Array, after: Array, outputs: Array,
+) -> None:  # fmt: skip
+    mode = float_mode()
+    set_float_mode(mode | FLUSH)
+    record, result = start_of(records), start_of(records) + layers[-1].end
+    chunk = claim(counter)
+    while chunk < len(chunks) - 1:
+        for tile in range(chunks[chunk], chunks[chunk + 1]):
+            _read(inputs, tile, record)
+            step(layers, start_of(weights), record, _row(before, tile), _row(after, tile), np.bool_(False))
+            _write(result, tile, outputs)
+        chunk = claim(counter)
+    set_float_mode(mode)
+
+
+@compiled
+def replay(
+    counter: Array, chunks: Array, records: Array, spare: Array, layers: Array, weights: Array,
+    inputs: Array, start: Array, d_outputs: Array, d_weights: Array,
+) -> None:  # fmt: skip
+    """Takes each tile through all steps and back. Here inputs and `d_outputs` have a leading axis of steps."""
+    mode = float_mode()
+    set_float_mode(mode | FLUSH)
+    steps, state, d_rows = len(inputs), _row(spare, 0), _row(spare, 1)
+    chunk = claim(counter)
+    while chunk < len(chunks) - 1:
+        for tile in range(chunks[chunk], chunks[chunk + 1]):
+            for t in range(steps):
+                _read(inputs[t], tile, _row(records, t))
+                before = state if t else _row(start, tile)
+                step(layers, start_of(weights), _row(records, t), before, state, np.bool_(True))
+            spare[0] = 0  # From here on it holds the state's derivative.
+            for t in range(steps - 1, -1, -1):
+                _read(d_outputs[t], tile, d_rows)
+                step_back(layers, start_of(weights), _row(records, t), d_rows, state, np.bool_(False))
+                if t % GROUP == 0:
+                    count = min(GROUP, steps - t)
+                    add_weight_gradients(layers, _row(d_weights, chunk), _row(records, t), count, records.shape[1])
+        chunk = claim(counter)
+    set_float_mode(mode)
+
+
+@compiled
+def backward(
+    counter: Array, chunks: Array, records: Array, spare: Array, layers: Array, weights: Array,
+    inputs: Array, before: Array, d_outputs: Array, d_state: Array, d_inputs: Array, d_weights: Array,
+) -> None:  # fmt: skip
+    """Takes one step again and goes back through it, as far as its inputs."""
+    mode = float_mode()
+    set_float_mode(mode | FLUSH)
+    after, d_rows = _row(spare, 0), _row(spare, 1)
+    chunk = claim(counter)
+    while chunk < len(chunks) - 1:
+        for first in range(chunks[chunk], chunks[chunk + 1], GROUP):
+            count = min(GROUP, chunks[chunk + 1] - first)
+            for tile in range(first, first + count):
+                record = _row(records, tile - first)
+                _read(inputs, tile, record)
+                step(layers, start_of(weights), record, _row(before, tile), after, np.bool_(True))
+                _read(d_outputs, tile, d_rows)
+                step_back(layers, start_of(weights), record, d_rows, _row(d_state, tile), np.bool_(True))
+                _write(d_rows, tile, d_inputs)
+            add_weight_gradients(layers, _row(d_weights, chunk), start_of(records), count, records.shape[1])
+        chunk = claim(counter)
+    set_float_mode(mode)

@@ -1,0 +1,73 @@
+"""Compiling for this processor, and the two things that Numba doesn't offer on it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from l2l.kernels.vectors import Typed
+
+ARCHITECTURE = binding.get_process_triple().partition("-")[0]
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compiles on first use. The code is cached beside the source, or else in the user's cache folder."""
+    try:
+        return numba.njit(function, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+    except RuntimeError:  # Neither is writable.
+        return numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+@intrinsic
+def claim(typing: Any, counter: Any) -> Typed:
+    """Adds one to `counter[0]` atomically, and returns what it held."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place = context.make_array(counter)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", place, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), generate
+
+
+# The control bits that flush subnormal numbers to zero, as TensorFlow does: they can be 100 times slower.
+FLUSH = 0x8040 if ARCHITECTURE == "x86_64" else 1 << 24
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+@intrinsic
+def float_mode(typing: Any) -> Typed:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if ARCHITECTURE == "x86_64":
+            place = cgutils.alloca_once(builder, ir.IntType(32))
+            _call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), place)
+            return builder.zext(builder.load(place), ir.IntType(64))
+        if ARCHITECTURE in ("aarch64", "arm64"):
+            return _call(builder, "llvm.aarch64.get.fpcr", ir.IntType(64))
+        return ir.IntType(64)(0)
+
+    return types.int64(), generate
+
+
+@intrinsic
+def set_float_mode(typing: Any, mode: Any) -> Typed:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        if ARCHITECTURE == "x86_64":
+            place = cgutils.alloca_once_value(builder, builder.trunc(values[0], ir.IntType(32)))
+            _call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), place)
+        elif ARCHITECTURE in ("aarch64", "arm64"):
+            _call(builder, "llvm.aarch64.set.fpcr", ir.VoidType(), values[0])
+
+    return types.void(types.int64), generate

@@ -1,0 +1,112 @@
+"""A stack of layers run over many coordinates for one unroll, with the buffers that this takes."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from l2l.cores import thread_count
+from l2l.kernels import passes, threads
+from l2l.kernels.layout import Layout
+from l2l.kernels.vectors import TILE
+
+_WORK_PER_THREAD = 4_000_000  # multiply-adds; less than this is done before a helper wakes
+
+
+def _zeros(*shape: int) -> np.ndarray:
+    """Float32 zeros that start on a cache line."""
+    size = math.prod(shape)
+    memory = np.zeros(size + 16, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    """Numba compiles anew for a read-only array, so every input is made one."""
+    view = np.ascontiguousarray(array, np.float32).view()
+    view.flags.writeable = False
+    return view
+
+
+class State(NamedTuple):
+    coordinates: int
+    tiles: np.ndarray
+
+
+class Stack:
+    """Call `begin`, then `forward` for each step, then `replay` once or `backward` for each step in reverse."""
+
+    def __init__(self, inputs: int, layers: Sequence[tuple[str, int]]) -> None:
+        self._layout = Layout(inputs, layers)
+        self._weights = _zeros(self._layout.weights)
+        self._buffers: dict[Any, np.ndarray] = {}
+
+    def initial_state(self, coordinates: int) -> State:
+        return State(coordinates, _zeros(-(-coordinates // TILE), self._layout.state))
+
+    def begin(self, weights: Sequence[np.ndarray], start: State, steps: int, derivatives: int) -> State:
+        """Prepares for derivatives of that order. Returns the state that the steps will fill; `start` stays."""
+        layout, (self._coordinates, state) = self._layout, start
+        self._tiles, end = len(state), self.initial_state(start.coordinates)
+        for view, array in zip(layout.views(self._weights), weights, strict=True):
+            view[...] = array
+        self._states = [state, *[end.tiles] * steps]
+        self._inputs = self._buffer("inputs", steps if derivatives else 0, layout.inputs, self._coordinates)
+        if derivatives == 2:
+            self._states[1:-1] = self._buffer("states", steps - 1, *state.shape)
+            self._d_state = self._buffer("d_state", *state.shape)
+            self._d_state.fill(0)
+        if derivatives:
+            self._chunks = self._split(1 if derivatives == 1 else passes.GROUP)
+            self._d_weights = _zeros(len(self._chunks) - 1, layout.weights)
+        return end
+
+    def forward(self, t: int, inputs: np.ndarray) -> np.ndarray:
+        if len(self._inputs):
+            self._inputs[t] = inputs
+        outputs = np.empty((self._layout.outputs, self._coordinates), np.float32)
+        arguments = _frozen(inputs), self._states[t], self._states[t + 1], outputs
+        self._run(passes.forward, self._split(1), 1, 1, *arguments)
+        return outputs
+
+    def replay(self, d_outputs: np.ndarray) -> None:
+        """Goes back through all steps, taking the inputs as constants."""
+        steps = len(d_outputs)
+        arguments = self._inputs, self._states[0], _frozen(d_outputs), self._d_weights
+        self._run(passes.replay, self._chunks, steps, 3 * steps, *arguments)
+
+    def backward(self, t: int, d_outputs: np.ndarray) -> np.ndarray:
+        """Goes back through step `t`, and returns the derivative of its inputs."""
+        d_inputs = np.empty_like(self._inputs[t])
+        arguments = self._inputs[t], self._states[t], _frozen(d_outputs), self._d_state, d_inputs, self._d_weights
+        self._run(passes.backward, self._chunks, passes.GROUP, 3, *arguments)
+        return d_inputs
+
+    def weight_gradients(self) -> list[np.ndarray]:
+        with np.errstate(all="ignore"):
+            return self._layout.views(self._d_weights.sum(axis=0))
+
+    def _split(self, least: int) -> np.ndarray:
+        """The bounds of chunks of about `least` tiles or more."""
+        most = min(64, 2 + 2**24 // self._layout.weights)
+        chunks = min(most, -(-self._tiles // least))
+        return np.arange(chunks + 1) * self._tiles // max(chunks, 1)
+
+    def _buffer(self, name: Any, *shape: int) -> np.ndarray:
+        """Memory that is kept between unrolls, since touching fresh pages is slow."""
+        size = math.prod(shape)
+        if name not in self._buffers or len(self._buffers[name]) < size:
+            self._buffers[name] = _zeros(size)
+        return self._buffers[name][:size].reshape(shape)
+
+    def _run(self, run: Callable[..., None], chunks: np.ndarray, records: int, cost: int, *arguments: Any) -> None:
+        layout, counter = self._layout, np.zeros(1, np.int64)
+        work = cost * layout.weights * self._coordinates
+        count = max(1, min(thread_count(), len(chunks) - 1, work // _WORK_PER_THREAD))
+
+        def work_as(thread: int) -> None:
+            own = self._buffer(("records", thread), records + 1, layout.record)  # Products read past the end.
+            spare = self._buffer(("spare", thread), 2, max(layout.state, layout.widest))
+            run(counter, chunks, own, spare, layout.layers, self._weights, *arguments)
+
+        threads.share(work_as, count)

@@ -1,0 +1,1 @@
+"""Binding a problem to nets, unrolling them, and training the nets."""

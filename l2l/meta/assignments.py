@@ -1,0 +1,75 @@
+"""Which net steps which variables."""
+
+import fnmatch
+import reprlib
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from l2l.errors import UserError, inside, listing, unknown
+from l2l.meta.binding import Binding
+from l2l.nets.base import Net
+
+Assignments = Sequence[tuple[str, Sequence[str]]] | Mapping[str, Sequence[str]]
+
+
+def patterns_of(assignments: Any, net_ids: Sequence[str]) -> dict[str, list[str]]:
+    """The names and patterns that each net was given."""
+    if assignments is None:
+        if len(net_ids) > 1:
+            raise UserError(f"is required, since there are several nets: {listing(net_ids)}")
+        return {net_ids[0]: ["*"]}
+    pairs = list(assignments.items()) if isinstance(assignments, Mapping) else assignments
+    if not _is_list(pairs) or not pairs or not all(_is_list(pair) and len(pair) == 2 for pair in pairs):
+        raise UserError(f"should pair net ids with lists of variable names; got {reprlib.repr(assignments)}")
+    patterns: dict[str, list[str]] = {}
+    for net_id, names in pairs:
+        if net_id not in net_ids:
+            raise unknown("net id", net_id, net_ids)
+        if net_id in patterns:
+            raise UserError(f'the net id "{net_id}" is repeated; list each once (nets: {listing(net_ids)})')
+        names = [names] if isinstance(names, str) else names
+        if not _is_list(names) or not all(isinstance(name, str) for name in names):
+            raise UserError(f"should be a list of variable names; got {reprlib.repr(names)}", net_id)
+        patterns[net_id] = list(names)
+    return patterns
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def assign(patterns: Mapping[str, list[str]], nets: Mapping[str, Net], bindings: list[Binding]) -> dict[str, list[str]]:
+    """The names of each net's variables. In a family, a name need only be in some member."""
+    names = list(dict.fromkeys(name for binding in bindings for name in binding.variables))
+    assigned = {}
+    for net_id, own in patterns.items():
+        with inside(net_id):
+            matched = {name for pattern in own for name in _matches(pattern, names, bindings)}
+            assigned[net_id] = [name for name in names if name in matched]
+            for binding in bindings:
+                _check_shapes(nets[net_id], binding, matched)
+    if not any(assigned.values()):
+        raise UserError(f"gives no net a variable (variables: {listing(names)})")
+    if left := [name for name in names if not any(name in own for own in assigned.values())]:
+        warnings.warn(f"These variables have no net, so they keep their values: {listing(left)}", stacklevel=4)
+    return assigned
+
+
+def _matches(pattern: str, names: list[str], bindings: list[Binding]) -> list[str]:
+    pattern = pattern.removesuffix(":0")
+    if found := [pattern] if pattern in names else [name for name in names if fnmatch.fnmatchcase(name, pattern)]:
+        return found
+    if any(pattern in binding.data_variables for binding in bindings):
+        raise UserError(f'the variable "{pattern}" is not trainable (trainable: {listing(names)})')
+    raise unknown("variable", pattern, names)
+
+
+def _check_shapes(net: Net, binding: Binding, names: set[str]) -> None:
+    for name, variable in binding.variables.items():
+        try:
+            if name in names:
+                net.check_shape(tuple(variable.shape))
+        except ValueError as error:
+            shape = list(variable.shape)
+            raise UserError(f'{type(net).__name__} can\'t step "{name}", of shape {shape}: {error}') from None

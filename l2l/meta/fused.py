@@ -1,0 +1,99 @@
+"""Runs a layered net with its layers in the fused kernel, in one call for all of its variables."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from l2l.kernels.stack import Stack
+from l2l.meta import graphs
+from l2l.meta.graphs import Tensors
+from l2l.meta.runner import Inputs, Runner
+from l2l.nets.base import Net, State
+from l2l.nets.layered import LayeredNet
+from l2l.nets.registry import BUILT_IN
+
+
+def obstacle(net: Net, variables: Iterable[tf.Variable]) -> str | None:
+    """Why the kernel can't run this net, if it can't."""
+    if type(net) not in BUILT_IN.values() or not isinstance(net, LayeredNet):
+        return f"it has no code for {type(net).__name__}"
+    if others := {variable.dtype.name for variable in variables} - {"float32"}:
+        return f"it takes float32 variables, not {others.pop()}"
+    return None
+
+
+def new_stack(net: LayeredNet) -> Stack:
+    return Stack(net.inputs, [(layer.kind, layer.size) for layer in net.stack])
+
+
+def call_kernel(function: Callable[..., np.ndarray], t: tf.Tensor, columns: tf.Tensor, rows: int) -> tf.Tensor:
+    result = tf.numpy_function(function, [t, columns], tf.float32)
+    result.set_shape([*columns.shape[:-2], rows, columns.shape[-1]])
+    return result
+
+
+class FusedRunner(Runner):
+    """Its state in the graph is each variable's memory and the layers' last outputs. The kernel has the rest."""
+
+    backend = "fused"
+    net: LayeredNet
+
+    def __init__(self, net: LayeredNet) -> None:
+        super().__init__(net)
+        self._stack = new_stack(net)
+
+    def initial_state(self, values: Tensors) -> State:
+        outputs = tf.zeros([self.net.stack[-1].size, sum(self.columns(values))])
+        return [self.net.initial_memory(value) for value in values], outputs
+
+    def begin(self, values: Tensors, host_state: Any, length: int, derivatives: int) -> Any:
+        start = host_state or self._stack.initial_state(sum(self.columns(values)))
+        return self._stack.begin([weight.numpy() for weight in self.net.weights], start, length, derivatives)
+
+    def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
+        features, memories = self.encode(inputs, state[0])
+        outputs = call_kernel(self._stack.forward, inputs.t, features, self.net.stack[-1].size)
+        return self.decode(outputs, memories, inputs.values), (memories, outputs)
+
+    def start_back(self, state: State, length: tf.Tensor, second: bool) -> Any:
+        """Second derivatives carry the memories' derivative. Without them, the outputs' are kept for a replay."""
+        memories, outputs = state
+        return graphs.zeros_like(graphs.floats(memories)) if second else graphs.history_of(outputs, length)
+
+    def step_back(
+        self, inputs: Inputs, state: State, next_state: State, d_steps: Tensors, carry: Any, second: bool
+    ) -> tuple[Tensors, Any]:
+        memories, outputs = next_state
+        with tf.GradientTape() as tape:
+            tape.watch([outputs, graphs.floats(memories)])
+            steps = self.decode(outputs, memories, inputs.values)
+        d_outputs, d_memories = graphs.gradient(tape, steps, (outputs, graphs.floats(memories)), d_steps)
+        if not second:
+            return [], carry.write(inputs.t, d_outputs)
+        d_features = call_kernel(self._stack.backward, inputs.t, d_outputs, self.net.inputs)
+        sources = inputs.gradients + inputs.values, graphs.floats(state[0])
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            encoded = [tf.identity(output) for output in graphs.floats(self.encode(inputs, state[0]))]
+        return graphs.gradient(tape, encoded, sources, [d_features, *graphs.added(d_memories, carry)])
+
+    def end_back(self, carry: Any, second: bool) -> Tensors:
+        return [] if second else [carry.stack()]
+
+    def weight_gradients(self, ended: Tensors) -> list[np.ndarray]:
+        for d_outputs in ended:
+            self._stack.replay(np.asarray(memoryview(d_outputs)))  # .numpy() would copy
+        return self._stack.weight_gradients()
+
+    def columns(self, values: Tensors) -> list[int]:
+        return [self.net.columns(value.shape) for value in values]
+
+    def encode(self, inputs: Inputs, memories: list[State]) -> tuple[tf.Tensor, list[State]]:
+        results = [self.net.encode(*arguments) for arguments in inputs.each(memories)]
+        return tf.concat([features for features, _ in results], axis=1), [memory for _, memory in results]
+
+    def decode(self, outputs: tf.Tensor, memories: list[State], values: Tensors) -> Tensors:
+        parts = zip(tf.split(outputs, self.columns(values), axis=1), memories, values, strict=True)
+        return [self.net.decode(part, memory, value.shape) for part, memory, value in parts]

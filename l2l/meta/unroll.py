@@ -1,0 +1,116 @@
+"""Steps a problem with nets: the one loop behind training, evaluation and baselines."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from l2l.meta import graphs
+from l2l.meta.binding import Binding
+from l2l.meta.graphs import Tensors
+from l2l.meta.runner import Inputs, Runner
+from l2l.nets.base import State
+
+
+class Position(NamedTuple):
+    x: Tensors
+    data: Tensors
+    states: list[State]  # one for each group
+
+
+class Episode(NamedTuple):
+    key: int  # fixes all of its random draws
+    step: int
+    position: Position
+    host_states: list[Any]
+    noise: Any = None  # for an estimator's own use
+
+
+class Group(NamedTuple):
+    """A net and the places of its variables in `x`."""
+
+    runner: Runner
+    places: list[int]
+
+    def pick(self, tensors: Sequence[tf.Tensor]) -> Tensors:
+        return [tensors[place] for place in self.places]
+
+    def add(self, tensors: Tensors, terms: Tensors) -> Tensors:
+        terms_at = dict(zip(self.places, terms, strict=True))
+        return [tensor + terms_at[place] if place in terms_at else tensor for place, tensor in enumerate(tensors)]
+
+
+class Record(NamedTuple):
+    """All that going back through a step needs."""
+
+    x: Tensors
+    gradients: Tensors
+    states: list[State]
+    snapshot: Tensors
+
+
+def evaluation_seeds(episode: Episode, length: int) -> np.ndarray:
+    """A seed for each of an unroll's evaluations. A step gets the same one however the episode is cut up."""
+    words = np.random.Philox(key=episode.key, counter=episode.step).random_raw(4 * (length + 1)).reshape(-1, 4)
+    # The last evaluation is at the x of the next unroll's first, but on a batch of its own.
+    return (np.concatenate([words[:-1, :2], words[-1:, 2:]]) >> 33).astype(np.int32)
+
+
+class Unroll:
+    def __init__(self, binding: Binding, groups: list[Group]) -> None:
+        self.binding, self.groups = binding, groups
+        self._initial_states = graphs.compiled(lambda x: [g.runner.initial_state(g.pick(x)) for g in groups])
+        self._run = graphs.compiled(lambda *arguments: self.forward(*arguments, record=False)[:2])
+        self._traced: dict[Any, Any] = {}
+
+    def start(self, key: int) -> Episode:
+        x, data = self.binding.draw(key)
+        return Episode(key, 0, Position(x, data, self._initial_states(x)), [None] * len(self.groups))
+
+    def run(self, episode: Episode, length: int) -> tuple[Episode, np.ndarray]:
+        """The episode after `length` more steps, and the losses f_0 … f_length."""
+        episode, losses = self.call(self._run, episode, length, derivatives=0)
+        return episode, losses.numpy()
+
+    def call(self, graph: Any, episode: Episode, length: int, derivatives: int) -> tuple[Any, ...]:
+        """Runs a graph that takes `forward`'s arguments and returns the last position first."""
+        host_states = [
+            group.runner.begin(group.pick(episode.position.x), host_state, length, derivatives)
+            for group, host_state in zip(self.groups, episode.host_states, strict=True)
+        ]
+        arguments = episode.position, tf.constant(episode.step), tf.constant(evaluation_seeds(episode, length))
+        if graph not in self._traced:  # One graph serves every length.
+            self._traced[graph] = graph.get_concrete_function(*arguments[:2], tf.TensorSpec([None, 2], tf.int32))
+        with self.binding.borrowing():
+            position, *results = self._traced[graph](*arguments)
+        return episode._replace(step=episode.step + length, position=position, host_states=host_states), *results
+
+    def forward(
+        self, start: Position, step: tf.Tensor, seeds: tf.Tensor, record: bool
+    ) -> tuple[Position, tf.Tensor, Any]:
+        """Returns the last position, the losses and, if asked, the history of Records."""
+        length = tf.shape(seeds)[0] - 1
+
+        def evaluate(t: tf.Tensor, x: Tensors, states: list[State], history: Any) -> tuple[Tensors, Any]:
+            snapshot = self.binding.snapshot() if record else []
+            loss, gradients = self.binding.value_and_gradients(x, seeds[t])
+            entry = tf.cast(loss, tf.float64), Record(x, gradients, states, snapshot) if record else ()
+            return gradients, graphs.write(history, t, entry)
+
+        def advance(t: tf.Tensor, carry: Any) -> Any:
+            x, states, history = carry
+            gradients, history = evaluate(t, x, states, history)
+            next_x, next_states = x, []
+            for group, state in zip(self.groups, states, strict=True):
+                steps, state = group.runner.step(Inputs(t, step + t, group.pick(gradients), group.pick(x)), state)
+                next_x = group.add(next_x, steps)
+                next_states.append(state)
+            return next_x, next_states, history
+
+        self.binding.set_data(start.data)
+        example = Record(start.x, start.x, start.states, self.binding.snapshot()) if record else ()
+        history = tf.TensorArray(tf.float64, length + 1), graphs.history_of(example, length + 1)
+        x, states, history = graphs.loop(length, advance, (start.x, start.states, history))
+        _, (losses, records) = evaluate(length, x, states, history)
+        return Position(x, self.binding.get_data(), states), losses.stack(), records

@@ -1,0 +1,128 @@
+"""The rules that all data sets share: where files are looked for, when they are downloaded, and the errors."""
+
+import os
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import platformdirs
+
+from problems.checks import ProblemError
+
+VARIABLE = "L2L_DATA_DIR"
+ADDRESS = "https://storage.googleapis.com/tensorflow/tf-keras-datasets/"  # Keras keeps these copies up.
+MAX_BYTES = 2**31  # of one file, unpacked
+SPLITS = ("train", "test")
+
+
+class Split(NamedTuple):
+    inputs: np.ndarray
+    targets: np.ndarray
+
+
+Splits = dict[str, Split]
+
+
+class Source(NamedTuple):
+    name: str
+    shape: tuple[int, ...]  # of an image
+    read: Callable[[Path], Splits]  # the splits that a folder has, if any
+    accepted: str  # the files that `read` takes, in words
+    address: str
+    checksums: Mapping[str, str]  # of each file to download
+
+
+_shapes_only = ContextVar("shapes_only", default=False)
+
+
+@contextmanager
+def shapes_only() -> Iterator[None]:
+    """Within it a data set is one blank image, which is enough to list a problem's variables."""
+    token = _shapes_only.set(True)
+    try:
+        yield
+    finally:
+        _shapes_only.reset(token)
+
+
+def identity(source: Source, path: str | os.PathLike[str] | None) -> tuple[object, ...]:
+    """Equal for two loads that give the same data."""
+    return source.name, _data_folder(path), _shapes_only.get()
+
+
+def _data_folder(path: str | os.PathLike[str] | None) -> Path | None:
+    given = path or os.environ.get(VARIABLE)
+    return Path(given).expanduser().absolute() if given else None
+
+
+def load(source: Source, path: str | os.PathLike[str] | None = None) -> Splits:
+    """From `path`, or else from L2L_DATA_DIR, or else from the user's cache, downloading once."""
+    if _shapes_only.get():
+        return dict.fromkeys(SPLITS, Split(np.zeros((1, *source.shape), np.uint8), np.zeros(1, np.int32)))
+    if root := _data_folder(path):
+        for folder in (root / source.name, root / source.name.replace("_", "-"), root):
+            if splits := source.read(folder):
+                return splits
+        problem = f"{root} has no {source.name} data" if root.exists() else f"{root} does not exist"
+        raise ProblemError(f"{problem}; put {source.accepted} in {root / source.name}")
+    folder = platformdirs.user_cache_path("l2l") / source.name
+    if len(splits := source.read(folder)) == len(SPLITS):
+        return splits
+    _download(source, folder)
+    return source.read(folder)
+
+
+def _download(source: Source, folder: Path) -> None:
+    import pooch
+
+    for name, checksum in source.checksums.items():
+        try:
+            pooch.retrieve(source.address + name, checksum, name, folder, downloader=pooch.HTTPDownloader(timeout=20))
+        except (OSError, ValueError) as error:
+            reason = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
+            raise ProblemError(
+                f"cannot download {source.address}{name} ({reason}); put {source.accepted} in {folder}, "
+                f"or in a folder that --data-dir or {VARIABLE} names"
+            ) from None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns whatever a damaged file raises into one error that names it."""
+    try:
+        yield
+    except ProblemError:
+        raise
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        LookupError,
+        TypeError,
+        zlib.error,
+        zipfile.BadZipFile,
+        tarfile.TarError,
+    ) as error:
+        raise ProblemError(f"{path} is damaged, cut short or not the expected file: {error}") from None
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES >> 30} GiB")
+
+
+def labelled_images(images: np.ndarray, labels: np.ndarray, shape: tuple[int, ...]) -> Split:
+    """Raises ValueError unless these are byte images of `shape` in ten classes."""
+    if images.dtype != np.uint8 or images.shape[1:] != shape or not len(images):
+        raise ValueError(f"expected byte images of shape {list(shape)}; found {images.dtype} {list(images.shape)}")
+    if labels.shape != (len(images),):
+        raise ValueError(f"there are {len(images)} images but {labels.size} labels")
+    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() > 9:
+        raise ValueError("the labels should be 0 to 9")
+    return Split(images, labels.astype(np.int32))
