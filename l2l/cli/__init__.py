@@ -27,13 +27,13 @@ for _command in (train.train, evaluate.evaluate, sweep.sweep, report.report, pro
     app.command()(_command)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     sys.path.append(str(Path.cwd()))  # for package.module:function
     warnings.showwarning = lambda message, *place, **more: complain(f"warning: {message}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
-        app(with_plain_switches(sys.argv[1:]), prog_name="l2l")
+        app(with_plain_switches(sys.argv[1:] if arguments is None else arguments), prog_name="l2l")
     except (UserError, DivergedError) as error:
         complain(f"error: {' '.join(str(error).splitlines())}")
         sys.exit(2 if isinstance(error, UserError) else 1)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from l2l.checks import parse
 from l2l.cli.flags import values_of
 from l2l.cli.output import load_tensorflow, say, show_table
 from l2l.experiment.presets import PRESETS
@@ -20,7 +21,7 @@ def problems(
     load_tensorflow()
     from l2l.experiment import catalogue
 
-    settings = ProblemSettings(data_dir=data_dir)
+    settings = parse(ProblemSettings, {"data_dir": data_dir})
     if problem:
         return _show(problem, catalogue.describe(values_of(ProblemSettings, {"problem": problem})["problem"], settings))
     for name, entry in catalogue.everything(settings):
@@ -30,7 +31,7 @@ def problems(
 def _show(name: str, entry: Any) -> None:
     say(f"{name}: {entry.summary}\n  options: {entry.options or 'none'}")
     if preset := PRESETS.get(name):
-        owners = preset.net_assignments or dict.fromkeys(preset.nets, ("all variables",))
+        owners = preset.net_assignments or {key: ["*"] for key in preset.nets}
         say(
             "  nets: "
             + "; ".join(f"{key} ({net['net']}) on {', '.join(owners[key])}" for key, net in preset.nets.items())

@@ -46,7 +46,8 @@ def score(
     unrolling: Unrolling, episodes: int, with_metrics: bool = False, tick: Callable[[], Any] = lambda: None
 ) -> Score:
     """Runs the first `episodes` episodes, each as one unroll."""
-    curves, metrics = [], {}
+    curves = []
+    metrics: dict[str, list[float]] = {}
     for episode in range(episodes):
         unrolling.reset(episode)
         losses = unrolling.update().losses

@@ -80,7 +80,8 @@ class Trainer:
         """Returns its final loss, or NaN if it diverged."""
         training, steps, unroll = self._training, self._horizon(), self.settings.unroll_length
         training.reset(self.epoch)
-        diverged, losses = training.diverged, []
+        diverged = training.diverged
+        losses: list[float] = []
         while len(losses) < steps and training.diverged == diverged:
             losses += training.step(min(unroll, steps - len(losses))).losses[:-1].tolist()
         self.epoch += 1

@@ -1,30 +1,30 @@
 """Compiling for this processor, and the two things that Numba doesn't offer on it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from l2l.kernels.vectors import Typed
+from l2l.kernels.vectors import Typed, intrinsic
 
 ARCHITECTURE = binding.get_process_triple().partition("-")[0]
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_compile: Any = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return _compile(function, forceinline=True, no_cpython_wrapper=True)
 
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compiles on first use. The code is cached beside the source, or else in the user's cache folder."""
     try:
-        return numba.njit(function, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+        return _compile(function, cache=True)
     except RuntimeError:  # Neither is writable.
-        return numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
+        return _compile(function)
 
 
 @intrinsic

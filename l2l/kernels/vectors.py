@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
-FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_ASKED = vars(config)["CPU_FEATURES"]  # NUMBA_CPU_FEATURES
+FEATURES = (get_host_cpu_features() if _ASKED is None else _ASKED).split(",")
 
 # Floats per register, and registers per vector: as many as leave room for four running sums.
 LANES, PARTS = (16, 4) if "+avx512f" in FEATURES else (8, 3) if "+avx" in FEATURES else (4, 4)
@@ -20,6 +21,7 @@ _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
 _REGISTER = ir.VectorType(_FLOAT, LANES)
 _REGISTERS = ir.ArrayType(_REGISTER, PARTS)
 
+intrinsic: Any = extending.intrinsic  # Callers leave out the first parameter, which its types don't show.
 Pointer = Any  # to float32; adding an integer moves it by that many floats
 Vector = Any
 Typed = tuple[Any, Callable[..., Any]]  # what an intrinsic gives Numba: a signature and a code generator

@@ -44,6 +44,7 @@ def _discover(problem: tracing.Problem, key: int) -> Discovery:
 
     function = _trace(lambda seed: _checked_loss(tracing.call(problem, seed, provide)), key)
     made = [variable for _, variable in found]
+    found = [(_as_when_eager(name, found), variable) for name, variable in found]
     found += [(variable.name.removesuffix(":0"), variable) for variable in _others(function, made)]
     names: list[str] = []
     for name, _ in found:
@@ -71,6 +72,13 @@ def _build_lazy_modules(problem: tracing.Problem, key: int) -> None:
         before = [variable.read_value() for variable in others]
         for variable, value in zip(made + others, function(seed_pair(key)) + before, strict=True):
             variable.assign(value)
+
+
+def _as_when_eager(name: str, made: list[tuple[str, tf.Variable]]) -> str:
+    """`snt.BatchNorm` enters its scope twice, so a graph puts its averages in `norm/` and its weights in `norm_1/`."""
+    scope, found, rest = name.rpartition("_1/")
+    in_first = [variable for other, variable in made if other.startswith(f"{scope}/")]
+    return f"{scope}/{rest}" if found and in_first and not any(v.trainable for v in in_first) else name
 
 
 def _trace(run: Callable[[tf.Tensor], Any], key: int) -> Any:

@@ -13,7 +13,7 @@ from l2l.errors import UserError, inside, listing, unknown
 from l2l.files import make_folder, write_atomically
 from l2l.meta.assignments import Assignments, assign, patterns_of
 from l2l.meta.binding import bind
-from l2l.meta.net_config import configure
+from l2l.meta.net_config import Configured, configure
 from l2l.meta.options import DEFAULT_NET, Length, UnrollOptions
 from l2l.meta.training import Schedule, Training
 from l2l.meta.unrolling import Unrolling
@@ -29,7 +29,7 @@ class MetaOptimizer:
     """Each keyword is a net's id, and its value is `{net, net_options, net_path}`."""
 
     def __init__(self, /, **nets: Any) -> None:
-        self._configured = {}
+        self._configured: dict[str, Configured] = {}
         for net_id, config in (nets or {"coordinatewise": DEFAULT_NET}).items():
             if not re.fullmatch(r"\w[\w .+-]{0,99}", net_id) or net_id.lower() in map(str.lower, self._configured):
                 raise UserError(f"the net id {net_id!r} can't name a file of its own; use letters, digits, _ and -")

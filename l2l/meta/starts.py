@@ -40,7 +40,7 @@ def start_values(
 
 
 def seed_pair(key: int) -> np.ndarray:
-    return np.uint32([key, derive_seed(key)]).view(np.int32) & 0x7FFFFFFF
+    return np.array([key % 2**31, derive_seed(key) % 2**31], np.int32)
 
 
 class Starts:

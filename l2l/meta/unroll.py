@@ -61,7 +61,7 @@ class Unroll:
     def __init__(self, binding: Binding, groups: list[Group]) -> None:
         self.binding, self.groups = binding, groups
         self._initial_states = graphs.compiled(lambda x: [g.runner.initial_state(g.pick(x)) for g in groups])
-        self._run = graphs.compiled(lambda *arguments: self.forward(*arguments, record=False)[:2])
+        self._run = graphs.compiled(lambda start, step, seeds: self.forward(start, step, seeds, record=False)[:2])
         self._traced: dict[Any, Any] = {}
 
     def start(self, key: int) -> Episode:

@@ -96,7 +96,7 @@ class Unrolling:
         names = self._bindings[self._members[0]].variables
         x = {name: np.asarray(value.numpy()) for name, value in zip(names, outcomes[0].x, strict=True)}
         with np.errstate(all="ignore"):
-            losses = sum(outcome.losses for outcome in outcomes) / self._count
+            losses = np.mean([outcome.losses for outcome in outcomes], axis=0)
         return Result(sum(outcome.loss for outcome in outcomes) / self._count, float(losses[-1]), x, losses)
 
     def _mean_gradients(self, outcomes: list[Outcome]) -> Gradients:

@@ -90,7 +90,7 @@ def evaluate_command(config: dict[str, Any], nets: Path) -> str:
 
 
 def _leaves(config: dict[str, Any], path: tuple[str, ...] = ()) -> dict[tuple[str, ...], Any]:
-    leaves = {}
+    leaves: dict[tuple[str, ...], Any] = {}
     for key, value in config.items():
         leaves |= _leaves(value, (*path, key)) if isinstance(value, dict) and value else {(*path, key): value}
     return leaves

@@ -28,7 +28,7 @@ def read_rows(folder: Path) -> list[Row]:
 
 def flat(values: Mapping[str, Any], prefix: str = "") -> Row:
     """Nested results under names such as `test/loss`."""
-    row = {}
+    row: Row = {}
     for key, value in values.items():
         row |= flat(value, f"{prefix}{key}/") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
     return row
@@ -70,7 +70,7 @@ class RowWriter:
     def _rewrite_table(self) -> None:
         rows = [flat(row) for row in self.rows]
         self._columns = list(dict.fromkeys(column for row in rows for column in row))
-        lines = [self._columns, *([row.get(column) for column in self._columns] for row in rows)]
+        lines: list[Sequence[Any]] = [self._columns, *([row.get(column) for column in self._columns] for row in rows)]
         self._replace(PROGRESS, as_csv(lines if rows else []))
 
     def _replace(self, name: str, text: str) -> None:

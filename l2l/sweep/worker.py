@@ -88,7 +88,8 @@ class Worker:
 
     def start(self, pickled: bytes, context: Context) -> None:
         def reports() -> Generator[Any, None, None]:
-            yield from _reports(*cloudpickle.loads(pickled), context)
+            run, config = cloudpickle.loads(pickled)
+            yield from _reports(run, config, context)
 
         self._context, self._reports, self._folder = context, reports(), Path.cwd()
         write_output_to(context.folder / records.LOG)

@@ -1,0 +1,116 @@
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from parameterized import parameterized
+
+import l2l
+import problems
+from l2l.experiment.baselines import BASELINES, tune
+from l2l.experiment.net_specs import new_optimizer
+from l2l.experiment.presets import PRESETS
+from l2l.experiment.problem_specs import bound, members_of
+from l2l.experiment.settings import train_settings
+from l2l.experiment.trainer import Trainer
+from tests.problems.datasets import write_all
+
+
+@parameterized.expand(list(PRESETS))
+@pytest.mark.filterwarnings("error:These variables have no net")
+def test_every_preset_assigns_each_variable_once(name):
+    write_all("data")
+    settings = train_settings({"problem": name, "data_dir": "data"})
+    (optimizer, assignments), (bindings, _) = new_optimizer(settings), bound(name, settings)
+    optimizer.meta_loss(bindings, 1, assignments)
+    optimizer.save("nets")
+    assigned = [
+        name for file in Path("nets").iterdir() for name in l2l.checkpoint.net_file.read(file).description.variables
+    ]
+    assert sorted(assigned) == sorted(bindings[0].variables)
+
+
+@parameterized.expand(
+    [
+        ({}, {"cw": (22, 80)}),
+        ({"net_options": {"layers": [3]}}, {"cw": (5, 12)}),
+        ({"net_options": {"layers": [3], "preprocess_name": "tanh"}}, {"cw": (4, 12)}),
+        ({"nets": {"cw": {"net_options": {"layers": [3]}}}}, {"cw": (5, 12)}),
+        ({"nets": {"own": {"net": "CoordinateWiseDeepLSTM"}}, "recipe": "recommended"}, {"own": (21, 80)}),
+        ({"net": "RNNprop", "net_options": {"input_size": 7}}, {"cw": (2, 7)}),
+        ({"recipe": "recommended"}, {"cw": (14, 16)}),
+    ]
+)
+def test_ways_to_set_nets(values, shapes):
+    optimizer, _ = new_optimizer(train_settings({"problem": "digits", **values}))
+    assert {key: net.weights[0].shape for key, net in optimizer.nets.items()} == shapes
+
+
+def test_families():
+    grid = {"name": {"grid_search": ["digits", "mnist"]}, "options": {"depth": {"grid_search": [1, 2]}}}
+    drawn = {"name": "digits", "options": {"width": {"randint": [5, 500]}}}
+    members = members_of(
+        {"family": ["simple", problems.simple(), grid, drawn], "size": 6, "rescale": [0.1, 10]}, "test"
+    )
+    assert len(members) == 1 + 1 + 4 + 6
+    assert len({member.options["width"] for member in members[-6:]}) == 6
+    assert {(member.rescale, member.options["mode"]) for member in members[2:]} == {((0.1, 10), "test")}
+
+
+def test_the_horizon_grows_and_steps_are_never_rounded_down():
+    count = tf.Variable(0, trainable=False)
+
+    def problem():
+        count.assign_add(1)
+        return tf.square(tf.Variable(1.0))
+
+    trainer = Trainer(
+        train_settings({"problem": problem, "first_num_steps": 2, "num_steps": 18, "unroll_length": 5, "num_epochs": 4})
+    )
+    start, evaluations = count.numpy(), []
+    for _ in range(4):
+        trainer.run_episode()
+        evaluations.append(count.numpy() - start)
+    assert evaluations == [2 + 1, 6 + 2, 18 + 4, 18 + 4]
+
+
+def test_weights_are_chosen_on_the_held_out_problem():
+    settings = {
+        "problem": "simple",
+        "evaluation_problem": lambda: 7 * tf.square(tf.Variable(1.0)),
+        "evaluation_epochs": 1,
+    }
+    assert Trainer(train_settings(settings)).evaluate()["evaluation_loss"] == 7
+
+
+@parameterized.expand([(3e-7,), (0.02,), (800,)])
+def test_tuning_widens_its_grid(best):
+    rate, hold = tune(lambda rate, hold: abs(math.log(rate / best)) + abs(hold - 0.8), (0.5, 0, 0.8))
+    assert (rate, hold) == (pytest.approx(best, rel=0.16), 0.8)
+
+
+@parameterized.expand(
+    [
+        ("SGD", "SGD", {}),
+        ("Nesterov", "SGD", {"momentum": 0.9, "nesterov": True}),
+        ("RMSprop", "RMSprop", {}),
+        ("Adam", "Adam", {}),
+        ("Adam+decay", "Adam", {}),
+    ]
+)
+def test_baselines_agree_with_keras(name, keras_name, options):
+    net, x, hold = BASELINES[name](steps=6), tf.Variable(1.0), BASELINES[name].holds[0]
+    net.rate.assign(0.05)
+    net.hold.assign(hold)
+    theirs, ours, state = (
+        getattr(tf.keras.optimizers, keras_name)(0.05, **options),
+        tf.constant(1.0),
+        net.initial_state(x),
+    )
+    for step, share in enumerate([1, 1, 1, 1, 2 / 3, 1 / 3] if hold < 1 else [1] * 6):
+        theirs.learning_rate = 0.05 * share
+        theirs.apply([2 * x], [x])
+        change, state = net(2 * ours, state, l2l.nets.Context(ours, tf.constant(step)))
+        ours += change
+    np.testing.assert_allclose(ours, x.numpy(), rtol=1e-4)

@@ -1,0 +1,157 @@
+"""The fused kernel against the plain TensorFlow definition."""
+
+import itertools
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from parameterized import parameterized
+
+import l2l
+import problems
+from l2l.kernels.vectors import FEATURES, TILE
+from l2l.meta.fused import new_stack
+from l2l.nets.layered import Layer, LayeredNet
+from tests.helpers import BACKENDS, ROOT, assert_close, lstm, python
+
+
+class Bare(LayeredNet):
+    def __init__(self, inputs, layers):
+        super().__init__()
+        self._build(inputs, [Layer(f"layer_{i}", *layer) for i, layer in enumerate(layers)], None)
+
+    def columns(self, shape):
+        return shape[1]
+
+    def encode(self, gradient, memory, context):
+        return gradient, memory
+
+    def decode(self, outputs, memory, shape):
+        return outputs
+
+
+def by_definition(net, inputs, d_outputs):
+    inputs, outputs = tf.constant(inputs), []
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        state = net.initial_state(inputs[0])
+        for own in tf.unstack(inputs):
+            output, state = net(own, state)
+            outputs.append(output)
+        outputs = tf.stack(outputs)
+    *d_weights, d_inputs = (g.numpy() for g in tape.gradient(outputs, [*net.weights, inputs], tf.constant(d_outputs)))
+    return {"outputs": outputs.numpy(), "d_inputs": d_inputs, "d_weights": dict(enumerate(d_weights))}
+
+
+def by_kernel(net, inputs, d_outputs, derivatives):
+    stack, steps = new_stack(net), range(len(inputs))
+    stack.begin(
+        [weight.numpy() for weight in net.weights], stack.initial_state(inputs.shape[2]), len(steps), derivatives
+    )
+    found = {"outputs": np.stack([stack.forward(t, inputs[t]) for t in steps])}
+    if derivatives == 1:
+        stack.replay(d_outputs)
+    else:
+        found["d_inputs"] = np.stack([stack.backward(t, d_outputs[t]) for t in reversed(steps)][::-1])
+    return found | {"d_weights": dict(enumerate(stack.weight_gradients()))}
+
+
+LAYERS = st.lists(
+    st.tuples(st.sampled_from(["lstm", "tanh", "elu", "linear"]), st.integers(1, 23)), min_size=1, max_size=3
+)
+COUNTS = st.sampled_from([1, TILE - 1, TILE, TILE + 1, 23 * TILE + 5]) | st.integers(1, 3 * TILE)
+
+
+@given(st.integers(1, 9), LAYERS, COUNTS, st.sampled_from([1, 2, 3, 12]), st.sampled_from([0, 1e-30, 1e-3, 1, 5]))
+def test_any_stack(width, layers, count, steps, size):
+    tf.random.set_seed(0)
+    net, random = Bare(width, layers), np.random.default_rng(count)
+    inputs = (size * random.normal(size=(steps, width, count))).astype("f")
+    d_outputs = random.normal(1, size=(steps, layers[-1][1], count)).astype("f")
+    expected = by_definition(net, inputs, d_outputs)
+    for derivatives in (1, 2):
+        found = by_kernel(net, inputs, d_outputs, derivatives)
+        for key in found:
+            for a, b in zip(tf.nest.flatten(found[key]), tf.nest.flatten(expected[key]), strict=True):
+                np.testing.assert_allclose(a, b, rtol=0, atol=1e-4 * np.abs(b).max() + 1e-28)
+
+
+@given(st.sampled_from([1e10, -1e30, np.inf, -np.inf, np.nan, 1e-42]), st.integers(1, 9), COUNTS, st.integers(0, 2))
+def test_an_extreme_gradient_acts_as_in_tensorflow_and_on_its_own_coordinate(value, size, count, step):
+    tf.random.set_seed(0)
+    net = Bare(1, [("lstm", size), ("lstm", 3), ("linear", 1)])
+    inputs = np.random.default_rng(count).normal(size=(3, 1, count)).astype("f")
+    inputs[step, 0, count // 2] = value
+    expected = by_definition(net, inputs, np.ones_like(inputs))
+    assert np.isnan(expected["outputs"]).sum() == (3 - step if np.isnan(value) else 0)
+    for derivatives in (1, 2):
+        found = by_kernel(net, inputs, np.ones_like(inputs), derivatives)
+        assert_close(found, {key: expected[key] for key in found}, 1e-4)  # NaNs must be in the same places.
+
+
+NETS = [
+    lstm(layers=(), scale=0.01),
+    lstm(layers=(5, 3), preprocess_name="LogAndSign", preprocess_options={"k": 5}, scale=0.01),
+    {"net": "RNNprop"},
+    {"net": "FeatureMLP"},
+]
+
+
+@parameterized.expand(itertools.product(NETS, [False, True]))
+def test_backends_agree_from_the_middle_of_an_episode(net, second_derivatives):
+    tf.random.set_seed(0)
+    optimizer, problem, found = l2l.MetaOptimizer(net=net), problems.digits((3,), stddev=None), []
+    for backend in BACKENDS:
+        unrolling = optimizer.meta_loss(problem, 3, None, second_derivatives, seed=0, backend=backend)
+        found.append({"x": unrolling.update().x, "gradients": unrolling.gradients(), "next": unrolling.update().x})
+    assert_close(*found, 1e-4)
+
+
+SCRIPT = """
+import numpy as np
+from l2l.kernels import passes, vectors
+from l2l.kernels.stack import Stack
+random, stack = np.random.default_rng(0), Stack(2, [("lstm", 20), ("linear", 1)])
+weights = [random.normal(size=shape) / 4 for shape in [(22, 80), (80,), (20, 1), (1,)]]
+inputs = random.normal(size=(3, 2, 20_001)).astype("f")
+stack.begin(weights, stack.initial_state(20_001), 3, 1)
+outputs = np.stack([stack.forward(t, inputs[t]) for t in range(3)])
+stack.replay(outputs)
+np.save("out.npy", np.concatenate([array.ravel() for array in [outputs * 1e4, *stack.weight_gradients()]]))
+print(vectors.TILE, len(passes.replay.stats.cache_hits), vectors.__file__)
+"""
+
+
+def run_script(**variables):
+    done = python("-c", SCRIPT, **variables)
+    assert done.returncode == 0, done.stderr
+    return np.load("out.npy"), done.stdout.split()
+
+
+def test_results_do_not_depend_on_the_thread_count_and_code_is_cached():
+    one, _ = run_script(L2L_NUM_THREADS="1")
+    five, (_, cache_hits, _) = run_script(L2L_NUM_THREADS="5")
+    assert one.tobytes() == five.tobytes()
+    assert cache_hits == "1"
+
+
+@parameterized.expand([("haswell", "+avx,+avx2,+fma", "24"), ("x86-64", "", "16")])
+def test_narrower_vectors(processor, features, tile):
+    if "+avx2" not in FEATURES:
+        pytest.skip("it takes an x86 processor with AVX2")
+    narrow, (found, *_) = run_script(NUMBA_CPU_NAME=processor, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR="numba")
+    assert found == tile
+    assert_close(narrow, run_script()[0], 1e-5)
+
+
+def test_it_works_with_nowhere_to_cache():
+    shutil.copytree(ROOT / "l2l", "l2l", ignore=shutil.ignore_patterns("__pycache__"))
+    Path("l2l/kernels/__pycache__").touch()  # A file in the way stops even root, as permissions don't.
+    _, (_, cache_hits, source) = run_script(XDG_CACHE_HOME=os.devnull, HOME=os.devnull)
+    assert cache_hits == "0"
+    assert Path(source).is_relative_to(Path.cwd())

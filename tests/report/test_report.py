@@ -1,0 +1,59 @@
+import base64
+import csv
+import json
+import re
+import xml.dom.minidom
+from pathlib import Path
+
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from l2l import sweep
+from l2l.sweep import grid_search
+from tests.helpers import run_l2l
+
+HOSTILE = ["=1+1", "<script>alert(1)</script> $x^$ [bold] \x1b[2J"]
+
+
+@pytest.fixture(autouse=True)
+def finished_sweep(own_folder):
+    def trial(config, trial):
+        yield {"gain": 0, "note": config["word"]}
+        if config["word"] != "=1+1" and config["size"] == 1:
+            raise ValueError(config["word"])
+        yield {"gain": config["size"] + trial.repeat}
+
+    config = {"size": grid_search([1, 10]), "word": grid_search(HOSTILE), "same": 1}
+    sweep.run(
+        {"<b>name": {"run": trial, "config": config, "metric": "gain", "mode": "max", "repeat": 2, "max_failures": 0}}
+    )
+
+
+def test_repeats_are_grouped_in_the_table_and_the_exports():
+    done = run_l2l("report", "runs", "--csv=out/table.csv", "--json=out/all.json", "--tensorboard")
+    assert done.returncode == 0
+    assert all(words in done.stdout for words in ("10.5 ± 0.5", "2 failed", "[bold]", "trial.log"))
+    assert "\x1b" not in done.stdout
+
+    variants = json.loads(Path("out/all.json").read_text())["experiments"]["<b>name"]["variants"]
+    assert [(v["options"]["size"], v["mean"]) for v in variants] == [(10, 10.5), (10, 10.5), (1, 1.5), (1, None)]
+    assert json.loads(run_l2l("report", "runs", "--json", "-").stdout)["experiments"]["<b>name"]["variants"] == variants
+    rows = list(csv.DictReader(Path("out/table.csv").read_text().splitlines()))
+    assert (rows[2]["word"], float(rows[2]["standard_error"]), "same" in rows[2]) == (
+        "'=1+1",
+        pytest.approx(0.5),
+        False,
+    )
+    folder = Path(rows[2]["folder"])
+    assert "'=1+1" in (folder / "progress.csv").read_text()
+    assert [event.value for event in EventAccumulator(str(folder)).Reload().Scalars("gain")] == [0, 2]
+
+
+def test_the_page_stands_alone_and_text_stays_text():
+    run_l2l("report", "runs")
+    page = Path("runs/report.html").read_text()
+    assert "&lt;script&gt;alert(1)" in page
+    assert not re.search("<script|<b>|https?:", page)
+    images = [base64.b64decode(image) for image in re.findall(r'base64,([^"]*)', page)]
+    assert len(images) == 3  # the curves, and each option's effect
+    assert not any(xml.dom.minidom.parseString(image).getElementsByTagName("script") for image in images)
