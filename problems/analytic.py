@@ -37,6 +37,6 @@ def quadratic(
         x = tf.Variable(lambda: tf.random.normal(shape, stddev=stddev, dtype=dtype), name="x")
         w = tf.Variable(lambda: draw([*shape, num_dims], dtype=dtype), trainable=False, name="w")
         y = tf.Variable(lambda: draw(shape, dtype=dtype), trainable=False, name="y")
-        return tf.reduce_sum(tf.square(tf.linalg.matvec(w, x) - y)) / batch_size
+        return tf.reduce_sum(tf.square(tf.reduce_sum(w * x[:, None], axis=2) - y)) / batch_size
 
     return loss

@@ -46,7 +46,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "learning_rate": 0.003,
         "schedule": "linear",
         "num_epochs": 300,
-        "evaluation_period": 50,
+        "evaluation_period": 25,
         "evaluation_epochs": 10,
         "log_period": 50,
     },

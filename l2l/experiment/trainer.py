@@ -40,10 +40,12 @@ def bind_problems(settings: TrainSettings) -> tuple[Bound, Bound]:
 class Trainer:
     """Building one checks everything, and writes nothing."""
 
-    def __init__(self, settings: TrainSettings, problems: tuple[Bound, Bound] | None = None) -> None:
+    def __init__(self, settings: TrainSettings, problems: tuple[Bound, Bound] | None = None, repeat: int = 0) -> None:
+        """Repeats start from other weights and train on other episodes, but are evaluated on the same ones."""
         self.settings, self.epoch = settings, 0
-        tf.random.set_seed(settings.seed)
-        with seeded_globals(settings.seed):
+        seed = derive_seed(settings.seed, "repeat", repeat)
+        tf.random.set_seed(seed)
+        with seeded_globals(seed):
             self.optimizer, assignments = new_optimizer(settings)
         own, held_out = problems or bind_problems(settings)
         self._validation = self.optimizer.meta_loss(
@@ -59,7 +61,7 @@ class Trainer:
             settings.unroll_length,
             lambda _: settings.learning_rate * _SCHEDULES[settings.schedule](self.epoch / settings.num_epochs),
             assignments,
-            seed=derive_seed(settings.seed, "training"),
+            seed=derive_seed(seed, "training"),
             clip_norm=settings.clip_norm,
             **{name: getattr(settings, name) for name in UnrollOptions.model_fields},
         )

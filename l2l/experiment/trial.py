@@ -12,7 +12,6 @@ from l2l.experiment.net_specs import new_optimizer
 from l2l.experiment.problem_specs import Bound, members_of
 from l2l.experiment.settings import TrainSettings, train_settings
 from l2l.experiment.trainer import Trainer, bind_problems
-from l2l.seeding import derive_seed
 from l2l.sweep import records
 from l2l.sweep.worker import Context
 
@@ -20,20 +19,19 @@ CHECKPOINT_SECONDS = 5
 _last_bound: dict[str, tuple[Bound, Bound]] = {}
 
 
-def _trainer(settings: TrainSettings) -> Trainer:
+def _trainer(settings: TrainSettings, repeat: int = 0) -> Trainer:
     """A worker's trials mostly share a problem, whose data and graphs are then kept."""
     key = fingerprint([settings.problem, settings.evaluation_problem, settings.mode, settings.data_dir, settings.seed])
     if key not in _last_bound:
         _last_bound.clear()
         _last_bound[key] = bind_problems(settings)
-    return Trainer(settings, _last_bound[key])
+    return Trainer(settings, _last_bound[key], repeat)
 
 
 def train(config: dict[str, Any], trial: Context) -> Iterator[dict[str, Any] | None]:
     settings = train_settings(config)
-    seed = derive_seed(settings.seed, "repeat", trial.repeat) if trial.repeat else settings.seed
     last = math.ceil(min(settings.num_epochs, max(1, trial.stop.get("epoch", math.inf))))
-    trainer = _trainer(settings.model_copy(update={"seed": seed, "num_epochs": last}))
+    trainer = _trainer(settings.model_copy(update={"num_epochs": last}), trial.repeat)
     folders = [trial.folder / records.NETS]
     if settings.save_path:
         folders.append(Path(settings.save_path).expanduser() / trial.folder.name)

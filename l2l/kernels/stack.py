@@ -56,9 +56,10 @@ class Stack:
             self._states[1:-1] = self._buffer("states", steps - 1, *state.shape)
             self._d_state = self._buffer("d_state", *state.shape)
             self._d_state.fill(0)
+        self._chunks = self._split(1)
         if derivatives:
-            self._chunks = self._split(1 if derivatives == 1 else passes.GROUP)
-            self._d_weights = _zeros(len(self._chunks) - 1, layout.weights)
+            self._back_chunks = self._chunks if derivatives == 1 else self._split(passes.GROUP)
+            self._d_weights = _zeros(len(self._back_chunks) - 1, layout.weights)
         return end
 
     def forward(self, t: int, inputs: np.ndarray) -> np.ndarray:
@@ -66,20 +67,20 @@ class Stack:
             self._inputs[t] = inputs
         outputs = np.empty((self._layout.outputs, self._coordinates), np.float32)
         arguments = _frozen(inputs), self._states[t], self._states[t + 1], outputs
-        self._run(passes.forward, self._split(1), 1, 1, *arguments)
+        self._run(passes.forward, self._chunks, 1, 1, *arguments)
         return outputs
 
     def replay(self, d_outputs: np.ndarray) -> None:
         """Goes back through all steps, taking the inputs as constants."""
         steps = len(d_outputs)
         arguments = self._inputs, self._states[0], _frozen(d_outputs), self._d_weights
-        self._run(passes.replay, self._chunks, steps, 3 * steps, *arguments)
+        self._run(passes.replay, self._back_chunks, steps, 3 * steps, *arguments)
 
     def backward(self, t: int, d_outputs: np.ndarray) -> np.ndarray:
         """Goes back through step `t`, and returns the derivative of its inputs."""
         d_inputs = np.empty_like(self._inputs[t])
         arguments = self._inputs[t], self._states[t], _frozen(d_outputs), self._d_state, d_inputs, self._d_weights
-        self._run(passes.backward, self._chunks, passes.GROUP, 3, *arguments)
+        self._run(passes.backward, self._back_chunks, passes.GROUP, 3, *arguments)
         return d_inputs
 
     def weight_gradients(self) -> list[np.ndarray]:

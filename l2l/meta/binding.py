@@ -13,13 +13,8 @@ from l2l.meta.graphs import Tensors
 from l2l.meta.starts import Starts, seed_pair
 
 
-def _assign(variables: Sequence[tf.Variable], values: Sequence[tf.Tensor]) -> None:
-    for variable, value in zip(variables, values, strict=True):
-        variable.assign(value, read_value=False)
-
-
 def _read(variables: Sequence[tf.Variable]) -> Tensors:
-    return [variable.read_value() for variable in variables]
+    return [variable.value() for variable in variables]
 
 
 def _is_stepped(variable: tf.Variable) -> bool:
@@ -55,9 +50,9 @@ class Binding:
     def draw(self, key: int) -> tuple[Tensors, Tensors]:
         """An episode's first `x` and `data`. Variables from outside go back to how they were when bound."""
         with self._restoring(self._borrowed):
-            _assign(self._outside, self._bound_values)
+            graphs.assign(self._outside, self._bound_values)
             drawn = self._starts.draw(key) if self._starts else []
-            _assign(self._outside, self._bound_values)
+            graphs.assign(self._outside, self._bound_values)
         values = list(zip(self._made + self._outside, drawn + self._bound_values, strict=True))
         x = [value for variable, value in values if _is_stepped(variable)]
         return x, [value for variable, value in values[: len(drawn)] if not _is_stepped(variable)]
@@ -79,7 +74,7 @@ class Binding:
     # What follows runs inside graphs.
 
     def set_data(self, data: Tensors) -> None:
-        _assign(self._data, data)
+        graphs.assign(self._data, data)
 
     def get_data(self) -> Tensors:
         return _read(self._data)
@@ -89,17 +84,17 @@ class Binding:
         return _read(self._written)
 
     def restore(self, snapshot: Tensors) -> None:
-        _assign(self._written, snapshot)
+        graphs.assign(self._written, snapshot)
 
     def hessian_product(self, x: Tensors, seed: tf.Tensor, vector: Tensors) -> tuple[tf.Tensor, Tensors]:
         """The loss, and its Hessian times `vector`."""
-        _assign(self._stepped, x)
+        graphs.assign(self._stepped, x)
         with tf.GradientTape() as tape:
             loss, gradients = self._differentiate(seed)
         return loss, graphs.gradient(tape, gradients, self._stepped, vector)
 
     def _value_and_gradients(self, x: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
-        _assign(self._stepped, x)
+        graphs.assign(self._stepped, x)
         return self._differentiate(seed)
 
     def _differentiate(self, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
@@ -108,7 +103,7 @@ class Binding:
         return loss, graphs.gradient(tape, loss, self._stepped)
 
     def _measure(self, x: Tensors, data: Tensors, seed: tf.Tensor) -> dict[str, tf.Tensor]:
-        _assign(self._stepped + self._data, x + data)
+        graphs.assign(self._stepped + self._data, x + data)
         metrics = self._call(seed, metrics=True)
         if not isinstance(metrics, dict) or any(tf.convert_to_tensor(m).shape.rank for m in metrics.values()):
             raise UserError("given metrics=True, the problem should return a dict of scalars")
@@ -133,7 +128,7 @@ class Binding:
         try:
             yield
         finally:
-            _assign(variables, before)
+            graphs.assign(variables, before)
 
 
 def bind(problem: Any, key: int) -> list[Binding]:

@@ -50,7 +50,7 @@ class FusedRunner(Runner):
 
     def begin(self, values: Tensors, host_state: Any, length: int, derivatives: int) -> Any:
         start = host_state or self._stack.initial_state(sum(self.columns(values)))
-        return self._stack.begin([weight.numpy() for weight in self.net.weights], start, length, derivatives)
+        return self._stack.begin(list(map(graphs.array_of, self.net.weights)), start, length, derivatives)
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         features, memories = self.encode(inputs, state[0])
@@ -65,19 +65,11 @@ class FusedRunner(Runner):
     def step_back(
         self, inputs: Inputs, state: State, next_state: State, d_steps: Tensors, carry: Any, second: bool
     ) -> tuple[Tensors, Any]:
-        memories, outputs = next_state
-        with tf.GradientTape() as tape:
-            tape.watch([outputs, graphs.floats(memories)])
-            steps = self.decode(outputs, memories, inputs.values)
-        d_outputs, d_memories = graphs.gradient(tape, steps, (outputs, graphs.floats(memories)), d_steps)
+        d_outputs, d_memories = self.decode_back(*next_state, inputs.values, d_steps)
         if not second:
             return [], carry.write(inputs.t, d_outputs)
         d_features = call_kernel(self._stack.backward, inputs.t, d_outputs, self.net.inputs)
-        sources = inputs.gradients + inputs.values, graphs.floats(state[0])
-        with tf.GradientTape() as tape:
-            tape.watch(sources)
-            encoded = [tf.identity(output) for output in graphs.floats(self.encode(inputs, state[0]))]
-        return graphs.gradient(tape, encoded, sources, [d_features, *graphs.added(d_memories, carry)])
+        return self.encode_back(inputs, state[0], d_features, d_memories, carry)
 
     def end_back(self, carry: Any, second: bool) -> Tensors:
         return [] if second else [carry.stack()]
@@ -97,3 +89,22 @@ class FusedRunner(Runner):
     def decode(self, outputs: tf.Tensor, memories: list[State], values: Tensors) -> Tensors:
         parts = zip(tf.split(outputs, self.columns(values), axis=1), memories, values, strict=True)
         return [self.net.decode(part, memory, value.shape) for part, memory, value in parts]
+
+    def encode_back(
+        self, inputs: Inputs, memories: list[State], d_features: tf.Tensor, d_decoded: Tensors, d_later: Tensors
+    ) -> tuple[Tensors, Tensors]:
+        """The next memories were read by `decode` and by the next step, so they have two derivatives."""
+        sources = inputs.gradients + inputs.values, graphs.floats(memories)
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            encoded = [tf.identity(output) for output in graphs.floats(self.encode(inputs, memories))]
+        return graphs.gradient(tape, encoded, sources, [d_features, *graphs.added(d_decoded, d_later)])
+
+    def decode_back(
+        self, memories: list[State], outputs: tf.Tensor, values: Tensors, d_steps: Tensors
+    ) -> tuple[tf.Tensor, Tensors]:
+        sources = outputs, graphs.floats(memories)
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            steps = self.decode(outputs, memories, values)
+        return graphs.gradient(tape, steps, sources, d_steps)

@@ -1,15 +1,18 @@
 """Small tools for writing graphs."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 Tensors = list[tf.Tensor]
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    return tf.function(function, autograph=False)
+    # TensorFlow counts traces by code object, and would take many optimizers for one that keeps retracing.
+    return tf.function(partial(function), autograph=False)
 
 
 def loop(count: tf.Tensor, body: Callable[[tf.Tensor, Any], Any], carry: Any) -> Any:
@@ -34,6 +37,20 @@ def write(history: Any, t: tf.Tensor, nest: Any) -> Any:
 
 def read(history: Any, t: tf.Tensor) -> Any:
     return tf.nest.map_structure(lambda array: array.read(t), history)
+
+
+def array_of(variable: tf.Variable) -> np.ndarray:
+    """`variable.numpy()` in a third of the time, which counts on small problems."""
+    return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype).numpy()
+
+
+def assign(variables: Sequence[tf.Variable], values: Sequence[Any]) -> None:
+    """Likewise for `variable.assign`. The values must have the variables' shapes and types."""
+    for variable, value in zip(variables, values, strict=True):
+        if tf.executing_eagerly():
+            tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
+        else:
+            variable.assign(value, read_value=False)
 
 
 def floats(nest: Any) -> Tensors:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from l2l.checks import NonNegative, check
+from l2l.meta import graphs
 from l2l.meta.unrolling import Result, Unrolling
 
 Schedule = Callable[[int], float]
@@ -18,8 +19,9 @@ class Training(Unrolling):
         super().__init__(*arguments)
         self._learning_rate, self._clip_norm = learning_rate, clip_norm
         self._variables = [variable for weights in self._weights.values() for variable in weights.values()]
-        self._means = [np.zeros(variable.shape) for variable in self._variables]
-        self._squares = [np.zeros(variable.shape) for variable in self._variables]
+        sizes = [variable.shape.num_elements() for variable in self._variables]
+        self._ends = np.cumsum(sizes, dtype=int)
+        self._mean = self._square = np.zeros(sum(sizes))  # Adam's averages, for all weights in one vector
         self._updates = 0
         self.diverged = 0  # the episodes that were cut short
 
@@ -30,38 +32,37 @@ class Training(Unrolling):
         """
         outcomes = self._run(length, differentiate=True)
         result = self._keep(outcomes)
-        gradients = [array.astype(np.float64) for own in self._mean_gradients(outcomes).values() for array in own]
-        if not (np.isfinite([result.loss, *result.losses]).all() and self._descend(gradients)):
+        gradients = [array.ravel() for own in self._mean_gradients(outcomes).values() for array in own]
+        is_finite = math.isfinite(result.loss) and np.isfinite(result.losses).all()
+        if not (is_finite and self._descend(np.concatenate([np.zeros(0), *gradients]))):
             self.diverged += 1
             self.reset()
         return result
 
     def get_state(self) -> dict[str, Any]:
         """With the weights and the episode's number, all that a run needs to go on from an episode's start."""
-        return {"means": self._means, "squares": self._squares, "updates": self._updates, "diverged": self.diverged}
+        return {"mean": self._mean, "square": self._square, "updates": self._updates, "diverged": self.diverged}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self._means, self._squares = state["means"], state["squares"]
+        self._mean, self._square = state["mean"], state["square"]
         self._updates, self.diverged = state["updates"], state["diverged"]
 
     @np.errstate(all="ignore")
-    def _descend(self, gradients: list[np.ndarray]) -> bool:
+    def _descend(self, gradient: np.ndarray) -> bool:
         """Adam in TensorFlow's form. It changes nothing unless all of its results are finite."""
-        norm = math.sqrt(sum(np.square(gradient).sum() for gradient in gradients))
+        norm = math.sqrt(np.square(gradient).sum())
         if self._clip_norm and norm > self._clip_norm:
-            gradients = [gradient * (self._clip_norm / norm) for gradient in gradients]
+            gradient = gradient * (self._clip_norm / norm)
         count = self._updates + 1
         rate = self._learning_rate(self._updates) if callable(self._learning_rate) else self._learning_rate
         rate = check(NonNegative, float(rate), "learning_rate") * math.sqrt(1 - _BETA2**count) / (1 - _BETA1**count)
-        means = [_BETA1 * mean + (1 - _BETA1) * g for mean, g in zip(self._means, gradients, strict=True)]
-        squares = [_BETA2 * square + (1 - _BETA2) * g**2 for square, g in zip(self._squares, gradients, strict=True)]
-        weights = [
-            (variable.numpy() - rate * mean / (np.sqrt(square) + _EPSILON)).astype(variable.dtype.as_numpy_dtype)
-            for variable, mean, square in zip(self._variables, means, squares, strict=True)
-        ]
+        mean = _BETA1 * self._mean + (1 - _BETA1) * gradient
+        square = _BETA2 * self._square + (1 - _BETA2) * gradient**2
+        steps = np.split(rate * mean / (np.sqrt(square) + _EPSILON), self._ends)
+        olds = zip(map(graphs.array_of, self._variables), steps, strict=False)
+        weights = [np.asarray(old - step.reshape(old.shape), old.dtype) for old, step in olds]
         if not (math.isfinite(norm) and all(np.isfinite(weight).all() for weight in weights)):
             return False
-        for variable, weight in zip(self._variables, weights, strict=True):
-            variable.assign(weight, read_value=False)
-        self._means, self._squares, self._updates = means, squares, count
+        graphs.assign(self._variables, weights)
+        self._mean, self._square, self._updates = mean, square, count
         return True

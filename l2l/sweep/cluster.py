@@ -26,7 +26,9 @@ def private_environment() -> Iterator[dict[str, str]]:
     with tempfile.TemporaryDirectory(prefix="l2l-ray-") as home:
         # Even with usage statistics off, Ray asks cloud metadata servers where it runs, unless it finds this file.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        yield _LOOPBACK | {"RAY_USAGE_STATS_ENABLED": "0", "HOME": home, "PYTHONUSERBASE": site.getuserbase()}
+        # Some heads also report that their statistics are off, unless they have nowhere to send it.
+        silent = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
+        yield _LOOPBACK | silent | {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
 
 
 class _Actor(RemoteWorker):

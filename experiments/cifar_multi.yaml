@@ -1,0 +1,17 @@
+# The cifar-multi preset: one LSTM for the filters and one for the rest.
+# Its nets start at zero output and see smaller gradients than the preset's, which sit at chance for hours.
+cifar-multi:
+  run: train
+  config:
+    problem: cifar-multi
+    net_options:
+      preprocess_options: {k: 8}
+      scale: 0.02
+      initializer: {linear: zeros}
+    objective: log
+    clip_norm: 1
+    learning_rate: 0.006
+    schedule: linear
+    num_epochs: 60
+    evaluation_period: 10
+    evaluation_epochs: 1
