@@ -1,5 +1,5 @@
 # The cifar-multi preset: one LSTM for the filters and one for the rest.
-# Its nets start at zero output and see smaller gradients than the preset's, which sit at chance for hours.
+# A zero output and a larger k let them learn within tens of episodes.
 cifar-multi:
   run: train
   config:

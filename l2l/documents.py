@@ -55,14 +55,16 @@ def _decode(content: bytes) -> str:
 
 
 def parse(text: str) -> Any:
+    as_json = None
     with suppress(ValueError, RecursionError):
-        json.loads(text)
+        as_json = json.loads(text)
         text = text.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not.
     yaml = ruamel.yaml.YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     try:
         _check_limits(text)
-        return yaml.load(text)
+        as_yaml = yaml.load(text)  # It also finds JSON's duplicate keys.
+        return as_yaml if as_json is None else as_json
     except ruamel.yaml.error.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = str(error.problem).partition(" with value")[0].removeprefix("found ")
@@ -71,11 +73,17 @@ def parse(text: str) -> Any:
             if error.context and error.context_mark
             else ""
         )
-        raise UserError(f"line {mark.line + 1}: {problem}{began}") from None
+        raise UserError(f"line {mark.line + 1}: {problem}{began}{_hint(text, mark.line)}") from None
     except UserError:
         raise
     except (ruamel.yaml.YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
         raise UserError(f"it isn't YAML or JSON: {str(error).splitlines()[0]}") from None
+
+
+def _hint(text: str, line: int) -> str:
+    near = "".join(text.splitlines()[max(0, line - 1) : line + 1])
+    invisible = {"\t": "tab", "\xa0": "no-break space"}
+    return next((f"; replace the {name} near it with spaces" for mark, name in invisible.items() if mark in near), "")
 
 
 def _check_limits(text: str) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from workloads import HIDDEN, RATE, STEPS, UNROLL, Workload
 
 
-def _tensorflow_ops() -> SimpleNamespace:
+def _tensorflow_ops(xla: bool = False) -> SimpleNamespace:
     import tensorflow as tf
 
     def value_and_grad(function: Any, x: Any, keep_graph: bool) -> tuple[Any, Any]:
@@ -23,7 +23,7 @@ def _tensorflow_ops() -> SimpleNamespace:
         log=tf.math.log,
         clip=tf.clip_by_value,
         take=tf.gather,
-        matvec=tf.linalg.matvec,
+        matvec=tf.linalg.matvec if xla else lambda w, x: tf.reduce_sum(w * x[:, None], axis=2),  # the faster for each
         constant=tf.stop_gradient,
         concat=partial(tf.concat, axis=0),
         as_float=partial(tf.cast, dtype=tf.float32),
@@ -90,7 +90,7 @@ class TensorFlow(_Peer):
         import tensorflow as tf
 
         super().__init__(work, tf.constant)
-        ops, adam, weights = _tensorflow_ops(), snt.optimizers.Adam(RATE), list(map(tf.Variable, work.weights()))
+        ops, adam, weights = _tensorflow_ops(xla), snt.optimizers.Adam(RATE), list(map(tf.Variable, work.weights()))
 
         def unroll(x: Any, state: Any, batches: Any) -> Any:
             def body(t: Any, total: Any, x: Any, state: Any) -> Any:

@@ -1,6 +1,7 @@
 """l2l sweep"""
 
 import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +28,7 @@ def sweep(
 ) -> None:
     """Run an experiment file's trials and rank them. Run the same command again to resume."""
     loaded = experiments.load(file, local_dir)
+    sys.path.append(str(file.expanduser().absolute().parent))  # A spec's modules may lie beside it.
     if dry_run:
         for experiment, jobs in zip(loaded, driver.dry_run(loaded).values(), strict=True):
             say(f"{experiment.name}: {len(jobs)} trials in {experiment.folder}")

@@ -39,6 +39,7 @@ class Stack:
     def __init__(self, inputs: int, layers: Sequence[tuple[str, int]]) -> None:
         self._layout = Layout(inputs, layers)
         self._weights = _zeros(self._layout.weights)
+        self._views = self._layout.views(self._weights)
         self._buffers: dict[Any, np.ndarray] = {}
 
     def initial_state(self, coordinates: int) -> State:
@@ -48,7 +49,7 @@ class Stack:
         """Prepares for derivatives of that order. Returns the state that the steps will fill; `start` stays."""
         layout, (self._coordinates, state) = self._layout, start
         self._tiles, end = len(state), self.initial_state(start.coordinates)
-        for view, array in zip(layout.views(self._weights), weights, strict=True):
+        for view, array in zip(self._views, weights, strict=True):
             view[...] = array
         self._states = [state, *[end.tiles] * steps]
         self._inputs = self._buffer("inputs", steps if derivatives else 0, layout.inputs, self._coordinates)

@@ -1,11 +1,22 @@
 """The threads that share a pass."""
 
+import ctypes
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 from l2l.cores import thread_count
+
+_own = threading.local()
+
+
+def keep_thread_state() -> None:
+    """For a native thread that calls into Python often, which would otherwise map and unmap a stack every time."""
+    if not hasattr(_own, "is_kept"):
+        _own.is_kept = True
+        ctypes.pythonapi.PyGILState_Ensure()  # The GIL is held already, so this only adds a reference.
 
 
 @cache

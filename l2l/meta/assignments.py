@@ -2,7 +2,6 @@
 
 import fnmatch
 import reprlib
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -51,9 +50,12 @@ def assign(patterns: Mapping[str, list[str]], nets: Mapping[str, Net], bindings:
                 _check_shapes(nets[net_id], binding, matched)
     if not any(assigned.values()):
         raise UserError(f"gives no net a variable (variables: {listing(names)})")
-    if left := [name for name in names if not any(name in own for own in assigned.values())]:
-        warnings.warn(f"These variables have no net, so they keep their values: {listing(left)}", stacklevel=4)
     return assigned
+
+
+def unassigned(assigned: Mapping[str, list[str]], bindings: list[Binding]) -> list[str]:
+    names = dict.fromkeys(name for binding in bindings for name in binding.variables)
+    return [name for name in names if not any(name in own for own in assigned.values())]
 
 
 def _matches(pattern: str, names: list[str], bindings: list[Binding]) -> list[str]:

@@ -20,7 +20,6 @@ class Backprop:
     def __init__(self, binding: Binding, groups: dict[str, Group], objective: Objective, second: bool) -> None:
         self._unroll = Unroll(binding, list(groups.values()))
         self._groups, self._objective, self._second = groups, objective, second
-        self._graph = graphs.compiled(self._differentiate)
 
     def start(self, key: int) -> Episode:
         return self._unroll.start(key)
@@ -29,7 +28,9 @@ class Backprop:
         if not differentiate:
             episode, losses = self._unroll.run(episode, length)
             return Outcome(episode, episode.position.x, float(self._objective(losses)), losses, {})
-        episode, loss, losses, ends, repeated = self._unroll.call(self._graph, episode, length, 1 + self._second)
+        episode, loss, losses, ends, repeated = self._unroll.call(
+            self._differentiate, episode, length, 1 + self._second
+        )
         if not repeated:
             raise UserError(
                 "second derivatives evaluate each step again, but the problem gave another loss. "

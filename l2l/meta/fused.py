@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from l2l.kernels.stack import Stack
+from l2l.kernels.threads import keep_thread_state
 from l2l.meta import graphs
 from l2l.meta.graphs import Tensors
 from l2l.meta.runner import Inputs, Runner
@@ -29,7 +30,11 @@ def new_stack(net: LayeredNet) -> Stack:
 
 
 def call_kernel(function: Callable[..., np.ndarray], t: tf.Tensor, columns: tf.Tensor, rows: int) -> tf.Tensor:
-    result = tf.numpy_function(function, [t, columns], tf.float32)
+    def call(t: int, columns: np.ndarray) -> np.ndarray:
+        keep_thread_state()
+        return function(t, columns)
+
+    result = tf.numpy_function(call, [t, columns], tf.float32)
     result.set_shape([*columns.shape[:-2], rows, columns.shape[-1]])
     return result
 

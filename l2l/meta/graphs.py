@@ -15,6 +15,14 @@ def compiled(function: Callable[..., Any]) -> Any:
     return tf.function(partial(function), autograph=False)
 
 
+def traced(function: Callable[..., Any], specs: tuple[Any, ...]) -> Callable[..., Any]:
+    """Traces `function` once. Calls skip TensorFlow's checks of the arguments, which cost as much as a small step."""
+    graph = compiled(lambda *flat: function(*tf.nest.pack_sequence_as(specs, flat))).get_concrete_function(
+        *tf.nest.flatten(specs)
+    )
+    return lambda *arguments: graph._call_flat(tf.nest.flatten(arguments), graph.captured_inputs)
+
+
 def loop(count: tf.Tensor, body: Callable[[tf.Tensor, Any], Any], carry: Any) -> Any:
     """`for t in range(count): carry = body(t, carry)`, one pass at a time, since passes have side effects."""
 

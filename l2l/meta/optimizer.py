@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from l2l.checkpoint import net_file
 from l2l.checks import NonNegative, Positive, Whole, check, parse
 from l2l.errors import UserError, inside, listing, unknown
 from l2l.files import make_folder, write_atomically
-from l2l.meta.assignments import Assignments, assign, patterns_of
+from l2l.meta.assignments import Assignments, assign, patterns_of, unassigned
 from l2l.meta.binding import bind
 from l2l.meta.net_config import Configured, configure
 from l2l.meta.options import DEFAULT_NET, Length, UnrollOptions
@@ -36,6 +37,7 @@ class MetaOptimizer:
             with inside(net_id):
                 self._configured[net_id] = configure(config)
         self.nets = {net_id: configured.net for net_id, configured in self._configured.items()}
+        self._warned_of: set[str] = set()
         loaded = {net_id: c.loaded for net_id, c in self._configured.items() if c.loaded}
         self._variables = {net_id: saved.variables for net_id, saved in loaded.items()}
         self._patterns = {net_id: saved.assignment for net_id, saved in loaded.items() if saved.assignment is not None}
@@ -115,6 +117,9 @@ class MetaOptimizer:
         bindings = bind(problem, derive_seed(seed, "bind"))
         with inside("net_assignments"):
             self._variables = assigned = assign(patterns, self.nets, bindings)
+        if left := [name for name in unassigned(assigned, bindings) if name not in self._warned_of]:
+            warnings.warn(f"These variables have no net, so they keep their values: {listing(left)}", stacklevel=3)
+            self._warned_of.update(left)
         self._patterns = {} if assignments is None else {net_id: patterns.get(net_id, []) for net_id in self.nets}
         return self.nets, bindings, assigned, length, seed, settings
 

@@ -92,4 +92,6 @@ def _initialize(initializer: Any, shape: Any, dtype: Any) -> tf.Tensor:
         initializer = initializer()
     if callable(initializer):
         initializer = initializer() if shape is None else initializer(tf.TensorShape(shape).as_list(), dtype=dtype)
-    return tf.convert_to_tensor(initializer)
+    return tf.convert_to_tensor(
+        initializer, dtype_hint=None if dtype == tf.float32 else dtype
+    )  # float32 is the default

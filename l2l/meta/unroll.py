@@ -61,7 +61,6 @@ class Unroll:
     def __init__(self, binding: Binding, groups: list[Group]) -> None:
         self.binding, self.groups = binding, groups
         self._initial_states = graphs.compiled(lambda x: [g.runner.initial_state(g.pick(x)) for g in groups])
-        self._run = graphs.compiled(lambda start, step, seeds: self.forward(start, step, seeds, record=False)[:2])
         self._traced: dict[Any, Any] = {}
 
     def start(self, key: int) -> Episode:
@@ -70,21 +69,25 @@ class Unroll:
 
     def run(self, episode: Episode, length: int) -> tuple[Episode, np.ndarray]:
         """The episode after `length` more steps, and the losses f_0 … f_length."""
-        episode, losses = self.call(self._run, episode, length, derivatives=0)
+        episode, losses = self.call(self._unrecorded, episode, length, derivatives=0)
         return episode, losses.numpy()
 
     def call(self, graph: Any, episode: Episode, length: int, derivatives: int) -> tuple[Any, ...]:
-        """Runs a graph that takes `forward`'s arguments and returns the last position first."""
+        """Runs, as a graph, a function that takes `forward`'s arguments and returns the last position first."""
         host_states = [
             group.runner.begin(group.pick(episode.position.x), host_state, length, derivatives)
             for group, host_state in zip(self.groups, episode.host_states, strict=True)
         ]
         arguments = episode.position, tf.constant(episode.step), tf.constant(evaluation_seeds(episode, length))
-        if graph not in self._traced:  # One graph serves every length.
-            self._traced[graph] = graph.get_concrete_function(*arguments[:2], tf.TensorSpec([None, 2], tf.int32))
         with self.binding.borrowing():
+            if graph not in self._traced:  # One graph serves every length.
+                specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, arguments[:2])
+                self._traced[graph] = graphs.traced(graph, (*specs, tf.TensorSpec([None, 2], tf.int32)))
             position, *results = self._traced[graph](*arguments)
         return episode._replace(step=episode.step + length, position=position, host_states=host_states), *results
+
+    def _unrecorded(self, start: Position, step: tf.Tensor, seeds: tf.Tensor) -> tuple[Position, tf.Tensor]:
+        return self.forward(start, step, seeds, record=False)[:2]
 
     def forward(
         self, start: Position, step: tf.Tensor, seeds: tf.Tensor, record: bool

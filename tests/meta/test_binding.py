@@ -74,6 +74,22 @@ def module_in_a_loop():
     )
 
 
+@tf.function
+def squashed_twice(y):
+    return tf.while_loop(lambda t, _: t < 2, lambda t, y: (t + 1, tf.tanh(y)), (0, y))[1]
+
+
+def function_traced_earlier():
+    with tf.init_scope():
+        squashed_twice(tf.ones(3))
+    return fit(squashed_twice(tf.Variable(tf.random.normal([3]), name="x") * 1))
+
+
+def python_function():
+    target = tf.py_function(lambda: tf.constant(0.2), [], tf.float32)
+    return fit(tf.Variable(tf.random.normal([3]), name="x") - tf.ensure_shape(target, []))
+
+
 def python_control_flow():
     x = tf.Variable(tf.random.normal([3]), name="x")
     if tf.reduce_sum(x) > 100:
@@ -94,6 +110,8 @@ INSIDE = {
     embedding: ["embed/embeddings"],
     batch_norm: ["in/w", "norm/scale", "norm/offset"],
     module_in_a_loop: ["layer/w", "layer/b"],
+    function_traced_earlier: ["x"],
+    python_function: ["x"],
     python_control_flow: ["x"],
 }
 

@@ -37,6 +37,8 @@ def test_files_as_people_save_them(content):
         ('{"run": "a", "run": "b"}', "duplicate key"),
         ("run: !!python/object/apply:os.mkdir [ran]", "line 1"),
         ("", "should hold a spec"),
+        ("config:\n\tx: 1", "line 2: .*replace the tab"),
+        ("run:\xa0train\nconfig: {}", "line 2: .*replace the no-break space"),
         ("- 1", "should hold a spec"),
         ("a: &a [*a]", "within its own value"),
         (LAUGHS, "more values than the limit"),
