@@ -28,7 +28,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=1, help="a search with one is the same every time")
     workers = parser.parse_args().workers
-    search = spec(sweep.choice) | {"repeat": 16, "search": {"startup_trials": 6, "halving": True}}
+    search = spec(sweep.choice) | {"repeat": 20, "search": {"startup_trials": 6, "halving": True, "min_iterations": 3}}
     grid = sweep.run({"search-grid": spec(sweep.grid_search)}, workers=workers)
     runs = {f"search-tpe-{seed}": search | {"seed": seed} for seed in range(3)}
     print("| | trials | episodes trained | best loss | its options' rank in the grid |\n" + "|---" * 5 + "|")

@@ -1,7 +1,9 @@
 """Compiling for this processor, and the two things that Numba doesn't offer on it."""
 
+import zlib
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -12,6 +14,7 @@ from numba.core import cgutils
 from l2l.kernels.vectors import Typed, intrinsic
 
 ARCHITECTURE = binding.get_process_triple().partition("-")[0]
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 _compile: Any = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
 
@@ -21,6 +24,7 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compiles on first use. The code is cached beside the source, or else in the user's cache folder."""
+    function.__qualname__ += f"_{_SOURCES:x}"  # Numba itself notices changes only in the function's own file.
     try:
         return _compile(function, cache=True)
     except RuntimeError:  # Neither is writable.

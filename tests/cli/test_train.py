@@ -177,17 +177,11 @@ def test_problems_are_listed_without_their_data():
     assert "[5]" in run_l2l("problems", "{name: 'own:factory', options: {size: 5}}").stdout
 
 
-@parameterized.expand([("mnist", 0.25), ("mnist-lstm", 0.30)])
-def test_pretrained_on_mnist(name, most):
-    found = evaluate(
-        "--problem=mnist",
-        "--data-dir",
-        real_data("mnist"),
-        f"--path=pretrained:{name}",
-        "--optimizer=L2L",
-        "--num_epochs=20",
-    )
-    assert found["L2L"]["final_loss"] < most
+@parameterized.expand(["mnist", "mnist-lstm"])
+def test_pretrained_nets_beat_adam_at_its_best_rate_on_mnist(name):
+    data = ["--problem=mnist", "--data-dir", real_data("mnist"), "--num_epochs=10"]
+    found = evaluate(*data, f"--path=pretrained:{name}", "--optimizer=L2L,Adam", "--learning_rate=0.03")
+    assert found["L2L"]["final_loss"] < found["Adam"]["final_loss"]
 
 
 def test_pretrained_on_quadratics():
