@@ -19,5 +19,5 @@ def thread_count() -> int:
 
 def limiting_environment(threads: int) -> dict[str, str]:
     """What makes a child process, and the numeric libraries in it, keep to `threads`."""
-    libraries = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"]
+    libraries = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTEROP_THREADS"]
     return dict.fromkeys([VARIABLE, *libraries], str(threads))

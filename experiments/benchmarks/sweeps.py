@@ -38,7 +38,7 @@ def overhead() -> None:
 
 
 def parallelism() -> None:
-    config = {"problem": "quadratic", "num_epochs": 60, "evaluation_epochs": 2}
+    config = {"problem": "quadratic", "num_epochs": 40, "evaluation_epochs": 2}
     spec = {
         "run": "train",
         "config": config | {"net_options": {"scale": sweep.grid_search([0.01 * n for n in range(1, 9)])}},
