@@ -70,7 +70,8 @@ class FusedRunner(Runner):
     def step_back(
         self, inputs: Inputs, state: State, next_state: State, d_steps: Tensors, carry: Any, second: bool
     ) -> tuple[Tensors, Any]:
-        d_outputs, d_memories = self.decode_back(*next_state, inputs.values, d_steps)
+        memories, outputs = next_state
+        d_outputs, d_memories = self.decode_back(memories, outputs, inputs.values, d_steps)
         if not second:
             return [], carry.write(inputs.t, d_outputs)
         d_features = call_kernel(self._stack.backward, inputs.t, d_outputs, self.net.inputs)

@@ -44,7 +44,7 @@ def find_saved_class(name: str) -> type[Net]:
     return defined[name]
 
 
-def _subclasses(base: type) -> Iterator[type[Net]]:
+def _subclasses(base: Any) -> Iterator[type[Net]]:
     for subclass in base.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)
