@@ -158,7 +158,7 @@ def test_an_interrupted_run_resumes_exactly(number, status):
     ]
     flags += ["--evaluation_period=7", "--evaluation_epochs=1"]
     process, checkpoint = start_l2l(*flags, "--save_path=cut"), Path("cut", state.FILE)
-    wait_until(lambda: checkpoint.exists() and state.read(checkpoint)["state"]["epoch"])
+    wait_until(lambda: checkpoint.exists() and state.read(checkpoint)["state"]["best"])
     os.kill(process.pid, number)
     assert "Traceback" not in process.communicate()[0]
     assert process.returncode == status
