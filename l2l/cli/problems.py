@@ -29,7 +29,7 @@ def problems(
 
 
 def _show(name: str, entry: Any) -> None:
-    say(f"{name}: {entry.summary}\n  options: {entry.options or 'none'}")
+    say(f"{name}{entry.summary and ': '}{entry.summary}\n  options: {entry.options or 'none'}")
     if preset := PRESETS.get(name):
         owners = preset.net_assignments or {key: ["*"] for key in preset.nets}
         say(
