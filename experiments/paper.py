@@ -41,7 +41,7 @@ CASES = {
     "mnist-40-units": Case(MNIST, mnist(layers=[40]), "transfers"),
     "mnist-two-layers": Case(MNIST, mnist(layers=[20, 20]), "transfers"),
     "mnist-relu": Case(MNIST, mnist(activation="relu"), "fails"),
-    "mnist-1000-steps": Case(MNIST, mnist(1000) | FEWER | {"num_epochs": 5}, "not tried"),
+    "mnist-1000-steps": Case(MNIST, mnist(1000) | FEWER | {"num_epochs": 5}, "no figure"),
     "cifar": Case(
         {"LSTM": "runs/cifar-multi"},
         {"problem": "cifar-multi", "optimizer": "Adam", "num_epochs": 4, "tuning_epochs": 1},

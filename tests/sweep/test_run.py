@@ -85,6 +85,10 @@ def test_lambdas_and_objects_from_a_script_with_no_main_guard():
     assert [json.loads(path.read_text())["model"][0] for path in params] == ["__ref_ph"] * 2
 
 
+def test_a_native_function():
+    assert sweep.run({"run": dict, "config": {"x": 1}})[0].result == {"x": 1, "training_iteration": 1}
+
+
 def test_commands(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     Path("my trial.py").write_text(
