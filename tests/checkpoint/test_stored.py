@@ -1,0 +1,28 @@
+"""What version 1 of each format stored must always open. Never write these files again."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from l2l import sweep
+from tests.helpers import ROOT, run_l2l
+
+
+@pytest.fixture(autouse=True)
+def stored(own_folder):
+    shutil.copytree(ROOT / "tests/reference/version-1", ".", dirs_exist_ok=True)
+
+
+def test_a_run_goes_on():
+    done = run_l2l("train", "--num_epochs=3", "--num_steps=5", "--evaluation_epochs=1", "--save_path=trained")
+    assert (done.returncode, "Resuming from epoch 2" in done.stdout) == (0, True)
+
+
+def test_a_sweep_is_reported_evaluated_and_goes_on():
+    assert "stopped" in run_l2l("report", "sweeps", "--csv=-").stdout
+    assert run_l2l("evaluate", "--path=sweeps", "--optimizer=L2L", "--num_epochs=1").returncode == 0
+    Path("stored.yaml").write_text(Path("stored.yaml").read_text().replace("epoch: 2", "epoch: 3"))
+    (result,) = sweep.run("stored.yaml")
+    assert [row["epoch"] for row in result.rows] == [1, 2, 3]
+    assert "from epoch 2" in result.log.read_text()
