@@ -40,7 +40,7 @@ def _is_list(value: Any) -> bool:
 
 def assign(patterns: Mapping[str, list[str]], nets: Mapping[str, Net], bindings: list[Binding]) -> dict[str, list[str]]:
     """The names of each net's variables. In a family, a name need only be in some member."""
-    names = list(dict.fromkeys(name for binding in bindings for name in binding.variables))
+    names = _variable_names(bindings)
     assigned = {}
     for net_id, own in patterns.items():
         with inside(net_id):
@@ -54,8 +54,11 @@ def assign(patterns: Mapping[str, list[str]], nets: Mapping[str, Net], bindings:
 
 
 def unassigned(assigned: Mapping[str, list[str]], bindings: list[Binding]) -> list[str]:
-    names = dict.fromkeys(name for binding in bindings for name in binding.variables)
-    return [name for name in names if not any(name in own for own in assigned.values())]
+    return [name for name in _variable_names(bindings) if not any(name in own for own in assigned.values())]
+
+
+def _variable_names(bindings: list[Binding]) -> list[str]:
+    return list(dict.fromkeys(name for binding in bindings for name in binding.variables))
 
 
 def _matches(pattern: str, names: list[str], bindings: list[Binding]) -> list[str]:

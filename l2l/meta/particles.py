@@ -58,7 +58,7 @@ class Particles(Runner):
 
     def perturb(self, offsets: list[np.ndarray]) -> None:
         for copy, weight, offset in zip(self._copies, self.weights.values(), offsets, strict=True):
-            copy.assign(weight.numpy() + offset)
+            copy.assign(graphs.array_of(weight) + offset)
 
     def initial_state(self, values: Tensors) -> State:
         return _repeated(self._single.initial_state(_one(values)), self._count)
@@ -94,7 +94,7 @@ class FusedParticles(Particles):
     def begin(self, values: Tensors, host_state: Any, length: int, derivatives: int) -> Any:
         columns = sum(self._single.net.columns(value.shape[1:]) for value in values)
         starts = host_state or [self._stacks[0].initial_state(columns)] * self._count
-        weights = zip(*(copy.numpy() for copy in self._copies), strict=True)
+        weights = zip(*map(graphs.array_of, self._copies), strict=True)
         return [
             stack.begin(own, start, length, 0) for stack, own, start in zip(self._stacks, weights, starts, strict=True)
         ]
