@@ -20,7 +20,7 @@ from l2l.experiment.presets import PRESETS, Preset
 from l2l.experiment.settings import ProblemSettings
 from l2l.importing import import_object
 from l2l.meta.binding import Binding, bind
-from l2l.seeding import seeded_globals
+from l2l.seeding import derive_seed, seeded_globals
 from l2l.sweep import space
 from l2l.sweep.variants import expand
 from problems.data.sources import VARIABLE
@@ -84,11 +84,12 @@ def _family(family: _Family, mode: str | None) -> list[Member]:
     entries = family.family if isinstance(family.family, list | tuple) else [family.family]
     members = []
     with inside("family"):
-        for entry in entries:
+        for index, entry in enumerate(entries):
             if space.least_variants(entry) > MAX_MEMBERS:
                 raise UserError(f"has more members than the limit of {MAX_MEMBERS:,}")
             entry = space.literal(entry) if callable(entry) else entry
-            variants = (v["problem"] for n in itertools.count() for _, v in expand({"problem": entry}, family.seed, n))
+            seed = derive_seed(family.seed, "entry", index) if index else family.seed  # so that entries draw apart
+            variants = (v["problem"] for n in itertools.count() for _, v in expand({"problem": entry}, seed, n))
             is_grid = all(_is_grid(found) for _, found in space.find_varying(entry))
             size = space.least_variants(entry) if is_grid else family.size or max(16, space.least_variants(entry))
             members += [member for variant in itertools.islice(variants, size) for member in members_of(variant, mode)]

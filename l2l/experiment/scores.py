@@ -38,8 +38,14 @@ class Score(NamedTuple):
     def summed_loss(self) -> Estimate:
         return Estimate.of(self.curves.sum(axis=1))
 
-    def badness(self) -> tuple[int, float]:
-        return self.diverged, self.final_loss.mean if len(self.curves) else math.inf
+    def badness(self, geometric: bool = False) -> tuple[int, float]:
+        """A geometric mean gives problems an equal say, whatever the size of their losses."""
+        if not len(self.curves):
+            return self.diverged, math.inf
+        if not geometric:
+            return self.diverged, self.final_loss.mean
+        finals = self.curves[:, -LAST_STEPS:].mean(axis=1)
+        return self.diverged, math.exp(np.log(np.maximum(finals, 1e-8)).mean())
 
 
 def score(

@@ -56,6 +56,7 @@ class Trainer:
             backend=settings.backend,
         )
         self._validation_episodes = max(settings.evaluation_epochs, len(held_out.bindings))
+        self._is_geometric = settings.objective == "log" and len(held_out.bindings) > 1
         self._training = self.optimizer.meta_minimize(
             own.bindings,
             settings.unroll_length,
@@ -106,7 +107,7 @@ class Trainer:
 
     def evaluate(self) -> dict[str, Any]:
         """Scores the weights on fixed episodes that training never sees, and keeps them if they are the best."""
-        badness = score(self._validation, self._validation_episodes).badness()
+        badness = score(self._validation, self._validation_episodes).badness(self._is_geometric)
         if not self.best or badness < self.best["badness"]:
             self.best = {"epoch": self.epoch, "badness": badness, "weights": self.optimizer.save()}
         losses, self._losses, self._evaluated_at = self._losses, [], self.epoch

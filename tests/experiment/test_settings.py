@@ -58,6 +58,18 @@ def test_families():
     assert {(member.rescale, member.options["mode"]) for member in members[2:]} == {((0.1, 10), "test")}
 
 
+def test_a_family_s_entries_draw_apart():
+    drawn = {"name": "digits", "options": {"width": {"randint": [5, 50_000]}}}
+    assert len({member.options["width"] for member in members_of({"family": [drawn, drawn], "size": 3}, None)}) == 6
+
+
+@parameterized.expand([("log", 10.0), ("sum", 50.5)])
+def test_the_log_objective_scores_a_family_by_its_geometric_mean(objective, expected):
+    family = [lambda size=size: size + 0 * tf.Variable(1.0) for size in (1.0, 100.0)]
+    values = {"problem": family, "objective": objective, "num_steps": 2, "evaluation_epochs": 2}
+    assert Trainer(train_settings(values)).evaluate()["evaluation_loss"] == pytest.approx(expected)
+
+
 def test_the_horizon_grows_and_steps_are_never_rounded_down():
     count = tf.Variable(0, trainable=False)
 
