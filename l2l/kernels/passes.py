@@ -4,15 +4,19 @@ Inputs and outputs are `[rows, coordinates]`. States are `[tiles, floats]`. Each
 gradients, so results don't depend on which thread took it.
 """
 
+from typing import Any
+
 import numpy as np
 
 from l2l.kernels.arithmetic import load
-from l2l.kernels.processor import FLUSH, claim, compiled, float_mode, inlined, set_float_mode
+from l2l.kernels.processor import FLUSH, add_to, compiled, float_mode, give_way, inlined, raise_to, set_float_mode
 from l2l.kernels.tile import add_weight_gradients, step, step_back
 from l2l.kernels.vectors import TILE, Pointer, start_of, store
 
 GROUP = 10  # records whose weight gradients are summed together, while they are still in cache
 Array = np.ndarray
+# A team's counters: the steps begun, the chunks finished, the turns that a helper may wait, and each chunk's last step.
+BEGUN, FINISHED, PATIENCE, CLAIMS = range(4)
 
 
 @inlined
@@ -44,21 +48,45 @@ def _row(array: Array, index: int) -> Pointer:
 
 
 @compiled
-def forward(
-    counter: Array, chunks: Array, records: Array, spare: Array, layers: Array, weights: Array,
+def _forward(
+    counters: Array, first: int, chunks: Array, records: Array, spare: Array, layers: Array, weights: Array,
     inputs: Array, before: Array, after: Array, outputs: Array,
-) -> None:  # fmt: skip
+) -> int:  # fmt: skip
+    """Returns the step that it joined. A thread always starts at one chunk, so that its states stay in its cache."""
     mode = float_mode()
     set_float_mode(mode | FLUSH)
     record, result = start_of(records), start_of(records) + layers[-1].end
-    chunk = claim(counter)
-    while chunk < len(chunks) - 1:
-        for tile in range(chunks[chunk], chunks[chunk + 1]):
-            _read(inputs, tile, record)
-            step(layers, start_of(weights), record, _row(before, tile), _row(after, tile), np.bool_(False))
-            _write(result, tile, outputs)
-        chunk = claim(counter)
+    number, count = add_to(counters, BEGUN, 0), len(chunks) - 1
+    for offset in range(count):
+        chunk = (first + offset) % count
+        if raise_to(counters, CLAIMS + chunk, number) < number:
+            for tile in range(chunks[chunk], chunks[chunk + 1]):
+                _read(inputs, tile, record)
+                step(layers, start_of(weights), record, _row(before, tile), _row(after, tile), np.bool_(False))
+                _write(result, tile, outputs)
+            add_to(counters, FINISHED, 1)
     set_float_mode(mode)
+    return number
+
+
+@compiled
+def lead(counters: Array, first: int, chunks: Array, *arguments: Array) -> None:
+    """Takes one step forwards, with whichever helpers `follow`."""
+    add_to(counters, BEGUN, 1)
+    number = _forward(counters, first, chunks, *arguments)
+    while add_to(counters, FINISHED, 0) < number * (len(chunks) - 1):
+        give_way()
+
+
+@compiled
+def follow(counters: Array, *arguments: Any) -> None:
+    """Joins step after step for as long as they come quickly, since waking a thread can take longer than a step."""
+    joined = waited = 0
+    while waited < add_to(counters, PATIENCE, 0):
+        if joined < add_to(counters, BEGUN, 0):
+            joined, waited = _forward(counters, *arguments), 0
+        give_way()
+        waited += 1
 
 
 @compiled
@@ -70,7 +98,7 @@ def replay(
     mode = float_mode()
     set_float_mode(mode | FLUSH)
     steps, state, d_rows = len(inputs), _row(spare, 0), _row(spare, 1)
-    chunk = claim(counter)
+    chunk = add_to(counter, 0, 1)
     while chunk < len(chunks) - 1:
         for tile in range(chunks[chunk], chunks[chunk + 1]):
             for t in range(steps):
@@ -84,7 +112,7 @@ def replay(
                 if t % GROUP == 0:
                     count = min(GROUP, steps - t)
                     add_weight_gradients(layers, _row(d_weights, chunk), _row(records, t), count, records.shape[1])
-        chunk = claim(counter)
+        chunk = add_to(counter, 0, 1)
     set_float_mode(mode)
 
 
@@ -97,7 +125,7 @@ def backward(
     mode = float_mode()
     set_float_mode(mode | FLUSH)
     after, d_rows = _row(spare, 0), _row(spare, 1)
-    chunk = claim(counter)
+    chunk = add_to(counter, 0, 1)
     while chunk < len(chunks) - 1:
         for first in range(chunks[chunk], chunks[chunk + 1], GROUP):
             count = min(GROUP, chunks[chunk + 1] - first)
@@ -109,5 +137,5 @@ def backward(
                 step_back(layers, start_of(weights), record, d_rows, _row(d_state, tile), np.bool_(True))
                 _write(d_rows, tile, d_inputs)
             add_weight_gradients(layers, _row(d_weights, chunk), start_of(records), count, records.shape[1])
-        chunk = claim(counter)
+        chunk = add_to(counter, 0, 1)
     set_float_mode(mode)

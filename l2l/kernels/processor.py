@@ -1,5 +1,6 @@
-"""Compiling for this processor, and the two things that Numba doesn't offer on it."""
+"""Compiling for this processor, and the few things that Numba doesn't offer on it."""
 
+import sys
 import zlib
 from collections.abc import Callable
 from functools import partial
@@ -31,15 +32,29 @@ def compiled(function: Callable[..., Any]) -> Any:
         return _compile(function)
 
 
+def _atomic(operation: str) -> Any:
+    @intrinsic
+    def apply(typing: Any, counters: Any, index: Any, value: Any) -> Typed:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            place = builder.gep(context.make_array(counters)(context, builder, values[0]).data, [values[1]])
+            return builder.atomic_rmw(operation, place, values[2], "seq_cst")
+
+        return types.int64(counters, types.int64, types.int64), generate
+
+    return apply
+
+
+add_to, raise_to = _atomic("add"), _atomic("max")  # Each changes `counters[index]`, and returns what it held.
+
+
 @intrinsic
-def claim(typing: Any, counter: Any) -> Typed:
-    """Adds one to `counter[0]` atomically, and returns what it held."""
+def give_way(typing: Any) -> Typed:
+    """Lets another thread have this core, if one is waiting for it."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        place = context.make_array(counter)(context, builder, values[0]).data
-        return builder.atomic_rmw("add", place, ir.IntType(64)(1), "monotonic")
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", ir.IntType(32))
 
-    return types.int64(counter), generate
+    return types.void(), generate
 
 
 # The control bits that flush subnormal numbers to zero, as TensorFlow does: they can be 100 times slower.

@@ -1,7 +1,7 @@
 """A stack of layers run over many coordinates for one unroll, with the buffers that this takes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from l2l.kernels import passes, threads
 from l2l.kernels.layout import Layout
 from l2l.kernels.vectors import TILE
 
-_WORK_PER_THREAD = 4_000_000  # multiply-adds; less than this is done before a helper wakes
+_WORK_PER_THREAD = 2_000_000  # multiply-adds; less than this is done before a helper joins in
 
 
 def _zeros(*shape: int) -> np.ndarray:
@@ -53,6 +53,8 @@ class Stack:
             view[...] = array
         self._states = [state, *[end.tiles] * steps]
         self._inputs = self._buffer("inputs", steps if derivatives else 0, layout.inputs, self._coordinates)
+        self._step_inputs = self._buffer("step inputs", layout.inputs, self._coordinates)
+        self._step_outputs = self._buffer("step outputs", layout.outputs, self._coordinates)
         if derivatives == 2:
             self._states[1:-1] = self._buffer("states", steps - 1, *state.shape)
             self._d_state = self._buffer("d_state", *state.shape)
@@ -66,22 +68,26 @@ class Stack:
     def forward(self, t: int, inputs: np.ndarray) -> np.ndarray:
         if len(self._inputs):
             self._inputs[t] = inputs
-        outputs = np.empty((self._layout.outputs, self._coordinates), np.float32)
-        arguments = _frozen(inputs), self._states[t], self._states[t + 1], outputs
-        self._run(passes.forward, self._chunks, 1, 1, *arguments)
-        return outputs
+        if t == 0 or self._states[t] is not self._states[t - 1]:
+            arrays = self._step_inputs, *self._states[t : t + 2], self._step_outputs
+            self._team = threads.Team(self._arguments(self._chunks, 1, 1, *arrays))
+        self._step_inputs[...] = inputs
+        self._team.step()
+        if t + 2 == len(self._states) or self._states[t] is not self._states[t + 1]:
+            self._team.dismiss()
+        return self._step_outputs.copy()
 
     def replay(self, d_outputs: np.ndarray) -> None:
         """Goes back through all steps, taking the inputs as constants."""
         steps = len(d_outputs)
         arguments = self._inputs, self._states[0], _frozen(d_outputs), self._d_weights
-        self._run(passes.replay, self._back_chunks, steps, 3 * steps, *arguments)
+        threads.share(passes.replay, self._arguments(self._back_chunks, steps, 3 * steps, *arguments))
 
     def backward(self, t: int, d_outputs: np.ndarray) -> np.ndarray:
         """Goes back through step `t`, and returns the derivative of its inputs."""
         d_inputs = np.empty_like(self._inputs[t])
         arguments = self._inputs[t], self._states[t], _frozen(d_outputs), self._d_state, d_inputs, self._d_weights
-        self._run(passes.backward, self._back_chunks, passes.GROUP, 3, *arguments)
+        threads.share(passes.backward, self._arguments(self._back_chunks, passes.GROUP, 3, *arguments))
         return d_inputs
 
     def weight_gradients(self) -> list[np.ndarray]:
@@ -101,14 +107,12 @@ class Stack:
             self._buffers[name] = _zeros(size)
         return self._buffers[name][:size].reshape(shape)
 
-    def _run(self, run: Callable[..., None], chunks: np.ndarray, records: int, cost: int, *arguments: Any) -> None:
-        layout, counter = self._layout, np.zeros(1, np.int64)
+    def _arguments(self, chunks: np.ndarray, records: int, cost: int, *arrays: np.ndarray) -> list[tuple[Any, ...]]:
+        """A pass's arguments, for each of the threads that its work is worth."""
+        layout, arguments = self._layout, []
         work = cost * layout.weights * self._coordinates
-        count = max(1, min(thread_count(), len(chunks) - 1, work // _WORK_PER_THREAD))
-
-        def work_as(thread: int) -> None:
+        for thread in range(max(1, min(thread_count(), len(chunks) - 1, work // _WORK_PER_THREAD))):
             own = self._buffer(("records", thread), records + 1, layout.record)  # Products read past the end.
             spare = self._buffer(("spare", thread), 2, max(layout.state, layout.widest))
-            run(counter, chunks, own, spare, layout.layers, self._weights, *arguments)
-
-        threads.share(work_as, count)
+            arguments.append((chunks, own, spare, layout.layers, self._weights, *arrays))
+        return arguments

@@ -4,11 +4,16 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from typing import Any, ClassVar
+
+import numpy as np
 
 from l2l.cores import thread_count
+from l2l.kernels import passes
 
+_PATIENCE = 1000  # turns that a helper waits for the next step: about half a millisecond
 _own = threading.local()
 
 
@@ -24,10 +29,36 @@ def _pool(process: int) -> ThreadPoolExecutor:  # A forked process has none of i
     return ThreadPoolExecutor(thread_count(), thread_name_prefix="l2l-kernel")
 
 
-def share(work: Callable[[int], None], threads: int) -> None:
-    """Runs `work(0)` here and `work(1)`, … on helpers. It must return only when no work is left to claim."""
-    helpers = [_pool(os.getpid()).submit(work, thread) for thread in range(1, threads)]
-    work(0)
+def share(run: Callable[..., None], arguments: list[tuple[Any, ...]]) -> None:
+    """Runs a pass here with the first arguments, and on helpers with the others."""
+    counter = np.zeros(1, np.int64)
+    helpers = [_pool(os.getpid()).submit(run, counter, *own) for own in arguments[1:]]
+    run(counter, *arguments[0])
     for helper in helpers:
         if not helper.cancel():
             helper.result()
+
+
+class Team:
+    """Repeats a forward pass on the same arrays, with helpers that stay awake between its steps."""
+
+    _awake: ClassVar["Team | None"] = None  # Only one team's helpers wait, or they would keep the others' out.
+
+    def __init__(self, arguments: list[tuple[Any, ...]]) -> None:
+        chunks, threads = len(arguments[0][0]) - 1, len(arguments)
+        self._counters = np.zeros(passes.CLAIMS + chunks, np.int64)
+        self._own, *self._others = [(self._counters, n * chunks // threads, *own) for n, own in enumerate(arguments)]
+        self._helpers: list[Future[None] | None] = [None] * len(self._others)
+
+    def step(self) -> None:
+        if (awake := Team._awake) is not self:
+            if awake:
+                awake.dismiss()
+            Team._awake, self._counters[passes.PATIENCE] = self, _PATIENCE
+        for number, helper in enumerate(self._helpers):
+            if helper is None or helper.done():
+                self._helpers[number] = _pool(os.getpid()).submit(passes.follow, *self._others[number])
+        passes.lead(*self._own)
+
+    def dismiss(self) -> None:
+        Team._awake, self._counters[passes.PATIENCE] = None, 0

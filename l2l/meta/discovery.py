@@ -5,10 +5,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-from tensorflow.python.ops.resource_variable_ops import ResourceVariable  # tf.Variable, past any creator
 
 from l2l.errors import UserError
-from l2l.meta import randomness, tracing
+from l2l.meta import graphs, randomness, tracing
 from l2l.meta.starts import seed_pair, start_values
 from l2l.naming import unique_name
 from l2l.seeding import seeded_globals
@@ -90,7 +89,7 @@ def _new_variable(request: tracing.Request, value: tf.Tensor) -> tf.Variable:
     if not value.shape.is_fully_defined():
         raise UserError(f'the variable "{request.name}" needs a fixed shape; got {value.shape}')
     with tf.init_scope(), tf.name_scope(""):
-        return ResourceVariable(tf.zeros(value.shape, value.dtype), request.trainable, name=request.name)
+        return graphs.plain_variable(tf.zeros(value.shape, value.dtype), request.trainable, request.name)
 
 
 def _others(function: Any, made: list[tf.Variable]) -> list[tf.Variable]:

@@ -1,14 +1,14 @@
 """Runs a layered net with its layers in the fused kernel, in one call for all of its variables."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from l2l.kernels.stack import Stack
-from l2l.kernels.threads import keep_thread_state
 from l2l.meta import graphs
+from l2l.meta.callbacks import Callback
 from l2l.meta.graphs import Tensors
 from l2l.meta.runner import Inputs, Runner
 from l2l.nets.base import Net, State
@@ -29,16 +29,6 @@ def new_stack(net: LayeredNet) -> Stack:
     return Stack(net.inputs, [(layer.kind, layer.size) for layer in net.stack])
 
 
-def call_kernel(function: Callable[..., np.ndarray], t: tf.Tensor, columns: tf.Tensor, rows: int) -> tf.Tensor:
-    def call(t: int, columns: np.ndarray) -> np.ndarray:
-        keep_thread_state()
-        return function(t, columns)
-
-    result = tf.numpy_function(call, [t, columns], tf.float32)
-    result.set_shape([*columns.shape[:-2], rows, columns.shape[-1]])
-    return result
-
-
 class FusedRunner(Runner):
     """Its state in the graph is each variable's memory and the layers' last outputs. The kernel has the rest."""
 
@@ -48,6 +38,8 @@ class FusedRunner(Runner):
     def __init__(self, net: LayeredNet) -> None:
         super().__init__(net)
         self._stack = new_stack(net)
+        self._forward = Callback(self._stack.forward, net.stack[-1].size)
+        self._backward = Callback(self._stack.backward, net.inputs)
 
     def initial_state(self, values: Tensors) -> State:
         outputs = tf.zeros([self.net.stack[-1].size, sum(self.columns(values))])
@@ -59,7 +51,7 @@ class FusedRunner(Runner):
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         features, memories = self.encode(inputs, state[0])
-        outputs = call_kernel(self._stack.forward, inputs.t, features, self.net.stack[-1].size)
+        outputs = self._forward.apply(inputs.t, features)
         return self.decode(outputs, memories, inputs.values), (memories, outputs)
 
     def start_back(self, state: State, length: tf.Tensor, second: bool) -> Any:
@@ -74,7 +66,7 @@ class FusedRunner(Runner):
         d_outputs, d_memories = self.decode_back(memories, outputs, inputs.values, d_steps)
         if not second:
             return [], carry.write(inputs.t, d_outputs)
-        d_features = call_kernel(self._stack.backward, inputs.t, d_outputs, self.net.inputs)
+        d_features = self._backward.apply(inputs.t, d_outputs)
         return self.encode_back(inputs, state[0], d_features, d_memories, carry)
 
     def end_back(self, carry: Any, second: bool) -> Tensors:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 Tensors = list[tf.Tensor]
 
@@ -47,6 +48,11 @@ def read(history: Any, t: tf.Tensor) -> Any:
     return tf.nest.map_structure(lambda array: array.read(t), history)
 
 
+def plain_variable(initial_value: Any, trainable: Any, name: Any, dtype: Any = None, **_: Any) -> tf.Variable:
+    """`tf.Variable`, past any creator scope."""
+    return ResourceVariable(initial_value, trainable, name=name, dtype=dtype)
+
+
 def array_of(variable: tf.Variable) -> np.ndarray:
     """`variable.numpy()` in a third of the time, which counts on small problems."""
     return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype).numpy()
@@ -59,6 +65,10 @@ def assign(variables: Sequence[tf.Variable], values: Sequence[Any]) -> None:
             tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
         else:
             variable.assign(value, read_value=False)
+
+
+def subtract(variable: tf.Variable, amount: np.ndarray) -> None:
+    tf.raw_ops.AssignSubVariableOp(resource=variable.handle, value=amount)
 
 
 def floats(nest: Any) -> Tensors:

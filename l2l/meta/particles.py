@@ -12,7 +12,8 @@ import tensorflow as tf
 from l2l.errors import UserError, listing
 from l2l.meta import graphs
 from l2l.meta.binding import Binding
-from l2l.meta.fused import FusedRunner, call_kernel, new_stack
+from l2l.meta.callbacks import Callback
+from l2l.meta.fused import FusedRunner, new_stack
 from l2l.meta.graphs import Tensors
 from l2l.meta.runner import Inputs, Runner
 from l2l.nets.base import State
@@ -90,6 +91,7 @@ class FusedParticles(Particles):
     def __init__(self, single: FusedRunner, count: int) -> None:
         super().__init__(single, count)
         self._stacks = [new_stack(single.net) for _ in range(count)]
+        self._forward = Callback(self._forward_each, single.net.stack[-1].size)
 
     def begin(self, values: Tensors, host_state: Any, length: int, derivatives: int) -> Any:
         columns = sum(self._single.net.columns(value.shape[1:]) for value in values)
@@ -105,11 +107,11 @@ class FusedParticles(Particles):
             return self._single.encode(inputs._replace(gradients=gradients, values=values), memories)
 
         features, memories = tf.vectorized_map(encode, (inputs.gradients, inputs.values, state[0]), warn=False)
-        outputs = call_kernel(self._forward, inputs.t, features, self._single.net.stack[-1].size)
+        outputs = self._forward.apply(inputs.t, features)
         steps = tf.vectorized_map(lambda own: self._single.decode(*own), (outputs, memories, inputs.values), warn=False)
         return steps, (memories, outputs)
 
-    def _forward(self, t: int, features: np.ndarray) -> np.ndarray:
+    def _forward_each(self, t: int, features: np.ndarray) -> np.ndarray:
         return np.stack([stack.forward(t, own) for stack, own in zip(self._stacks, features, strict=True)])
 
 

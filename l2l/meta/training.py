@@ -12,6 +12,7 @@ from l2l.meta.unrolling import Result, Unrolling
 
 Schedule = Callable[[int], float]
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
+_LARGEST_STEP = 1e30  # Smaller ones can't carry a float32 weight to infinity.
 
 
 class Training(Unrolling):
@@ -58,11 +59,10 @@ class Training(Unrolling):
         rate = check(NonNegative, float(rate), "learning_rate") * math.sqrt(1 - _BETA2**count) / (1 - _BETA1**count)
         mean = _BETA1 * self._mean + (1 - _BETA1) * gradient
         square = _BETA2 * self._square + (1 - _BETA2) * gradient**2
-        steps = np.split(rate * mean / (np.sqrt(square) + _EPSILON), self._ends)
-        olds = zip(map(graphs.array_of, self._variables), steps, strict=False)
-        weights = [np.asarray(old - step.reshape(old.shape), old.dtype) for old, step in olds]
-        if not (math.isfinite(norm) and all(np.isfinite(weight).all() for weight in weights)):
+        step = rate * mean / (np.sqrt(square) + _EPSILON)
+        if not (math.isfinite(norm) and np.abs(step).max(initial=0) < _LARGEST_STEP):
             return False
-        graphs.assign(self._variables, weights)
+        for variable, part in zip(self._variables, np.split(step, self._ends), strict=False):
+            graphs.subtract(variable, part.reshape(variable.shape).astype(variable.dtype.as_numpy_dtype))
         self._mean, self._square, self._updates = mean, square, count
         return True

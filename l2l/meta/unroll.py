@@ -12,6 +12,8 @@ from l2l.meta.graphs import Tensors
 from l2l.meta.runner import Inputs, Runner
 from l2l.nets.base import State
 
+_SEEDS = tf.TensorSpec([None, 2], tf.int32)  # so that one graph serves every length
+
 
 class Position(NamedTuple):
     x: Tensors
@@ -60,12 +62,20 @@ def evaluation_seeds(episode: Episode, length: int) -> np.ndarray:
 class Unroll:
     def __init__(self, binding: Binding, groups: list[Group]) -> None:
         self.binding, self.groups = binding, groups
-        self._initial_states = graphs.compiled(lambda x: [g.runner.initial_state(g.pick(x)) for g in groups])
         self._traced: dict[Any, Any] = {}
 
     def start(self, key: int) -> Episode:
         x, data = self.binding.draw(key)
-        return Episode(key, 0, Position(x, data, self._initial_states(x)), [None] * len(self.groups))
+        return Episode(key, 0, Position(x, data, self._run_traced(self._initial_states, x)), [None] * len(self.groups))
+
+    def _initial_states(self, x: Tensors) -> list[State]:
+        return [group.runner.initial_state(group.pick(x)) for group in self.groups]
+
+    def _run_traced(self, function: Any, *arguments: Any, last: tf.TensorSpec | None = None) -> Any:
+        if function not in self._traced:
+            *specs, own_last = tf.nest.map_structure(tf.TensorSpec.from_tensor, arguments)
+            self._traced[function] = graphs.traced(function, (*specs, last or own_last))
+        return self._traced[function](*arguments)
 
     def run(self, episode: Episode, length: int) -> tuple[Episode, np.ndarray]:
         """The episode after `length` more steps, and the losses f_0 … f_length."""
@@ -80,10 +90,7 @@ class Unroll:
         ]
         arguments = episode.position, tf.constant(episode.step), tf.constant(evaluation_seeds(episode, length))
         with self.binding.borrowing():
-            if graph not in self._traced:  # One graph serves every length.
-                specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, arguments[:2])
-                self._traced[graph] = graphs.traced(graph, (*specs, tf.TensorSpec([None, 2], tf.int32)))
-            position, *results = self._traced[graph](*arguments)
+            position, *results = self._run_traced(graph, *arguments, last=_SEEDS)
         return episode._replace(step=episode.step + length, position=position, host_states=host_states), *results
 
     def _unrecorded(self, start: Position, step: tf.Tensor, seeds: tf.Tensor) -> tuple[Position, tf.Tensor]:

@@ -99,14 +99,14 @@ class Unrolling:
             losses = np.mean([outcome.losses for outcome in outcomes], axis=0)
         return Result(sum(outcome.loss for outcome in outcomes) / self._count, float(losses[-1]), x, losses)
 
+    @np.errstate(all="ignore")
     def _mean_gradients(self, outcomes: list[Outcome]) -> Gradients:
         means = {}
         for net_id, weights in self._weights.items():
             means[net_id] = [np.zeros(w.shape, w.dtype.as_numpy_dtype) for w in weights.values()]
             for outcome in outcomes:
                 for mean, gradient in zip(means[net_id], outcome.gradients.get(net_id, ()), strict=False):
-                    with np.errstate(all="ignore"):
-                        mean += gradient / self._count
+                    mean += gradient / self._count
         return means
 
     def metrics(self) -> dict[str, float]:
