@@ -5,6 +5,7 @@ from l2l.nets.classic import Adam, Sgd
 from l2l.nets.feature_mlp import FeatureMLP
 from l2l.nets.lstm import CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM
 from l2l.nets.rnnprop import RNNprop
+from l2l.nets.tensor_mlp import TensorMLP
 
 __all__ = [
     "Adam",
@@ -16,4 +17,5 @@ __all__ = [
     "RNNprop",
     "Sgd",
     "StandardDeepLSTM",
+    "TensorMLP",
 ]

@@ -1,6 +1,5 @@
 """A small per-coordinate network on normalized features, after Metz et al. (2019), arXiv:1810.10180."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from l2l.checks import Finite, check
 from l2l.nets.averages import EPSILON, averaged
 from l2l.nets.base import Context, State
 from l2l.nets.layered import Layer, LayeredNet, Sizes, numbered
+from l2l.nets.matrices import as_matrix, mean_square
 
 _CLOCKS = (5.0, 20.0, 70.0)
 
@@ -18,16 +18,6 @@ _CLOCKS = (5.0, 20.0, 70.0)
 def _log(square: tf.Tensor) -> tf.Tensor:
     """A mean square's log, moved so that gradients of 1e-4 to 1 give about −1 to 1."""
     return 0.1 * tf.math.log(square + EPSILON) + 1
-
-
-def _over_rms(matrix: tf.Tensor) -> tf.Tensor:
-    return matrix * tf.math.rsqrt(tf.reduce_mean(tf.square(matrix)) + EPSILON)
-
-
-def _as_matrix(tensor: tf.Tensor) -> tf.Tensor:
-    """Inputs by outputs, as layers lay out their weights. A vector is one column."""
-    shape = tensor.shape.as_list()
-    return tf.reshape(tensor, [math.prod(shape[:-1]), shape[-1]] if len(shape) > 1 else [math.prod(shape), 1])
 
 
 class FeatureMLP(LayeredNet):
@@ -47,10 +37,10 @@ class FeatureMLP(LayeredNet):
         self._build(14, [*hidden, Layer("linear", "linear", 2)], initializer)
 
     def initial_memory(self, value: tf.Tensor) -> State:
-        return tf.zeros([], value.dtype), *[tf.zeros_like(_as_matrix(value))] * 3
+        return tf.zeros([], value.dtype), *[tf.zeros_like(as_matrix(value))] * 3
 
     def encode(self, gradient: tf.Tensor, memory: State, context: Context) -> tuple[tf.Tensor, State]:
-        g = _as_matrix(gradient)
+        g = as_matrix(gradient)
         count, fast, slow, square = memory
         count += 1
         fast, slow = averaged(fast, g, 0.5, count), averaged(slow, g, 0.9, count)
@@ -60,8 +50,8 @@ class FeatureMLP(LayeredNet):
         features = [
             *(term * norm for term in (g, fast, slow)),
             _log(square),
-            _as_matrix(context.value),
-            *(_over_rms(term) for term in (g, slow)),
+            as_matrix(context.value),
+            *(term * tf.math.rsqrt(mean_square(term)) for term in (g, slow)),
             *((term - tf.reduce_mean(term, axis=0)) * norm for term in (fast, slow)),
             *(_log(tf.reduce_mean(square, axis, keepdims=True)) for axis in (0, 1)),
             *tf.unstack(clocks),

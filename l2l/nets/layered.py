@@ -30,6 +30,25 @@ def numbered(name: str, kind: str, sizes: Sequence[int]) -> list[Layer]:
     return [Layer(f"{name}_{number}", kind, size) for number, size in enumerate(sizes, start=1)]
 
 
+def layer_weights(inputs: int, stack: Sequence[Layer], initializer: Any) -> list[tf.Variable]:
+    """Each layer's matrix, then its bias."""
+    shapes: Shapes = {}
+    for name, kind, size in stack:
+        if kind == "lstm":
+            shapes[name] = {"w_gates": (inputs + size, 4 * size), "b_gates": (4 * size,)}
+        else:
+            shapes[name] = {"w": (inputs, size), "b": (size,)}
+        inputs = size
+    count = sum(math.prod(shape) for fields in shapes.values() for shape in fields.values())
+    if count > MAX_WEIGHTS:
+        raise UserError(f"the net would have {count:,} weights; the limit is {MAX_WEIGHTS:,}", "layers")
+    return [
+        tf.Variable(value, name=f"{layer}/{field}")
+        for layer, fields in initial_weights(initializer, shapes).items()
+        for field, value in fields.items()
+    ]
+
+
 def affine(columns: tf.Tensor, w: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     return tf.matmul(w, columns, transpose_a=True) + b[:, None]
 
@@ -50,21 +69,7 @@ class LayeredNet(Net):
 
     def _build(self, inputs: int, stack: Sequence[Layer], initializer: Any) -> None:
         self.inputs, self.stack = inputs, tuple(stack)
-        shapes: Shapes = {}
-        for name, kind, size in stack:
-            if kind == "lstm":
-                shapes[name] = {"w_gates": (inputs + size, 4 * size), "b_gates": (4 * size,)}
-            else:
-                shapes[name] = {"w": (inputs, size), "b": (size,)}
-            inputs = size
-        count = sum(math.prod(shape) for fields in shapes.values() for shape in fields.values())
-        if count > MAX_WEIGHTS:
-            raise UserError(f"the net would have {count:,} weights; the limit is {MAX_WEIGHTS:,}", "layers")
-        self.weights = [  # each layer's matrix, then its bias
-            tf.Variable(value, name=f"{layer}/{field}")
-            for layer, fields in initial_weights(initializer, shapes).items()
-            for field, value in fields.items()
-        ]
+        self.weights = layer_weights(inputs, stack, initializer)
 
     def columns(self, shape: tf.TensorShape) -> int:
         return shape.num_elements()

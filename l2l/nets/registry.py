@@ -13,10 +13,11 @@ from l2l.nets.classic import Adam, Sgd
 from l2l.nets.feature_mlp import FeatureMLP
 from l2l.nets.lstm import CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM
 from l2l.nets.rnnprop import RNNprop
+from l2l.nets.tensor_mlp import TensorMLP
 
 BUILT_IN: dict[str, type[Net]] = {
     net.__name__: net
-    for net in (CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM, RNNprop, FeatureMLP, Sgd, Adam)
+    for net in (CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM, RNNprop, FeatureMLP, TensorMLP, Sgd, Adam)
 }
 
 

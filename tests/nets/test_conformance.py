@@ -36,6 +36,7 @@ NETS = {
     "StandardDeepLSTM": {"output_size": 4, "layers": (3,), "scale": 0.1},
     "RNNprop": {"layers": (3,), "input_size": 5},
     "FeatureMLP": {"layers": (5, 3), "initializer": "glorot_normal"},
+    "TensorMLP": {"layers": (4,), "initializer": "glorot_normal"},
     "Sgd": {"learning_rate": 0.1},
     "Adam": {"learning_rate": 0.1},
     _OwnNet: {"gain": 0.2},
