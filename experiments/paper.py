@@ -15,7 +15,6 @@ from l2l.report import plots
 from l2l.report.summary import with_error
 
 FOLDER = Path("runs/paper")
-CIFAR_SPEC = Path(__file__).with_name("cifar_multi.yaml")
 MNIST = {"LSTM": "pretrained:mnist-lstm", "FeatureMLP": "pretrained:mnist"}
 FEWER = {"optimizer": "Adam,Adam+decay", "tuning_epochs": 2}
 
@@ -24,6 +23,7 @@ class Case(NamedTuple):
     learned: dict[str, str]
     settings: dict[str, Any]
     paper: str
+    spec: Path | None = None  # that trains its nets
 
 
 def mnist(num_steps: int = 100, **options: Any) -> dict[str, Any]:
@@ -46,14 +46,15 @@ CASES = {
         {"LSTM": "runs/cifar-multi"},
         {"problem": "cifar-multi", "optimizer": "Adam", "num_epochs": 4, "tuning_epochs": 1},
         "beats the baselines",
+        Path(__file__).with_name("cifar_multi.yaml"),
     ),
 }
 
 
 def results_of(name: str) -> dict[str, Any]:
     if not (path := FOLDER / f"{name}.json").exists():
-        if name == "cifar":
-            sweep.run(CIFAR_SPEC)
+        if CASES[name].spec:
+            sweep.run(CASES[name].spec)
         settings, results = {"num_epochs": 20} | CASES[name].settings, {}
         for label, nets in CASES[name].learned.items():
             results[label] = compare(EvaluateSettings(**settings | {"path": nets, "optimizer": "L2L"})).optimizers[

@@ -10,11 +10,10 @@ from l2l.errors import UserError, inside, listing
 from l2l.experiment.presets import Preset
 from l2l.experiment.problem_specs import preset_of
 from l2l.experiment.settings import ProblemSettings
-from l2l.meta.optimizer import MetaOptimizer, pretrained
+from l2l.meta import shipped
+from l2l.meta.optimizer import MetaOptimizer
 from l2l.meta.options import DEFAULT_NET
 from l2l.sweep import records
-
-_PRETRAINED = "pretrained:"
 
 
 def _mapping(value: Any, place: str) -> dict[str, Any]:
@@ -59,9 +58,7 @@ def new_optimizer(settings: ProblemSettings) -> tuple[MetaOptimizer, Any]:
 def saved_optimizer(path: str, settings: ProblemSettings) -> tuple[MetaOptimizer, Any]:
     """From a pretrained name, or a folder: of nets, of a trial, of a sweep, or of the original's files."""
     with inside("path"):
-        if path.startswith(_PRETRAINED):
-            return pretrained(path.removeprefix(_PRETRAINED)), settings.net_assignments
-        place = _nets_within(Path(path).expanduser())
+        place = records.nets_within(shipped.resolved(Path(path)))
         files = {place.stem: place} if place.is_file() else net_file.in_folder(place)
         if not files or all(net_file.read(file).description for file in files.values()):
             if settings.nets or settings.net or settings.net_options:
@@ -73,16 +70,3 @@ def saved_optimizer(path: str, settings: ProblemSettings) -> tuple[MetaOptimizer
         if missing := [key for key, net in nets.items() if key not in files and net.get("net") not in ("Sgd", "Adam")]:
             raise UserError(f"{place} has no file for {listing(missing)} (it has: {listing(files)})")
         return MetaOptimizer(**{key: net | {"net_path": files.get(key)} for key, net in nets.items()}), assignments
-
-
-def _nets_within(place: Path) -> Path:
-    if (place / records.NETS).is_dir() and not net_file.in_folder(place):
-        return place / records.NETS
-    if not (experiments := records.experiment_folders(place) if place.is_dir() else []):
-        return place
-    if len(experiments) > 1:
-        raise UserError(f"{place} holds several sweeps; name one of: {listing(experiments)}")
-    for result in records.read_results(experiments[0]):
-        if net_file.in_folder(result.folder / records.NETS):
-            return result.folder / records.NETS
-    raise UserError(f"no trial in {place} has saved nets yet")

@@ -50,4 +50,18 @@ RECIPES: dict[str, dict[str, Any]] = {
         "evaluation_epochs": 10,
         "log_period": 50,
     },
+    "fine-tune": {
+        "nets": {"cw": {"net_path": "pretrained:general"}},
+        "estimator": "nres",
+        "sigma": 0.06,
+        "unroll_length": 1_000_000,  # whole episodes
+        "objective": "log",
+        "clip_norm": 1.0,
+        "learning_rate": 0.01,
+        "schedule": "linear",
+        "num_epochs": 100,
+        "evaluation_period": 20,
+        "evaluation_epochs": 6,
+        "log_period": 20,
+    },
 }

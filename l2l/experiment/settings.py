@@ -9,7 +9,7 @@ from pydantic import Field
 from l2l.checks import Count, Positive, Settings, Whole, parse
 from l2l.errors import UserError, unknown
 from l2l.experiment.presets import RECIPES
-from l2l.meta.options import Backend, Length, UnrollOptions
+from l2l.meta.options import Backend, Length, TrainingOptions, UnrollOptions
 
 
 class ProblemSettings(Settings):
@@ -24,16 +24,15 @@ class ProblemSettings(Settings):
     net_assignments: Any = Field(None, description="{net id: [variable names or patterns]}.")
 
 
-class TrainSettings(UnrollOptions, ProblemSettings):
-    recipe: str = Field("original", description="Defaults for the other settings: original or recommended.")
+class TrainSettings(TrainingOptions, ProblemSettings):
+    recipe: str = Field("original", description="Defaults for the other settings: original, recommended or fine-tune.")
     save_path: Path | None = Field(None, description="The folder for the best nets; one under runs/ if unset.")
     num_epochs: Count = Field(10000, description="Episodes to train on.")
     unroll_length: Length = Field(20, description="Steps that one meta-gradient covers.")
-    learning_rate: Positive = Field(0.001, description="The rate of the Adam that trains the nets.")
+    learning_rate: Positive = Field(0.001, description="The rate of the optimizer that trains the nets.")
     schedule: Literal["constant", "linear", "cosine"] = Field(
         "constant", description="How that rate falls to zero; linear holds it for the first half."
     )
-    clip_norm: Positive | None = Field(None, description="The largest norm of a meta-gradient.")
     first_num_steps: Length | None = Field(None, description="Episodes grow from this to num_steps over half the run.")
     log_period: Count = Field(100, description="Episodes between lines of progress.")
     evaluation_period: Count = Field(1000, description="Episodes between evaluations.")
@@ -56,7 +55,8 @@ def train_settings(values: Mapping[str, Any]) -> TrainSettings:
     values = {str(key).replace("-", "_"): value for key, value in values.items()}
     if not isinstance(recipe := values.get("recipe", "original"), str) or recipe not in RECIPES:
         raise unknown("recipe", recipe, RECIPES, "recipe")
-    defaults = {key: value for key, value in RECIPES[recipe].items() if not (key == "net" and values.get("nets"))}
+    replaced = {"net", "nets"} if values.get("net") or values.get("nets") else set()
+    defaults = {key: value for key, value in RECIPES[recipe].items() if key not in replaced}
     settings = parse(TrainSettings, defaults | values)
     if (settings.first_num_steps or 0) > settings.num_steps:
         raise UserError(

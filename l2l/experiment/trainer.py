@@ -12,7 +12,7 @@ from l2l.experiment.net_specs import new_optimizer
 from l2l.experiment.problem_specs import Bound, bound
 from l2l.experiment.scores import score
 from l2l.experiment.settings import TrainSettings
-from l2l.meta.options import UnrollOptions
+from l2l.meta.options import TrainingOptions
 from l2l.naming import Weights
 from l2l.nets.weights import set_weights
 from l2l.seeding import derive_seed, seeded_globals
@@ -63,8 +63,7 @@ class Trainer:
             lambda _: settings.learning_rate * _SCHEDULES[settings.schedule](self.epoch / settings.num_epochs),
             assignments,
             seed=derive_seed(seed, "training"),
-            clip_norm=settings.clip_norm,
-            **{name: getattr(settings, name) for name in UnrollOptions.model_fields},
+            **{name: getattr(settings, name) for name in TrainingOptions.model_fields},
         )
         self.backend, self.split = self._training.backend, own.split
         self.best: dict[str, Any] | None = None  # its epoch, badness and weights
@@ -81,6 +80,8 @@ class Trainer:
 
     def run_episode(self) -> float:
         """Returns its final loss, or NaN if it diverged."""
+        if not self.best and any(net.get("net_path") for net in (self.settings.nets or {}).values()):
+            self._keep_if_best()  # Going on from trained nets must not end with worse ones.
         training, steps, unroll = self._training, self._horizon(), self.settings.unroll_length
         training.reset(self.epoch)
         diverged = training.diverged
@@ -107,9 +108,7 @@ class Trainer:
 
     def evaluate(self) -> dict[str, Any]:
         """Scores the weights on fixed episodes that training never sees, and keeps them if they are the best."""
-        badness = score(self._validation, self._validation_episodes).badness(self._is_geometric)
-        if not self.best or badness < self.best["badness"]:
-            self.best = {"epoch": self.epoch, "badness": badness, "weights": self.optimizer.save()}
+        badness = self._keep_if_best()
         losses, self._losses, self._evaluated_at = self._losses, [], self.epoch
         return {
             "epoch": self.epoch,
@@ -118,6 +117,12 @@ class Trainer:
             "best_evaluation_loss": self.best_loss,
             "diverged_episodes": self.diverged,
         }
+
+    def _keep_if_best(self) -> tuple[int, float]:
+        badness = score(self._validation, self._validation_episodes).badness(self._is_geometric)
+        if not self.best or badness < self.best["badness"]:
+            self.best = {"epoch": self.epoch, "badness": badness, "weights": self.optimizer.save()}
+        return badness
 
     def raise_if_diverged(self) -> None:
         """For the end of a run."""

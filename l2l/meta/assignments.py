@@ -3,13 +3,22 @@
 import fnmatch
 import reprlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from l2l.errors import UserError, inside, listing, unknown
-from l2l.meta.binding import Binding
 from l2l.nets.base import Net
 
 Assignments = Sequence[tuple[str, Sequence[str]]] | Mapping[str, Sequence[str]]
+
+
+class Owner(Protocol):
+    """A bound problem or a Keras model, with its variables by name."""
+
+    @property
+    def variables(self) -> Mapping[str, Any]: ...
+
+    @property
+    def data_variables(self) -> Mapping[str, Any]: ...
 
 
 def patterns_of(assignments: Any, net_ids: Sequence[str]) -> dict[str, list[str]]:
@@ -38,40 +47,40 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple)
 
 
-def assign(patterns: Mapping[str, list[str]], nets: Mapping[str, Net], bindings: list[Binding]) -> dict[str, list[str]]:
+def assign(patterns: Mapping[str, list[str]], nets: Mapping[str, Net], owners: Sequence[Owner]) -> dict[str, list[str]]:
     """The names of each net's variables. In a family, a name need only be in some member."""
-    names = _variable_names(bindings)
+    names = _variable_names(owners)
     assigned = {}
     for net_id, own in patterns.items():
         with inside(net_id):
-            matched = {name for pattern in own for name in _matches(pattern, names, bindings)}
+            matched = {name for pattern in own for name in _matches(pattern, names, owners)}
             assigned[net_id] = [name for name in names if name in matched]
-            for binding in bindings:
-                _check_shapes(nets[net_id], binding, matched)
+            for owner in owners:
+                _check_shapes(nets[net_id], owner, matched)
     if not any(assigned.values()):
         raise UserError(f"gives no net a variable (variables: {listing(names)})")
     return assigned
 
 
-def unassigned(assigned: Mapping[str, list[str]], bindings: list[Binding]) -> list[str]:
-    return [name for name in _variable_names(bindings) if not any(name in own for own in assigned.values())]
+def unassigned(assigned: Mapping[str, list[str]], owners: Sequence[Owner]) -> list[str]:
+    return [name for name in _variable_names(owners) if not any(name in own for own in assigned.values())]
 
 
-def _variable_names(bindings: list[Binding]) -> list[str]:
-    return list(dict.fromkeys(name for binding in bindings for name in binding.variables))
+def _variable_names(owners: Sequence[Owner]) -> list[str]:
+    return list(dict.fromkeys(name for owner in owners for name in owner.variables))
 
 
-def _matches(pattern: str, names: list[str], bindings: list[Binding]) -> list[str]:
+def _matches(pattern: str, names: list[str], owners: Sequence[Owner]) -> list[str]:
     pattern = pattern.removesuffix(":0")
     if found := [pattern] if pattern in names else [name for name in names if fnmatch.fnmatchcase(name, pattern)]:
         return found
-    if any(pattern in binding.data_variables for binding in bindings):
+    if any(pattern in owner.data_variables for owner in owners):
         raise UserError(f'the variable "{pattern}" is not trainable (trainable: {listing(names)})')
     raise unknown("variable", pattern, names)
 
 
-def _check_shapes(net: Net, binding: Binding, names: set[str]) -> None:
-    for name, variable in binding.variables.items():
+def _check_shapes(net: Net, owner: Owner, names: set[str]) -> None:
+    for name, variable in owner.variables.items():
         try:
             if name in names:
                 net.check_shape(tuple(variable.shape))

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from l2l.checks import takes
 from l2l.errors import UserError, listing
 from l2l.meta import graphs, tracing
 from l2l.meta.discovery import discover
@@ -66,7 +67,7 @@ class Binding:
         return self._restoring(self._outside)
 
     def metrics(self, x: Tensors, data: Tensors, key: int) -> dict[str, float]:
-        if not tracing.takes(self._problem, "metrics"):
+        if not takes(self._problem, "metrics"):
             return {}
         with self.untouched():
             return {name: float(value) for name, value in self._metrics(x, data, seed_pair(key)).items()}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from l2l.checks import takes
 from l2l.errors import UserError
 from l2l.meta import graphs, randomness, tracing
 from l2l.meta.starts import seed_pair, start_values
@@ -63,7 +64,7 @@ def _build_lazy_modules(problem: tracing.Problem, key: int) -> None:
 
     def attempt(seed: tf.Tensor) -> None:
         with suppress(tf.errors.OperatorNotAllowedInGraphError):
-            problem(**({"seed": seed} if tracing.takes(problem, "seed") else {}))
+            problem(**({"seed": seed} if takes(problem, "seed") else {}))
 
     function = _trace(lambda seed: start_values(attempt, seed, make), key)
     if made:

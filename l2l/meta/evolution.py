@@ -50,7 +50,7 @@ class Evolution:
             noise = tf.nest.map_structure(np.add, noise, episode.noise)
         episode, losses = self._unroll.run(episode._replace(noise=noise), length)
         with np.errstate(all="ignore"):
-            plus, minus = self._objective(losses).numpy().reshape(2, -1)
+            plus, minus = self._objective(tf.constant(losses)).numpy().reshape(2, -1)
             slopes = (plus - minus) / (2 * self._sigma * self._pairs)
             gradients = tf.nest.map_structure(lambda total: np.tensordot(slopes, total, 1).astype(np.float32), noise)
             x = [tf.reduce_mean(value, axis=0) for value in episode.position.x]

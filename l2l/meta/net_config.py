@@ -11,6 +11,7 @@ import numpy as np
 from l2l.checkpoint import net_file
 from l2l.checks import Settings, complete_options, parse
 from l2l.errors import UserError, inside, listing
+from l2l.meta import shipped
 from l2l.nets import registry
 from l2l.nets.base import Net
 from l2l.nets.preprocess import name_of
@@ -45,8 +46,8 @@ class Configured(NamedTuple):
 def configure(values: Any) -> Configured:
     config = parse(NetConfig, values, "key")
     options = dict(config.net_options or {})
-    path = config.net_path and config.net_path.expanduser()
     with inside("net_path"):
+        path = config.net_path and shipped.resolved(config.net_path)
         file = net_file.read(path) if path else None
     saved = file and file.description
     if config.net is None and not saved:

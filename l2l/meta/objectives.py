@@ -9,5 +9,5 @@ Objective = Callable[[tf.Tensor], tf.Tensor]
 OBJECTIVES: dict[str, Objective] = {
     "sum": lambda losses: tf.reduce_sum(losses, axis=0),
     "log": lambda losses: tf.reduce_mean(tf.math.log(losses + 1e-8), axis=0),
-    "final": lambda losses: tf.convert_to_tensor(losses)[-1],
+    "final": lambda losses: losses[-1],
 }

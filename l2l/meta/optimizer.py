@@ -9,21 +9,20 @@ from typing import Any
 import tensorflow as tf
 
 from l2l.checkpoint import net_file
-from l2l.checks import NonNegative, Positive, Whole, check, parse
-from l2l.errors import UserError, inside, listing, unknown
+from l2l.checks import NonNegative, Whole, check, parse
+from l2l.errors import UserError, inside, listing
 from l2l.files import make_folder, write_atomically
+from l2l.meta import shipped
 from l2l.meta.assignments import Assignments, assign, patterns_of, unassigned
 from l2l.meta.binding import bind
 from l2l.meta.net_config import Configured, configure
-from l2l.meta.options import DEFAULT_NET, Length, UnrollOptions
+from l2l.meta.options import DEFAULT_NET, Length, TrainingOptions, UnrollOptions
 from l2l.meta.training import Schedule, Training
 from l2l.meta.unrolling import Unrolling
 from l2l.naming import Weights
 from l2l.nets.registry import class_name
 from l2l.nets.weights import get_weights
 from l2l.seeding import derive_seed
-
-_SHIPPED = Path(__file__).parents[1] / "weights"
 
 
 class MetaOptimizer:
@@ -41,12 +40,17 @@ class MetaOptimizer:
         loaded = {net_id: c.loaded for net_id, c in self._configured.items() if c.loaded}
         self._variables = {net_id: saved.variables for net_id, saved in loaded.items()}
         self._patterns = {net_id: saved.assignment for net_id, saved in loaded.items() if saved.assignment is not None}
-        self._saved_patterns = self._patterns if self._patterns.keys() == self.nets.keys() else None
+        self._saved_patterns = self.net_assignments
+
+    @property
+    def net_assignments(self) -> dict[str, list[str]] | None:
+        """Those that it was last bound or saved with, if any."""
+        return dict(self._patterns) if self._patterns.keys() == self.nets.keys() else None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "MetaOptimizer":
         """The optimizer that `save` wrote to a folder. It keeps its net assignments unless given others."""
-        folder = Path(path).expanduser()
+        folder = shipped.resolved(Path(path))
         files = {folder.stem: folder} if folder.is_file() else net_file.in_folder(folder)
         if not files:
             raise UserError(
@@ -85,7 +89,8 @@ class MetaOptimizer:
         **options: Any,
     ) -> Unrolling:
         """Binds the nets to a problem, or to a list of problems, from which each episode draws one."""
-        return Unrolling(*self._bind(problem, len_unroll, net_assignments, second_derivatives, seed, options))
+        settings = parse(UnrollOptions, {"second_derivatives": second_derivatives, **options})
+        return Unrolling(*self._bind(problem, len_unroll, net_assignments, seed, settings))
 
     def meta_minimize(
         self,
@@ -95,21 +100,18 @@ class MetaOptimizer:
         net_assignments: Assignments | None = None,
         second_derivatives: bool = False,
         seed: int | None = None,
-        *,
-        clip_norm: float | None = None,
         **options: Any,
     ) -> Training:
         """As `meta_loss`, with `step()` to train the nets. `learning_rate` may be a function of the update count."""
         rate = learning_rate if callable(learning_rate) else check(NonNegative, learning_rate, "learning_rate")
-        clip_norm = clip_norm if clip_norm is None else check(Positive, clip_norm, "clip_norm")
-        arguments = self._bind(problem, len_unroll, net_assignments, second_derivatives, seed, options)
-        return Training(*arguments, learning_rate=rate, clip_norm=clip_norm)
+        settings = parse(TrainingOptions, {"second_derivatives": second_derivatives, **options})
+        arguments = self._bind(problem, len_unroll, net_assignments, seed, settings)
+        return Training(*arguments, learning_rate=rate, updating=settings)
 
     def _bind(
-        self, problem: Any, length: int, assignments: Any, second: bool, seed: int | None, options: dict[str, Any]
+        self, problem: Any, length: int, assignments: Any, seed: int | None, settings: UnrollOptions
     ) -> tuple[Any, ...]:
         length = check(Length, length, "len_unroll")
-        settings = parse(UnrollOptions, {"second_derivatives": second, **options})
         seed = int(tf.random.uniform([], maxval=2**62, dtype=tf.int64)) if seed is None else check(Whole, seed, "seed")
         assignments = self._saved_patterns if assignments is None else assignments
         with inside("net_assignments"):
@@ -137,6 +139,4 @@ class MetaOptimizer:
 
 def pretrained(name: str) -> MetaOptimizer:
     """One of the optimizers that come with l2l. Each binds to any problem's variables."""
-    if name not in (names := sorted(folder.name for folder in _SHIPPED.glob("*/"))):
-        raise unknown("pretrained optimizer", name, names)
-    return MetaOptimizer.load(_SHIPPED / name)
+    return MetaOptimizer.load(shipped.file_of(name))

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from l2l.checks import Count, Positive, Settings
+from l2l.checks import Count, NonNegative, Positive, Settings
 
 DEFAULT_NET: dict[str, Any] = {
     "net": "CoordinateWiseDeepLSTM",
@@ -22,3 +22,13 @@ class UnrollOptions(Settings):
     sigma: Positive = pydantic.Field(0.01, description="The size of the particles' noise.")
     objective: Literal["sum", "log", "final"] = pydantic.Field("sum", description="The meta-loss of an unroll.")
     episodes_per_update: Count = pydantic.Field(1, le=100_000, description="Episodes that each meta-gradient averages.")
+
+
+class UpdateOptions(Settings):
+    descent: Literal["adam", "soap"] = pydantic.Field("adam", description="The optimizer that trains the nets.")
+    clip_norm: Positive | None = pydantic.Field(None, description="The largest norm of a meta-gradient.")
+    first_unroll_weight: NonNegative = pydantic.Field(1.0, description="Scales an episode's first meta-gradient.")
+
+
+class TrainingOptions(UpdateOptions, UnrollOptions):
+    pass

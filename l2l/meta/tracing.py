@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from l2l.checks import takes
 from l2l.errors import UserError
 from l2l.meta import randomness
 
@@ -33,10 +34,6 @@ def check_signature(problem: Problem) -> None:
         inspect.signature(problem).bind(**({"seed": None} if takes(problem, "seed") else {}))
     except TypeError as error:
         raise UserError(f'a problem needs no argument but "seed", and this one is {error}') from None
-
-
-def takes(problem: Problem, argument: str) -> bool:
-    return argument in inspect.signature(problem).parameters
 
 
 def call(problem: Problem, seed: tf.Tensor, provide: Provider, **arguments: Any) -> Any:

@@ -11,7 +11,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from l2l.errors import UserError
+from l2l.checkpoint import net_file
+from l2l.errors import UserError, listing
 from l2l.files import write_atomically
 from l2l.sweep.rows import Row, flat, read_rows
 
@@ -115,3 +116,17 @@ def experiment_folders(folder: Path) -> list[Path]:
         [folder] if (folder / EXPERIMENT).is_file() else sorted(p.parent for p in folder.glob(f"*/{EXPERIMENT}"))
     )
     return [candidate for candidate in candidates if {"name", "metric", "mode"} <= read_experiment(candidate).keys()]
+
+
+def nets_within(place: Path) -> Path:
+    """The nets of a trial's folder, or the best of a sweep's. Any other place stands for itself."""
+    if (place / NETS).is_dir() and not net_file.in_folder(place):
+        return place / NETS
+    if not (experiments := experiment_folders(place) if place.is_dir() else []):
+        return place
+    if len(experiments) > 1:
+        raise UserError(f"{place} holds several sweeps; name one of: {listing(experiments)}")
+    for result in read_results(experiments[0]):
+        if net_file.in_folder(result.folder / NETS):
+            return result.folder / NETS
+    raise UserError(f"no trial in {place} has saved nets yet")

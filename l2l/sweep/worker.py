@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from l2l.checks import takes
 from l2l.describing import readable
 from l2l.errors import DivergedError, UserError, inside
 from l2l.importing import import_object
@@ -54,20 +55,13 @@ def _function(run: Any) -> Callable[..., Any]:
     return function
 
 
-def _takes_trial(function: Callable[..., Any]) -> bool:
-    try:
-        return "trial" in inspect.signature(function).parameters
-    except ValueError:  # Native functions may have no signature.
-        return False
-
-
 def _reports(run: Any, config: dict[str, Any], context: Context) -> Generator[Any, None, None]:
     if isinstance(run, list):
         yield from commands.run_command(run, config, context.folder)
         return
     function = _function(run)
     seed_globals(context.seed)
-    result = function(config, trial=context) if _takes_trial(function) else function(config)
+    result = function(config, trial=context) if takes(function, "trial") else function(config)
     result = (yield from result) if inspect.isgenerator(result) else result
     if result is not None:
         yield result

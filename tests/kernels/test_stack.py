@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from parameterized import parameterized
 
 import l2l
 import problems
+from l2l.kernels.stack import Stack
 from l2l.kernels.vectors import FEATURES, TILE
 from l2l.meta.fused import new_stack
 from l2l.nets.layered import Layer, LayeredNet
@@ -110,6 +112,21 @@ def test_backends_agree_from_the_middle_of_an_episode(net, second_derivatives):
         unrolling = optimizer.meta_loss(problem, 3, None, second_derivatives, seed=0, backend=backend)
         found.append({"x": unrolling.update().x, "gradients": unrolling.gradients(), "next": unrolling.update().x})
     assert_close(*found, 1e-4)
+
+
+def test_stacks_that_take_turns_give_what_each_gives_alone():
+    """Helpers linger from step to step, are dismissed by the other stack, and give up during the pauses."""
+    random = np.random.default_rng(0)
+    weights = [random.normal(size=shape) / 4 for shape in [(21, 80), (80,)]]
+    inputs, stacks = random.normal(size=(200, 1, 3000)).astype("f"), [Stack(1, [("lstm", 20)]) for _ in range(3)]
+    for stack in stacks:
+        stack.begin(weights, stack.initial_state(3000), len(inputs), 0)
+    expected = [stacks[0].forward(t, own) for t, own in enumerate(inputs)]
+    for first in range(0, len(inputs), 5):
+        for stack in stacks[1:]:
+            for t in range(first, first + 5):
+                time.sleep(random.choice([0, 0.003], p=[0.9, 0.1]))
+                assert np.array_equal(stack.forward(t, inputs[t]), expected[t])
 
 
 SCRIPT = """

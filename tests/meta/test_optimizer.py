@@ -102,6 +102,15 @@ def test_clipping_and_schedules():
     assert abs(bias_after(learning_rate=0.05, clip_norm=1e-12)) < 1e-5  # Then Adam's ε outweighs the gradient.
 
 
+def test_the_first_unroll_s_weight():
+    optimizer = l2l.MetaOptimizer(net=lstm(layers=(), initializer="zeros"))
+    training, moved = optimizer.meta_minimize(problems.simple(), 2, first_unroll_weight=0), []
+    for _ in range(2):
+        training.step()
+        moved.append(bool(optimizer.save()["net"]["linear"]["b"]))
+    assert moved == [False, True]
+
+
 def test_several_episodes_per_update_average_their_gradients():
     optimizer, problem = l2l.MetaOptimizer(net=lstm(layers=(2,))), problems.quadratic(2, 3)
     single, alone = optimizer.meta_loss(problem, 3, seed=1), []
