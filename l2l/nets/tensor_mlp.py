@@ -20,6 +20,7 @@ _FEATURES, _CONTROLS = 15, 5
 _DECAYS = (0.9, 0.9, 0.9, 0.99, 0.99, 0.9, 0.999)  # of the statistics, in `_features`'s order
 _LOG_SCALES = (1.0, 1.0, 0.7, 0.5, 0.5, 0.3)  # of its ratios
 _CLOCKS = (10.0, 100.0)
+_WIDEST = 64  # The MLP takes wider matrices for this wide, and their steps shrink as in μP (Yang et al., 2022).
 
 
 class _State(NamedTuple):
@@ -66,7 +67,8 @@ class TensorMLP(Net):
         momentum += (0.01 + 0.99 * tf.sigmoid(forgetting - 2.3)) * (g - momentum)
         direction = momentum + tf.sigmoid(newest - 2.2) * (g - momentum)
         direction *= tf.math.rsqrt(square + (tf.exp(2 * epsilon - 4) * tf.reduce_mean(square) + EPSILON))
-        size = self.scale * tf.exp(size) * tf.sqrt((start + _least_square(gradient.shape)) / (1 + count / 100))
+        unit = start + _least_square(gradient.shape) + 0.1 * mean_square(value)  # It grows on the way to a far minimum.
+        size = self.scale * tf.exp(size) * tf.sqrt(unit * min(1, _WIDEST / min(g.shape)) / (1 + count / 100))
         if min(g.shape) > 1:
             rms = tf.sqrt(mean_square(direction))
             direction = orthogonalized(direction / rms, tf.exp(5 * tf.sigmoid(damping - 1.5)))
@@ -102,5 +104,5 @@ def _features(g: tf.Tensor, value: tf.Tensor, state: _State, shape: tf.TensorSha
     clocks = 2 * state.count / (state.count + tf.constant(_CLOCKS, g.dtype)) - 1
     rows, columns = g.shape
     aspect = math.tanh(math.log(rows / columns) / 3) if len(shape) > 1 else 0
-    kind = [float(len(shape) < 2), float(len(shape) > 2), aspect, math.log(min(rows, columns, 64), 8) - 1]
+    kind = [float(len(shape) < 2), float(len(shape) > 2), aspect, math.log(min(rows, columns, _WIDEST), 8) - 1]
     return tf.concat([tf.tanh(logs), tf.tanh(slopes), clocks, tf.constant(kind, g.dtype)], 0), statistics

@@ -3,10 +3,13 @@
 import shutil
 from pathlib import Path
 
+import keras
+import numpy as np
 import pytest
 
 from l2l import sweep
-from tests.helpers import ROOT, run_l2l
+from tests.helpers import ROOT, assert_close, run_l2l
+from tests.keras_api.models import go_on
 
 
 @pytest.fixture(autouse=True)
@@ -26,3 +29,8 @@ def test_a_sweep_is_reported_evaluated_and_goes_on():
     (result,) = sweep.run("stored.yaml")
     assert [row["epoch"] for row in result.rows] == [1, 2, 3]
     assert "from epoch 2" in result.log.read_text()
+
+
+def test_a_keras_model_goes_on():
+    kernel = go_on(keras.models.load_model("keras/model.keras")).get_weights()[0]
+    assert_close(kernel, np.load("keras/kernel_four_steps_later.npy"), 1e-4)

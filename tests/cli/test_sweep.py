@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 from parameterized import parameterized
 
@@ -85,6 +86,7 @@ def test_a_terminal_gets_a_live_table():
 def test_the_shipped_specs_are_valid(path):
     from l2l.experiment.trial import train
 
-    for experiment in load(path):
-        for planned in experiment.plan():
-            train.check_config(planned.trial.config, None, thorough=False)
+    with mock.patch.object(sys, "path", [*sys.path, str(Path(path).parent)]):
+        for experiment in load(path):
+            for planned in experiment.plan():
+                train.check_config(planned.trial.config, None, thorough=False)

@@ -14,6 +14,7 @@ from l2l.experiment.presets import PRESETS
 from l2l.experiment.problem_specs import bound, members_of
 from l2l.experiment.settings import train_settings
 from l2l.experiment.trainer import Trainer
+from tests.helpers import assert_close
 from tests.problems.datasets import write_all
 
 
@@ -68,6 +69,16 @@ def test_the_log_objective_scores_a_family_by_its_geometric_mean(objective, expe
     family = [lambda size=size: size + 0 * tf.Variable(1.0) for size in (1.0, 100.0)]
     values = {"problem": family, "objective": objective, "num_steps": 2, "evaluation_epochs": 2}
     assert Trainer(train_settings(values)).evaluate()["evaluation_loss"] == pytest.approx(expected)
+
+
+def test_fine_tuning_keeps_the_start_if_nothing_beats_it():
+    values = {"recipe": "fine-tune", "problem": "simple", "num_steps": 5, "learning_rate": 100, "evaluation_epochs": 1}
+    trainer = Trainer(train_settings(values))
+    trainer.run_episode()
+    row = trainer.evaluate()
+    assert row["best_evaluation_loss"] < row["evaluation_loss"]
+    trainer.save_best(Path("nets"))
+    assert_close(l2l.MetaOptimizer.load("nets").save(), l2l.pretrained("general").save(), 0)
 
 
 def test_the_horizon_grows_and_steps_are_never_rounded_down():
