@@ -33,7 +33,9 @@ class Plan:
     def build(self, variables: Sequence[Any]) -> None:
         shapes = [list(variable.shape) for variable in variables]
         # Keras may name a model's variables otherwise once it is loaded, so a saved layout comes first.
-        if [shape for shape, _ in self.layout] != shapes:
+        if not variables:  # as when every layer is frozen
+            self.layout = []
+        elif [shape for shape, _ in self.layout] != shapes:
             self.layout = [list(pair) for pair in zip(shapes, self._net_ids(variables), strict=True)]
         stepper = cache(lambda net_ids, *rest: Stepper([self.optimizer.nets[key] for key in net_ids], *rest))
         self.steppers = [

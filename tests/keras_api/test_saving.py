@@ -62,6 +62,15 @@ def test_its_variables_have_names_of_their_own_as_h5_files_need():
     assert len({variable.path for variable in optimizer.variables}) == len(optimizer.variables)
 
 
+def test_a_frozen_model_opens():
+    model = new_model()
+    model.trainable = False
+    model.compile(l2l.KerasOptimizer(), "mse")
+    model.optimizer.build([])
+    model.save("model.keras")
+    assert_close(weights_of(keras.models.load_model("model.keras")), weights_of(model), 0)
+
+
 def test_it_keeps_its_own_copy_of_the_nets():
     source = l2l.MetaOptimizer(net=lstm(layers=[], initializer="ones"))
     optimizer, x = l2l.KerasOptimizer(source), tf.Variable([0.0])
