@@ -1,7 +1,14 @@
 """Products and nonlinearities on the rows of a tile."""
 
+import math
+
 from l2l.kernels.processor import inlined
-from l2l.kernels.vectors import LANES, PARTS, TILE, Pointer, Vector, add_sums, fma, gather, spread, where_less
+from l2l.kernels.vectors import (
+    LANES, PARTS, TILE, Pointer, Vector, add_sums, as_exponent, fma, gather, spread, store, where_less,
+)  # fmt: skip
+
+_LN_2 = math.log(2)
+_ROUNDER = 1.5 * 2**23  # Adding it to a float leaves the nearest integer in the lowest bits.
 
 
 @inlined
@@ -10,9 +17,31 @@ def load(row: Pointer) -> Vector:
 
 
 @inlined
+def copy_rows(source: Pointer, target: Pointer, count: int) -> None:
+    for row in range(count):
+        store(target + row * TILE, load(source + row * TILE))
+
+
+@inlined
+def affine(weights: Pointer, across: int, along: int, rows: Pointer, count: int) -> tuple[Vector, ...]:
+    """As `multiply`, where the last row is of ones."""
+    bias = weights + (count - 1) * along
+    sums = spread(bias[0]), spread(bias[across]), spread(bias[2 * across]), spread(bias[3 * across])
+    return _accumulate(sums, weights, across, along, rows, count - 1)
+
+
+@inlined
 def multiply(weights: Pointer, across: int, along: int, rows: Pointer, count: int) -> tuple[Vector, ...]:
     """Four weighted sums of `count` rows. Sum s gives row k the weight `weights[s · across + k · along]`."""
-    a = b = c = d = spread(0.0)
+    zero = spread(0.0)
+    return _accumulate((zero, zero, zero, zero), weights, across, along, rows, count)
+
+
+@inlined
+def _accumulate(
+    sums: tuple[Vector, ...], weights: Pointer, across: int, along: int, rows: Pointer, count: int
+) -> tuple[Vector, ...]:
+    a, b, c, d = sums
     for k in range(count):
         row, weight = load(rows + k * TILE), weights + k * along
         a = fma(weight[0], row, a)
@@ -34,10 +63,13 @@ def add_products(out: Pointer, width: int, left: Pointer, right: Pointer, tiles:
             b = fma(gather(right + (at + TILE), 0), rows, b)
             c = fma(gather(right + (at + 2 * TILE), 0), rows, c)
             d = fma(gather(right + (at + 3 * TILE), 0), rows, d)
-    add_sums(out, width, a)
-    add_sums(out + 1, width, b)
-    add_sums(out + 2, width, c)
-    add_sums(out + 3, width, d)
+    add_sums(out, width, (a, b, c, d))
+
+
+@inlined
+def _clamp(x: Vector, bound: float) -> Vector:
+    x = where_less(bound, x, bound, x)
+    return where_less(x, -bound, -bound, x)
 
 
 @inlined
@@ -47,14 +79,17 @@ def tanh(x: Vector) -> Vector:
     s = where_less(90.25, s, 90.25, s)
     p = fma(fma(fma(fma(1.34198291e-8, s, 2.06612676e-5), s, 3.49899637e-3), s, 0.133839805), s, 1.0)
     q = fma(fma(fma(fma(7.80473226e-7, s, 3.29103887e-4), s, 2.58902075e-2), s, 0.46717302), s, 1.0)
-    y = x * p / q
-    y = where_less(1.0, y, 1.0, y)
-    return where_less(y, -1.0, -1.0, y)
+    return _clamp(x * p / q, 1.0)
 
 
 @inlined
 def sigmoid(x: Vector) -> Vector:
-    return fma(tanh(x * 0.5), 0.5, 0.5)
+    """With exp(−x) = 2ⁿ · exp(−r), and a minimax rational fit of the second factor. It is good to 1e-7 or so."""
+    x = _clamp(x, 88.0)  # 2ⁿ then reaches 0, and overflows, so this too saturates exactly.
+    biased = fma(x, -1 / _LN_2, _ROUNDER + 127)
+    r = fma(biased - (_ROUNDER + 127), _LN_2, x)
+    p, q = fma(r - 6.01501952, r, 12.0301143), fma(r + 6.01501952, r, 12.0301143)
+    return q / fma(as_exponent(biased), p, q)
 
 
 @inlined

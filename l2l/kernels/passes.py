@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from l2l.kernels.arithmetic import load
+from l2l.kernels.arithmetic import copy_rows, load
 from l2l.kernels.processor import FLUSH, add_to, compiled, float_mode, give_way, inlined, raise_to, set_float_mode
 from l2l.kernels.tile import add_weight_gradients, step, step_back
 from l2l.kernels.vectors import TILE, Pointer, start_of, store
@@ -50,7 +50,7 @@ def _row(array: Array, index: int) -> Pointer:
 @compiled
 def _forward(
     counters: Array, first: int, chunks: Array, records: Array, spare: Array, layers: Array, weights: Array,
-    inputs: Array, before: Array, after: Array, outputs: Array,
+    inputs: Array, state: Array, history: Array, outputs: Array,
 ) -> int:  # fmt: skip
     """Returns the step that it joined. A thread always starts at one chunk, so that its states stay in its cache."""
     mode = float_mode()
@@ -62,7 +62,9 @@ def _forward(
         if raise_to(counters, CLAIMS + chunk, number) < number:
             for tile in range(chunks[chunk], chunks[chunk + 1]):
                 _read(inputs, tile, record)
-                step(layers, start_of(weights), record, _row(before, tile), _row(after, tile), np.bool_(False))
+                if len(history):
+                    copy_rows(_row(state, tile), _row(history[number - 1], tile), state.shape[1] // TILE)
+                step(layers, start_of(weights), record, _row(state, tile), _row(state, tile), np.bool_(False))
                 _write(result, tile, outputs)
             add_to(counters, FINISHED, 1)
     set_float_mode(mode)

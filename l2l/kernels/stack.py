@@ -47,40 +47,38 @@ class Stack:
 
     def begin(self, weights: Sequence[np.ndarray], start: State, steps: int, derivatives: int) -> State:
         """Prepares for derivatives of that order. Returns the state that the steps will fill; `start` stays."""
-        layout, (self._coordinates, state) = self._layout, start
-        self._tiles, end = len(state), self.initial_state(start.coordinates)
+        layout, (self._coordinates, self._start) = self._layout, start
+        self._tiles, self._steps, end = len(self._start), steps, self.initial_state(start.coordinates)
         for view, array in zip(self._views, weights, strict=True):
             view[...] = array
-        self._states = [state, *[end.tiles] * steps]
+        end.tiles[...] = self._start
+        self._states = self._buffer("states", steps if derivatives == 2 else 0, *self._start.shape)
         self._inputs = self._buffer("inputs", steps if derivatives else 0, layout.inputs, self._coordinates)
         self._step_inputs = self._buffer("step inputs", layout.inputs, self._coordinates)
         self._step_outputs = self._buffer("step outputs", layout.outputs, self._coordinates)
         if derivatives == 2:
-            self._states[1:-1] = self._buffer("states", steps - 1, *state.shape)
-            self._d_state = self._buffer("d_state", *state.shape)
+            self._d_state = self._buffer("d_state", *self._start.shape)
             self._d_state.fill(0)
-        self._chunks = self._split(1)
+        chunks, arrays = self._split(1), (self._step_inputs, end.tiles, self._states, self._step_outputs)
+        self._team = threads.Team(self._arguments(chunks, 1, 1, *arrays))
         if derivatives:
-            self._back_chunks = self._chunks if derivatives == 1 else self._split(passes.GROUP)
+            self._back_chunks = chunks if derivatives == 1 else self._split(passes.GROUP)
             self._d_weights = _zeros(len(self._back_chunks) - 1, layout.weights)
         return end
 
     def forward(self, t: int, inputs: np.ndarray) -> np.ndarray:
         if len(self._inputs):
             self._inputs[t] = inputs
-        if t == 0 or self._states[t] is not self._states[t - 1]:
-            arrays = self._step_inputs, *self._states[t : t + 2], self._step_outputs
-            self._team = threads.Team(self._arguments(self._chunks, 1, 1, *arrays))
         self._step_inputs[...] = inputs
         self._team.step()
-        if t + 2 == len(self._states) or self._states[t] is not self._states[t + 1]:
+        if t + 1 == self._steps:
             self._team.dismiss()
         return self._step_outputs.copy()
 
     def replay(self, d_outputs: np.ndarray) -> None:
         """Goes back through all steps, taking the inputs as constants."""
         steps = len(d_outputs)
-        arguments = self._inputs, self._states[0], _frozen(d_outputs), self._d_weights
+        arguments = self._inputs, self._start, _frozen(d_outputs), self._d_weights
         threads.share(passes.replay, self._arguments(self._back_chunks, steps, 3 * steps, *arguments))
 
     def backward(self, t: int, d_outputs: np.ndarray) -> np.ndarray:

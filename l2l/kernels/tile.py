@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from l2l.kernels.arithmetic import add_products, elu, load, multiply, sigmoid, tanh
+from l2l.kernels.arithmetic import add_products, affine, copy_rows, elu, load, multiply, sigmoid, tanh
 from l2l.kernels.layout import ELU, LSTM, TANH
 from l2l.kernels.processor import compiled, inlined
 from l2l.kernels.vectors import PARTS, TILE, Pointer, fma, store, where_less
@@ -25,12 +25,10 @@ def step(layers: np.ndarray, weights: Pointer, record: Pointer, before: Pointer,
 def _lstm(layer: Any, weights: Pointer, record: Pointer, before: Pointer, after: Pointer, keep: bool) -> None:
     size, depth, span = layer.size, layer.depth, layer.size * TILE
     rows, gates, cells, outputs = record + layer.start, record + layer.gates, record + layer.cells, record + layer.end
-    hidden = rows + layer.inputs * TILE
-    for unit in range(size):
-        store(hidden + unit * TILE, load(before + unit * TILE))
+    copy_rows(before, rows + layer.inputs * TILE, size)
     for unit in range(size):
         at = unit * TILE
-        i, j, f, o = multiply(weights + unit, size, 4 * size, rows, depth)
+        i, j, f, o = affine(weights + unit, size, 4 * size, rows, depth)
         i, j, f, o = sigmoid(i), tanh(j), sigmoid(f + 1.0), sigmoid(o)
         previous = load(before + (span + at))
         cell = fma(f, previous, i * j)

@@ -54,10 +54,10 @@ def _places(builder: Any, pointer: Any, stride: Any) -> list[Any]:
     return [builder.gep(pointer, [builder.mul(stride, stride.type(part))]) for part in range(PARTS)]
 
 
-def _call(builder: Any, name: str, *arguments: Any, **options: Any) -> Any:
+def _call(builder: Any, name: str, *arguments: Any) -> Any:
     kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
-    return builder.call(function, arguments, **options)
+    return builder.call(function, arguments)
 
 
 @intrinsic
@@ -94,17 +94,30 @@ def store(typing: Any, pointer: Any, value: Any) -> Typed:
     return types.void(_pointer, value), generate
 
 
+def _pair_sums(builder: Any, a: Any, b: Any, places: tuple[int, ...], partner: int) -> Any:
+    """In each group of four lanes, adds those at `places` to those `partner` further on. `b`'s count from LANES."""
+    lanes = [group + place for group in range(0, LANES, 4) for place in places]
+    masks = [ir.VectorType(_INDEX, LANES)([lane + shift for lane in lanes]) for shift in (0, partner)]
+    return builder.fadd(*(builder.shuffle_vector(a, b, mask) for mask in masks))
+
+
 @intrinsic
-def add_sums(typing: Any, pointer: Any, stride: Any, vector: Any) -> Typed:
-    """Adds the sum of each register's lanes to floats that lie `stride` apart."""
+def add_sums(typing: Any, pointer: Any, stride: Any, vectors: Any) -> Typed:
+    """Adds the sum of the lanes of register l of vector r to `pointer[l · stride + r]`, for four vectors."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        registers = _split(context, builder, values[2], vector)
-        for place, register in zip(_places(builder, *values[:2]), registers, strict=True):
-            total = _call(builder, "vector.reduce.fadd", builder.load(place), register, fastmath=["reassoc"])
-            builder.store(total, place)
+        registers = [_split(context, builder, own, _vector) for own in cgutils.unpack_tuple(builder, values[2], 4)]
+        for place, a, b, c, d in zip(_places(builder, *values[:2]), *registers, strict=True):
+            halves = [_pair_sums(builder, *pair, (0, LANES, 1, LANES + 1), 2) for pair in ((a, b), (c, d))]
+            groups = _pair_sums(builder, halves[0], halves[1], (0, 1, LANES, LANES + 1), 2)
+            target = builder.bitcast(place, ir.VectorType(_FLOAT, 4).as_pointer())
+            total = builder.load(target, align=4)
+            for group in range(0, LANES, 4):
+                mask = ir.VectorType(_INDEX, 4)(list(range(group, group + 4)))
+                total = builder.fadd(total, builder.shuffle_vector(groups, groups, mask))
+            builder.store(total, target, align=4)
 
-    return types.void(_pointer, types.intp, _vector), generate
+    return types.void(_pointer, types.intp, vectors), generate
 
 
 def _lanewise(operation: Callable[..., Any], *kinds: Any) -> Typed:
@@ -134,6 +147,17 @@ def where_less(typing: Any, a: Any, b: Any, yes: Any, no: Any) -> Typed:
         return builder.select(builder.fcmp_ordered("<", a, b), yes, no)
 
     return _lanewise(choose, a, b, yes, no)
+
+
+@intrinsic
+def as_exponent(typing: Any, vector: Any) -> Typed:
+    """The floats whose exponent fields are the lowest bits of these."""
+
+    def shift(builder: Any, register: Any) -> Any:
+        bits = builder.bitcast(register, ir.VectorType(_INDEX, LANES))
+        return builder.bitcast(builder.shl(bits, bits.type([23] * LANES)), _REGISTER)
+
+    return _lanewise(shift, vector)
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
