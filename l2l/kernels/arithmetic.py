@@ -4,8 +4,19 @@ import math
 
 from l2l.kernels.processor import inlined
 from l2l.kernels.vectors import (
-    LANES, PARTS, TILE, Pointer, Vector, add_sums, as_exponent, fma, gather, spread, store, where_less,
-)  # fmt: skip
+    LANES,
+    PARTS,
+    TILE,
+    Pointer,
+    Vector,
+    add_sums,
+    as_exponent,
+    fma,
+    gather,
+    spread,
+    store,
+    where_less,
+)
 
 _LN_2 = math.log(2)
 _ROUNDER = 1.5 * 2**23  # Adding it to a float leaves the nearest integer in the lowest bits.

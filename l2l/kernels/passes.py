@@ -15,8 +15,9 @@ from l2l.kernels.vectors import TILE, Pointer, start_of, store
 
 GROUP = 10  # records whose weight gradients are summed together, while they are still in cache
 Array = np.ndarray
-# A team's counters: the steps begun, the chunks finished, the turns that a helper may wait, and each chunk's last step.
-BEGUN, FINISHED, PATIENCE, CLAIMS = range(4)
+# A team's counters: the passes begun, the chunks finished, the turns that a helper may wait, the step (t forwards and
+# ~t backwards), and each chunk's last pass.
+BEGUN, FINISHED, PATIENCE, STEP, CLAIMS = range(5)
 
 
 @inlined
@@ -47,25 +48,60 @@ def _row(array: Array, index: int) -> Pointer:
     return start_of(array) + index * array.shape[1]
 
 
-@compiled
+@inlined
 def _forward(
+    t: int, tiles: range, records: Array, layers: Array, weights: Array,
+    inputs: Array, outputs: Array, state: Array, states: Array,
+) -> None:  # fmt: skip
+    record = start_of(records)
+    for tile in tiles:
+        _read(inputs, tile, record)
+        if len(states):
+            copy_rows(_row(state, tile), _row(states[t], tile), state.shape[1] // TILE)
+        step(layers, start_of(weights), record, _row(state, tile), _row(state, tile), np.bool_(False))
+        _write(record + layers[-1].end, tile, outputs)
+
+
+@inlined
+def _backward(
+    tiles: range, records: Array, spare: Array, layers: Array, weights: Array,
+    inputs: Array, before: Array, d_inputs: Array, d_outputs: Array, d_state: Array, d_weights: Pointer,
+) -> None:  # fmt: skip
+    """Takes one step again and goes back through it, as far as its inputs."""
+    after, d_rows = _row(spare, 0), _row(spare, 1)
+    for first in range(tiles.start, tiles.stop, GROUP):
+        count = min(GROUP, tiles.stop - first)
+        for tile in range(first, first + count):
+            record = _row(records, tile - first)
+            _read(inputs, tile, record)
+            step(layers, start_of(weights), record, _row(before, tile), after, np.bool_(True))
+            _read(d_outputs, tile, d_rows)
+            step_back(layers, start_of(weights), record, d_rows, _row(d_state, tile), np.bool_(True))
+            _write(d_rows, tile, d_inputs)
+        add_weight_gradients(layers, d_weights, start_of(records), count, records.shape[1])
+
+
+@compiled
+def _join(
     counters: Array, first: int, chunks: Array, records: Array, spare: Array, layers: Array, weights: Array,
-    inputs: Array, state: Array, history: Array, outputs: Array,
+    inputs: Array, outputs: Array, state: Array, history: Array, states: Array, d_state: Array, d_weights: Array,
 ) -> int:  # fmt: skip
-    """Returns the step that it joined. A thread always starts at one chunk, so that its states stay in its cache."""
+    """Returns the pass that it joined. A thread always starts at one chunk, so that its states stay in its cache.
+
+    Going backwards, `inputs` and `outputs` hold derivatives, and `history` has the inputs of each step.
+    """
     mode = float_mode()
     set_float_mode(mode | FLUSH)
-    record, result = start_of(records), start_of(records) + layers[-1].end
     number, count = add_to(counters, BEGUN, 0), len(chunks) - 1
     for offset in range(count):
         chunk = (first + offset) % count
         if raise_to(counters, CLAIMS + chunk, number) < number:
-            for tile in range(chunks[chunk], chunks[chunk + 1]):
-                _read(inputs, tile, record)
-                if len(history):
-                    copy_rows(_row(state, tile), _row(history[number - 1], tile), state.shape[1] // TILE)
-                step(layers, start_of(weights), record, _row(state, tile), _row(state, tile), np.bool_(False))
-                _write(result, tile, outputs)
+            t, tiles = add_to(counters, STEP, 0), range(chunks[chunk], chunks[chunk + 1])
+            if t >= 0:
+                _forward(t, tiles, records, layers, weights, inputs, outputs, state, states)
+            else:
+                kept, sums = (history[~t], states[~t]), _row(d_weights, chunk)
+                _backward(tiles, records, spare, layers, weights, *kept, inputs, outputs, d_state, sums)
             add_to(counters, FINISHED, 1)
     set_float_mode(mode)
     return number
@@ -73,9 +109,9 @@ def _forward(
 
 @compiled
 def lead(counters: Array, first: int, chunks: Array, *arguments: Array) -> None:
-    """Takes one step forwards, with whichever helpers `follow`."""
+    """Takes one step, with whichever helpers `follow`."""
     add_to(counters, BEGUN, 1)
-    number = _forward(counters, first, chunks, *arguments)
+    number = _join(counters, first, chunks, *arguments)
     while add_to(counters, FINISHED, 0) < number * (len(chunks) - 1):
         give_way()
 
@@ -86,7 +122,7 @@ def follow(counters: Array, *arguments: Any) -> None:
     joined = waited = 0
     while waited < add_to(counters, PATIENCE, 0):
         if joined < add_to(counters, BEGUN, 0):
-            joined, waited = _forward(counters, *arguments), 0
+            joined, waited = _join(counters, *arguments), 0
         give_way()
         waited += 1
 
@@ -114,30 +150,5 @@ def replay(
                 if t % GROUP == 0:
                     count = min(GROUP, steps - t)
                     add_weight_gradients(layers, _row(d_weights, chunk), _row(records, t), count, records.shape[1])
-        chunk = add_to(counter, 0, 1)
-    set_float_mode(mode)
-
-
-@compiled
-def backward(
-    counter: Array, chunks: Array, records: Array, spare: Array, layers: Array, weights: Array,
-    inputs: Array, before: Array, d_outputs: Array, d_state: Array, d_inputs: Array, d_weights: Array,
-) -> None:  # fmt: skip
-    """Takes one step again and goes back through it, as far as its inputs."""
-    mode = float_mode()
-    set_float_mode(mode | FLUSH)
-    after, d_rows = _row(spare, 0), _row(spare, 1)
-    chunk = add_to(counter, 0, 1)
-    while chunk < len(chunks) - 1:
-        for first in range(chunks[chunk], chunks[chunk + 1], GROUP):
-            count = min(GROUP, chunks[chunk + 1] - first)
-            for tile in range(first, first + count):
-                record = _row(records, tile - first)
-                _read(inputs, tile, record)
-                step(layers, start_of(weights), record, _row(before, tile), after, np.bool_(True))
-                _read(d_outputs, tile, d_rows)
-                step_back(layers, start_of(weights), record, d_rows, _row(d_state, tile), np.bool_(True))
-                _write(d_rows, tile, d_inputs)
-            add_weight_gradients(layers, _row(d_weights, chunk), start_of(records), count, records.shape[1])
         chunk = add_to(counter, 0, 1)
     set_float_mode(mode)

@@ -48,45 +48,47 @@ class Stack:
     def begin(self, weights: Sequence[np.ndarray], start: State, steps: int, derivatives: int) -> State:
         """Prepares for derivatives of that order. Returns the state that the steps will fill; `start` stays."""
         layout, (self._coordinates, self._start) = self._layout, start
-        self._tiles, self._steps, end = len(self._start), steps, self.initial_state(start.coordinates)
+        self._tiles, end = len(self._start), self.initial_state(start.coordinates)
         for view, array in zip(self._views, weights, strict=True):
             view[...] = array
         end.tiles[...] = self._start
-        self._states = self._buffer("states", steps if derivatives == 2 else 0, *self._start.shape)
-        self._inputs = self._buffer("inputs", steps if derivatives else 0, layout.inputs, self._coordinates)
-        self._step_inputs = self._buffer("step inputs", layout.inputs, self._coordinates)
-        self._step_outputs = self._buffer("step outputs", layout.outputs, self._coordinates)
-        if derivatives == 2:
-            self._d_state = self._buffer("d_state", *self._start.shape)
-            self._d_state.fill(0)
-        chunks, arrays = self._split(1), (self._step_inputs, end.tiles, self._states, self._step_outputs)
-        self._team = threads.Team(self._arguments(chunks, 1, 1, *arrays))
-        if derivatives:
-            self._back_chunks = chunks if derivatives == 1 else self._split(passes.GROUP)
-            self._d_weights = _zeros(len(self._back_chunks) - 1, layout.weights)
+        self._history = self._buffer("inputs", steps if derivatives else 0, layout.inputs, self._coordinates)
+        self._inputs = self._buffer("step inputs", layout.inputs, self._coordinates)
+        self._outputs = self._buffer("step outputs", layout.outputs, self._coordinates)
+        second = derivatives == 2
+        states = self._buffer("states", steps * second, *self._start.shape)
+        d_state = self._buffer("d_state", self._tiles * second, layout.state)
+        d_state.fill(0)
+        group = passes.GROUP if second else 1
+        self._chunks, self._last = self._split(group), ~0 if second else steps - 1
+        self._d_weights = _zeros(len(self._chunks) - 1 if derivatives else 0, layout.weights)
+        arrays = self._inputs, self._outputs, end.tiles, self._history, states, d_state, self._d_weights
+        self._team = threads.Team(self._arguments(group, 1 + second, *arrays))
         return end
 
     def forward(self, t: int, inputs: np.ndarray) -> np.ndarray:
-        if len(self._inputs):
-            self._inputs[t] = inputs
-        self._step_inputs[...] = inputs
-        self._team.step()
-        if t + 1 == self._steps:
+        if len(self._history):
+            self._history[t] = inputs
+        self._inputs[...] = inputs
+        self._step(t)
+        return self._outputs.copy()
+
+    def backward(self, t: int, d_outputs: np.ndarray) -> np.ndarray:
+        """Goes back through step `t`, and returns the derivative of its inputs."""
+        self._outputs[...] = d_outputs
+        self._step(~t)
+        return self._inputs.copy()
+
+    def _step(self, t: int) -> None:
+        self._team.step(t)
+        if t == self._last:
             self._team.dismiss()
-        return self._step_outputs.copy()
 
     def replay(self, d_outputs: np.ndarray) -> None:
         """Goes back through all steps, taking the inputs as constants."""
         steps = len(d_outputs)
-        arguments = self._inputs, self._start, _frozen(d_outputs), self._d_weights
-        threads.share(passes.replay, self._arguments(self._back_chunks, steps, 3 * steps, *arguments))
-
-    def backward(self, t: int, d_outputs: np.ndarray) -> np.ndarray:
-        """Goes back through step `t`, and returns the derivative of its inputs."""
-        d_inputs = np.empty_like(self._inputs[t])
-        arguments = self._inputs[t], self._states[t], _frozen(d_outputs), self._d_state, d_inputs, self._d_weights
-        threads.share(passes.backward, self._arguments(self._back_chunks, passes.GROUP, 3, *arguments))
-        return d_inputs
+        arrays = self._history, self._start, _frozen(d_outputs), self._d_weights
+        threads.share(passes.replay, self._arguments(steps, 3 * steps, *arrays))
 
     def weight_gradients(self) -> list[np.ndarray]:
         with np.errstate(all="ignore"):
@@ -105,9 +107,9 @@ class Stack:
             self._buffers[name] = _zeros(size)
         return self._buffers[name][:size].reshape(shape)
 
-    def _arguments(self, chunks: np.ndarray, records: int, cost: int, *arrays: np.ndarray) -> list[tuple[Any, ...]]:
+    def _arguments(self, records: int, cost: int, *arrays: np.ndarray) -> list[tuple[Any, ...]]:
         """A pass's arguments, for each of the threads that its work is worth."""
-        layout, arguments = self._layout, []
+        layout, chunks, arguments = self._layout, self._chunks, []
         work = cost * layout.weights * self._coordinates
         for thread in range(max(1, min(thread_count(), len(chunks) - 1, work // _WORK_PER_THREAD))):
             own = self._buffer(("records", thread), records + 1, layout.record)  # Products read past the end.

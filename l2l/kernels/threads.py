@@ -13,7 +13,7 @@ import numpy as np
 from l2l.cores import thread_count
 from l2l.kernels import passes
 
-_PATIENCE = 1000  # turns that a helper waits for the next step: about half a millisecond
+_PATIENCE = 10_000  # turns that a helper waits for the next step: a few milliseconds
 _own = threading.local()
 
 
@@ -40,7 +40,7 @@ def share(run: Callable[..., None], arguments: list[tuple[Any, ...]]) -> None:
 
 
 class Team:
-    """Repeats a forward pass on the same arrays, with helpers that stay awake between its steps."""
+    """Takes the steps of an unroll on the same arrays, with helpers that stay awake between them."""
 
     _awake: ClassVar["Team | None"] = None  # Only one team's helpers wait, or they would keep the others' out.
 
@@ -50,7 +50,8 @@ class Team:
         self._own, *self._others = [(self._counters, n * chunks // threads, *own) for n, own in enumerate(arguments)]
         self._helpers: list[Future[None] | None] = [None] * len(self._others)
 
-    def step(self) -> None:
+    def step(self, t: int) -> None:
+        """Goes forwards through step `t`, or back through step `~t` if it is negative."""
         if (awake := Team._awake) is not self:
             if awake:
                 awake.dismiss()
@@ -58,6 +59,7 @@ class Team:
         for number, helper in enumerate(self._helpers):
             if helper is None or helper.done():
                 self._helpers[number] = _pool(os.getpid()).submit(passes.follow, *self._others[number])
+        self._counters[passes.STEP] = t
         passes.lead(*self._own)
 
     def dismiss(self) -> None:
