@@ -3,6 +3,8 @@ pretrained-mnist:
   config:
     problem: mnist
     recipe: recommended
-    num_epochs: 1000
+    descent: soap
+    first_unroll_weight: 0.3
+    num_epochs: 700
     evaluation_period: 50
     evaluation_epochs: 20
