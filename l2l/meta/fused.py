@@ -11,8 +11,9 @@ from l2l.meta import graphs
 from l2l.meta.callbacks import Callback
 from l2l.meta.graphs import Tensors
 from l2l.meta.runner import Inputs, Runner
-from l2l.nets.base import Net, State
+from l2l.nets.base import Context, Net, State
 from l2l.nets.layered import LayeredNet
+from l2l.nets.lstm import CoordinateWiseDeepLSTM
 from l2l.nets.registry import BUILT_IN
 
 
@@ -106,3 +107,25 @@ class FusedRunner(Runner):
             tape.watch(sources)
             steps = self.decode(outputs, memories, values)
         return graphs.gradient(tape, steps, sources, d_steps)
+
+
+class JoinedRunner(FusedRunner):
+    """Encodes all variables as one vector, in far fewer operations."""
+
+    def encode(self, inputs: Inputs, memories: list[State]) -> tuple[tf.Tensor, list[State]]:
+        context = Context(_joined(inputs.values), inputs.step)
+        return self.net.encode(_joined(inputs.gradients), (), context)[0], memories
+
+    def decode(self, outputs: tf.Tensor, memories: list[State], values: Tensors) -> Tensors:
+        steps = tf.split(self.net.decode(outputs, (), outputs.shape[1:]), self.columns(values))
+        return [tf.reshape(step, value.shape) for step, value in zip(steps, values, strict=True)]
+
+
+def _joined(tensors: Tensors) -> tf.Tensor:
+    return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], axis=0)
+
+
+def runner_for(net: LayeredNet) -> FusedRunner:
+    """A user's own preprocessing might look at a whole variable, so it gets them one by one."""
+    can_join = isinstance(net, CoordinateWiseDeepLSTM) and net._has_named_preprocess
+    return JoinedRunner(net) if can_join else FusedRunner(net)

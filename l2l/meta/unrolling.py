@@ -126,7 +126,7 @@ def _runner(net: Any, names: list[str], bindings: list[Binding], options: Unroll
     if obstacle and options.backend == "fused" and (isinstance(net, LayeredNet) or trained_variables(net)):
         raise UserError(f'the fused kernel can\'t run this: {obstacle}; use "auto"', "backend")
     on_gpu = options.backend == "auto" and tf.config.get_visible_devices("GPU")
-    runner = Runner(net) if obstacle or on_gpu or options.backend == "tensorflow" else fused.FusedRunner(net)
+    runner = Runner(net) if obstacle or on_gpu or options.backend == "tensorflow" else fused.runner_for(net)
     return runner if options.estimator == "backprop" else as_particles(runner, options.particles)
 
 

@@ -99,6 +99,7 @@ def test_an_extreme_gradient_acts_as_in_tensorflow_and_on_its_own_coordinate(val
 NETS = [
     lstm(layers=(), scale=0.01),
     lstm(layers=(5, 3), preprocess_name="LogAndSign", preprocess_options={"k": 5}, scale=0.01),
+    lstm(layers=(2,), preprocess_name=tf.math.l2_normalize, scale=0.01),  # It must see each variable alone.
     {"net": "RNNprop"},
     {"net": "FeatureMLP"},
 ]
