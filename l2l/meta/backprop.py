@@ -68,7 +68,7 @@ class Backprop:
                     d_x = group.add(d_x, d_inputs[len(group.places) :])
             if second:
                 binding.restore(record.snapshot)
-                again, product = binding.hessian_product(record.x, seeds[t], d_gradients)
+                again, product = self._unroll.apply(binding.hessian_product, record.x, seeds[t], d_gradients)
                 d_x = graphs.added(d_x, product)
                 repeated &= ~_differs(tf.cast(again, tf.float64), losses[t])
             return d_x, next_carries, repeated

@@ -46,6 +46,7 @@ class Binding:
         with self._restoring(self._outside):
             self._starts = Starts(self._problem, self._made) if self._made else None
         self.value_and_gradients = graphs.compiled(self._value_and_gradients)
+        self.hessian_product = graphs.compiled(self._hessian_product)
         self._metrics = graphs.compiled(self._measure)
 
     def draw(self, key: int) -> tuple[Tensors, Tensors]:
@@ -87,7 +88,7 @@ class Binding:
     def restore(self, snapshot: Tensors) -> None:
         graphs.assign(self._written, snapshot)
 
-    def hessian_product(self, x: Tensors, seed: tf.Tensor, vector: Tensors) -> tuple[tf.Tensor, Tensors]:
+    def _hessian_product(self, x: Tensors, seed: tf.Tensor, vector: Tensors) -> tuple[tf.Tensor, Tensors]:
         """The loss, and its Hessian times `vector`."""
         graphs.assign(self._stepped, x)
         with tf.GradientTape() as tape:

@@ -38,6 +38,7 @@ class FusedRunner(Runner):
 
     def __init__(self, net: LayeredNet) -> None:
         super().__init__(net)
+        self.suits_one_thread = not net._runs_users_code
         self._stack = new_stack(net)
         self._forward = Callback(self._stack.forward, net.stack[-1].size)
         self._backward = Callback(self._stack.backward, net.inputs)
@@ -127,5 +128,5 @@ def _joined(tensors: Tensors) -> tf.Tensor:
 
 def runner_for(net: LayeredNet) -> FusedRunner:
     """A user's own preprocessing might look at a whole variable, so it gets them one by one."""
-    can_join = isinstance(net, CoordinateWiseDeepLSTM) and net._has_named_preprocess
+    can_join = isinstance(net, CoordinateWiseDeepLSTM) and not net._runs_users_code
     return JoinedRunner(net) if can_join else FusedRunner(net)

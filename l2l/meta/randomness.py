@@ -41,6 +41,11 @@ def following(seed: tf.Tensor) -> Iterator[None]:
         op_callbacks.remove_op_callback(_swap)
 
 
+def is_swapped_out(op: tf.Operation) -> bool:
+    """Such an op stays in its graph, unused."""
+    return op.type in (*_TWINS, "RandomShuffle") and not op.outputs[0].consumers()
+
+
 def _next_seed() -> tf.Tensor:
     # A stride this long keeps clear of seeds that a problem derives from its own.
     return tf.identity(stream().assign_add([0, 2**33]))

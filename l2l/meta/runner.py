@@ -28,6 +28,7 @@ class Runner:
     """Graphs call the methods that take tensors. `begin` and `weight_gradients` come before and after a graph."""
 
     backend = "tensorflow"
+    suits_one_thread = False  # whether its operations are known to be few and simple
 
     def __init__(self, net: Net) -> None:
         self.net = net

@@ -1,15 +1,17 @@
 """Steps a problem with nets: the one loop behind training, evaluation and baselines."""
 
 from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from l2l.meta import graphs
+from l2l.meta import graphs, light
 from l2l.meta.binding import Binding
 from l2l.meta.graphs import Tensors
 from l2l.meta.runner import Inputs, Runner
+from l2l.meta.tracing import SEED
 from l2l.nets.base import State
 
 _SEEDS = tf.TensorSpec([None, 2], tf.int32)  # so that one graph serves every length
@@ -74,8 +76,18 @@ class Unroll:
     def _run_traced(self, function: Any, *arguments: Any, last: tf.TensorSpec | None = None) -> Any:
         if function not in self._traced:
             *specs, own_last = tf.nest.map_structure(tf.TensorSpec.from_tensor, arguments)
-            self._traced[function] = graphs.traced(function, (*specs, last or own_last))
+            run = partial(light.on_one_thread, function) if self._is_light else function
+            self._traced[function] = graphs.traced(run, (*specs, last or own_last))
         return self._traced[function](*arguments)
+
+    @cached_property
+    def _is_light(self) -> bool:
+        suits = all(group.runner.suits_one_thread for group in self.groups)
+        return suits and light.is_light(self.binding.value_and_gradients, [*self.binding.variables.values()], SEED)
+
+    def apply(self, function: Any, *arguments: Any) -> Any:
+        """Calls one of the binding's compiled functions, inside a graph."""
+        return light.inline(function, *arguments) if self._is_light else function(*arguments)
 
     def run(self, episode: Episode, length: int) -> tuple[Episode, np.ndarray]:
         """The episode after `length` more steps, and the losses f_0 … f_length."""
@@ -104,7 +116,7 @@ class Unroll:
 
         def evaluate(t: tf.Tensor, x: Tensors, states: list[State], history: Any) -> tuple[Tensors, Any]:
             snapshot = self.binding.snapshot() if record else []
-            loss, gradients = self.binding.value_and_gradients(x, seeds[t])
+            loss, gradients = self.apply(self.binding.value_and_gradients, x, seeds[t])
             entry = tf.cast(loss, tf.float64), Record(x, gradients, states, snapshot) if record else ()
             return gradients, graphs.write(history, t, entry)
 

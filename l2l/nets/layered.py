@@ -67,6 +67,8 @@ class LayeredNet(Net):
     Only the layers have weights. This is their definition, which the fused kernel is tested against.
     """
 
+    _runs_users_code = False
+
     def _build(self, inputs: int, stack: Sequence[Layer], initializer: Any) -> None:
         self.inputs, self.stack = inputs, tuple(stack)
         self.weights = layer_weights(inputs, stack, initializer)

@@ -29,7 +29,7 @@ class DeepLSTM(LayeredNet):
         super().__init__(name=name)
         self.scale = check(Finite, scale, "scale")
         self._preprocess = make_preprocess(preprocess_name, preprocess_options)
-        self._has_named_preprocess = isinstance(preprocess_name, str)
+        self._runs_users_code = callable(preprocess_name)
         inputs = self.width * len(self._preprocess(tf.ones([1])))
         lstms = numbered("lstm", "lstm", check(Sizes, layers, "layers"))
         self._build(inputs, [*lstms, Layer("linear", "linear", self.width)], initializer)
