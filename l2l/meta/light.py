@@ -36,7 +36,10 @@ def inline(function: Any, *arguments: Any) -> Any:
     definition = tf.compat.v1.GraphDef(node=[op.node_def for op in ops], versions=concrete.graph.graph_def_versions)
     inputs = tf.nest.flatten(arguments) + list(map(tf.compat.v1.get_default_graph().capture, concrete.captured_inputs))
     by_name = {placeholder.name: tensor for placeholder, tensor in zip(concrete.inputs, inputs, strict=True)}
+    by_name |= {f"^{name.removesuffix(':0')}": tensor for name, tensor in by_name.items()}  # control dependencies
     outputs = tf.import_graph_def(definition, by_name, [output.name for output in concrete.outputs])
+    for output, original in zip(outputs, concrete.outputs, strict=True):
+        output.set_shape(original.shape)  # A definition doesn't hold what `set_shape` added.
     return tf.nest.pack_sequence_as(concrete.structured_outputs, outputs)
 
 

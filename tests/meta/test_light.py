@@ -20,9 +20,17 @@ def counting(x):
     return tf.Variable(0.0, trainable=False).assign_add(1) * x**2
 
 
+def with_numpy(x):
+    factors = tf.numpy_function(lambda: np.ones((4, 3), "f"), [], tf.float32, stateful=False)
+    factors.set_shape([4, 3])
+    return factors * x**2
+
+
 TERMS = [
     ("random", True, lambda x: (x - tf.random.normal([4, 3])) ** 2),
     ("lookup", True, lambda x: tf.gather(x, tf.random.shuffle(tf.range(4))[:2]) ** 2),
+    ("control dependency", True, tf.square),  # Its gradient waits for its argument.
+    ("set shape", True, with_numpy),
     ("counting", True, counting),
     ("large", False, lambda x: tf.reduce_mean((x - tf.random.normal([50_000, 4, 3])) ** 2, axis=0)),
     ("convolution", False, lambda x: tf.nn.conv1d(tf.ones([1, 5, 4]), x[None], 1, "SAME") ** 2),
