@@ -11,9 +11,9 @@ from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 Tensors = list[tf.Tensor]
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     # TensorFlow counts traces by code object, and would take many optimizers for one that keeps retracing.
-    return tf.function(partial(function), autograph=False)
+    return tf.function(partial(function), autograph=False, **options)
 
 
 def traced(function: Callable[..., Any], specs: tuple[Any, ...]) -> Callable[..., Any]:

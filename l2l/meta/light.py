@@ -4,12 +4,11 @@ TensorFlow doesn't optimize such a loop's body, which would cost a larger proble
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
-from l2l.meta import randomness
+from l2l.meta import graphs, randomness
 
 _MOST_ELEMENTS = 2**20  # in all the tensors that one evaluation computes
 
@@ -46,7 +45,7 @@ def inline(function: Any, *arguments: Any) -> Any:
 def on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
     """A call inside a graph, so that it is a thread of TensorFlow's and Ctrl-C can't land in a callback."""
     with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-        return tf.function(partial(function), autograph=False, experimental_attributes={"_noinline": True})(*arguments)
+        return graphs.compiled(function, experimental_attributes={"_noinline": True})(*arguments)
 
 
 def _concrete(function: Any, arguments: Any) -> Any:
