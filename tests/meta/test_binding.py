@@ -176,8 +176,9 @@ OUTSIDE = [
 
 @parameterized.expand([(make.__name__, make) for make in OUTSIDE])
 def test_variables_from_outside(_, make):
+    keras.utils.set_random_seed(0)  # Some starts curve too sharply for a finite difference.
     problem = make()
-    unrolling = l2l.MetaOptimizer(net=sgd(0.1)).meta_loss(problem, 3)
+    unrolling = l2l.MetaOptimizer(net=sgd(0.1)).meta_loss(problem, 3, seed=0)
     first, second = unrolling.update(), unrolling.update()
     name = next(iter(first.x))
     assert first.x[name].all()
