@@ -9,7 +9,7 @@ import tensorflow as tf
 from l2l.checks import Count, Finite, check
 from l2l.nets.base import Context, State
 from l2l.nets.layered import Layer, LayeredNet, Sizes, numbered
-from l2l.nets.preprocess import Preprocess, make_preprocess
+from l2l.nets.preprocess import Preprocess, make_preprocess, name_of
 
 
 class DeepLSTM(LayeredNet):
@@ -29,7 +29,7 @@ class DeepLSTM(LayeredNet):
         super().__init__(name=name)
         self.scale = check(Finite, scale, "scale")
         self._preprocess = make_preprocess(preprocess_name, preprocess_options)
-        self._runs_users_code = callable(preprocess_name)
+        self._runs_users_code = callable(name_of(preprocess_name))
         inputs = self.width * len(self._preprocess(tf.ones([1])))
         lstms = numbered("lstm", "lstm", check(Sizes, layers, "layers"))
         self._build(inputs, [*lstms, Layer("linear", "linear", self.width)], initializer)
