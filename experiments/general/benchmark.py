@@ -15,7 +15,7 @@ from tasks import TASKS, Data
 
 import l2l
 from l2l import sweep
-from l2l.describing import fingerprint
+from l2l._support.fingerprints import fingerprint
 
 RATES = [1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1]
 COLUMNS = ["default Adam", "best Adam", "with cosine decay", "untrained", "general"]

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from l2l.checkpoint import container, legacy
-from l2l.checks import Settings, parse
+from l2l._support.naming import Weights, flattened, nested
+from l2l._support.validation import Settings, parse
+from l2l.checkpoint import container
+from l2l.checkpoint import original as legacy
 from l2l.errors import UserError
-from l2l.naming import Weights, flattened, nested
 
 SUFFIX = ".l2l"
 KIND, VERSION = "l2l net", 1

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
-from l2l.checks import parse
+from l2l._support.validation import parse
 from l2l.cli.flags import Imports, flags_for, import_all, values_of
 from l2l.cli.output import load_tensorflow, say, show_table, writable, write
 from l2l.experiment.settings import EvaluateSettings

@@ -9,9 +9,9 @@ from typing import Annotated, Any, get_args
 import pydantic
 import typer
 
-from l2l import documents
+from l2l._support import documents
+from l2l._support.importing import import_module
 from l2l.errors import UserError, inside
-from l2l.importing import import_module
 
 Imports = Annotated[
     list[str] | None, typer.Option("--import", metavar="MODULE", help="A module that defines a saved net.")

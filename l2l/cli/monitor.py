@@ -10,14 +10,14 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
+from l2l._support.fingerprints import readable
 from l2l.cli.output import say
-from l2l.describing import readable
 from l2l.report import exports, tables
 from l2l.report.summary import text
-from l2l.sweep import records
+from l2l.results import records
+from l2l.results.records import TrialResult
 from l2l.sweep.driver import Observer
 from l2l.sweep.experiments import Experiment
-from l2l.sweep.records import TrialResult
 
 _LOG_SECONDS = 30  # between a running trial's lines
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from rich.console import Console
 
+from l2l._support.files import make_folder, write_atomically
 from l2l.errors import UserError
-from l2l.files import make_folder, write_atomically
 from l2l.report import tables
 
 

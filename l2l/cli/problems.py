@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from l2l.checks import parse
+from l2l._support.validation import parse
 from l2l.cli.flags import values_of
 from l2l.cli.output import load_tensorflow, say, show_table
 from l2l.experiment.presets import PRESETS

@@ -10,7 +10,7 @@ from l2l.cli.output import say, show_table, writable, write
 from l2l.errors import UserError
 from l2l.report import exports, tables
 from l2l.report.summary import Summary
-from l2l.sweep import records
+from l2l.results import records
 
 _MOST_ROWS = 50
 

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
+from l2l._support.importing import import_extra
 from l2l.cli.monitor import Monitor
 from l2l.cli.output import say, show_table
 from l2l.cli.report import show_summary
-from l2l.importing import import_extra
 from l2l.report.summary import Summary
 from l2l.sweep import driver, experiments
 

@@ -20,7 +20,7 @@ def train(imports: Imports = None, **flags: Any) -> None:
     settings = train_settings(values := values_of(TrainSettings, flags))
     load_tensorflow()
     import_all(imports)
-    from l2l.experiment.train import Run
+    from l2l.experiment.run import Run
 
     run = Run(settings)
     trainer, losses, logged = run.trainer, [], time.monotonic()

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from l2l.describing import readable
+from l2l._support.fingerprints import readable
+from l2l._support.seeds import derive_seed
 from l2l.errors import inside, unknown
 from l2l.experiment.baselines import BASELINES, tune
 from l2l.experiment.net_specs import new_optimizer, saved_optimizer
 from l2l.experiment.problem_specs import bound
 from l2l.experiment.scores import Score, score
 from l2l.experiment.settings import EvaluateSettings
-from l2l.meta.binding import Binding
+from l2l.meta.binding.binding import Binding
 from l2l.meta.optimizer import MetaOptimizer
-from l2l.seeding import derive_seed
 
 LEARNED = "L2L"
 _NAMES = {name.lower(): name for name in (LEARNED, *BASELINES)}

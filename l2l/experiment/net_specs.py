@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from l2l.checkpoint import net_file
+from l2l.checkpoint import pretrained as shipped
 from l2l.errors import UserError, inside, listing
 from l2l.experiment.presets import Preset
 from l2l.experiment.problem_specs import preset_of
 from l2l.experiment.settings import ProblemSettings
-from l2l.meta import shipped
 from l2l.meta.optimizer import MetaOptimizer
 from l2l.meta.options import DEFAULT_NET
-from l2l.sweep import records
+from l2l.results import records
 
 
 def _mapping(value: Any, place: str) -> dict[str, Any]:

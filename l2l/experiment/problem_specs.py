@@ -13,16 +13,16 @@ import pydantic
 import tensorflow as tf
 
 import problems
-from l2l.checks import Count, Positive, Settings, Whole, complete_options, parameters, parse
-from l2l.describing import fingerprint
+from l2l._support.fingerprints import fingerprint
+from l2l._support.importing import import_object
+from l2l._support.seeds import derive_seed, seeded_globals
+from l2l._support.validation import Count, Positive, Settings, Whole, complete_options, parameters, parse
 from l2l.errors import UserError, inside, unknown
 from l2l.experiment.presets import PRESETS, Preset
 from l2l.experiment.settings import ProblemSettings
-from l2l.importing import import_object
-from l2l.meta.binding import Binding, bind
-from l2l.seeding import derive_seed, seeded_globals
-from l2l.sweep import space
-from l2l.sweep.variants import expand
+from l2l.meta.binding.binding import Binding, bind
+from l2l.space import distributions as space
+from l2l.space.variants import expand
 from problems.data.sources import VARIABLE
 
 FUNCTIONS = [name for name in problems.__all__ if name.islower()]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from l2l.meta.unrolling import Unrolling
+from l2l.meta.bound import Unrolling
 
 LAST_STEPS = 10
 

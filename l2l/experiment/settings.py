@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from l2l.checks import Count, Positive, Settings, Whole, parse
+from l2l._support.validation import Count, Positive, Settings, Whole, parse
 from l2l.errors import UserError, unknown
 from l2l.experiment.presets import RECIPES
 from l2l.meta.options import Backend, Length, TrainingOptions, UnrollOptions

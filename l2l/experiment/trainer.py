@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from l2l._support.naming import Weights
+from l2l._support.seeds import derive_seed, seeded_globals
 from l2l.errors import DivergedError, UserError, inside, listing
 from l2l.experiment.net_specs import new_optimizer
 from l2l.experiment.problem_specs import Bound, bound
 from l2l.experiment.scores import score
 from l2l.experiment.settings import TrainSettings
 from l2l.meta.options import TrainingOptions
-from l2l.naming import Weights
 from l2l.nets.weights import set_weights
-from l2l.seeding import derive_seed, seeded_globals
 
 _PATIENCE = 20  # episodes in a row that may diverge
 _ADVICE = (

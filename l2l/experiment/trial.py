@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from l2l.describing import fingerprint
+from l2l._support.fingerprints import fingerprint
 from l2l.errors import inside
 from l2l.experiment.net_specs import new_optimizer
 from l2l.experiment.problem_specs import Bound, members_of
 from l2l.experiment.settings import TrainSettings, train_settings
 from l2l.experiment.trainer import Trainer, bind_problems
-from l2l.sweep import records
-from l2l.sweep.worker import Context
+from l2l.results import records
+from l2l.sweep.runner import Context
 
 CHECKPOINT_SECONDS = 5
 _last_bound: dict[str, tuple[Bound, Bound]] = {}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from l2l.cores import thread_count
+from l2l._support.cores import thread_count
 from l2l.kernels import passes, threads
 from l2l.kernels.layout import Layout
 from l2l.kernels.vectors import TILE

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from l2l.cores import thread_count
+from l2l._support.cores import thread_count
 from l2l.kernels import passes
 
 _PATIENCE = 10_000  # turns that a helper waits for the next step: a few milliseconds

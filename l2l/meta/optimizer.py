@@ -8,21 +8,21 @@ from typing import Any
 
 import tensorflow as tf
 
+from l2l._support.files import make_folder, write_atomically
+from l2l._support.naming import Weights
+from l2l._support.seeds import derive_seed
+from l2l._support.validation import NonNegative, Whole, check, parse
 from l2l.checkpoint import net_file
-from l2l.checks import NonNegative, Whole, check, parse
+from l2l.checkpoint import pretrained as shipped
+from l2l.checkpoint.net_config import Configured, configure
 from l2l.errors import UserError, inside, listing
-from l2l.files import make_folder, write_atomically
-from l2l.meta import shipped
-from l2l.meta.assignments import Assignments, assign, patterns_of, unassigned
-from l2l.meta.binding import bind
-from l2l.meta.net_config import Configured, configure
+from l2l.meta.binding.binding import bind
+from l2l.meta.bound import Unrolling
 from l2l.meta.options import DEFAULT_NET, Length, TrainingOptions, UnrollOptions
-from l2l.meta.training import Schedule, Training
-from l2l.meta.unrolling import Unrolling
-from l2l.naming import Weights
+from l2l.meta.update import Schedule, Training
+from l2l.nets.assignments import Assignments, assign, patterns_of, unassigned
 from l2l.nets.registry import class_name
 from l2l.nets.weights import get_weights
-from l2l.seeding import derive_seed
 
 
 class MetaOptimizer:

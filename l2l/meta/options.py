@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from l2l.checks import Count, NonNegative, Positive, Settings
+from l2l._support.validation import Count, NonNegative, Positive, Settings
 
 DEFAULT_NET: dict[str, Any] = {
     "net": "CoordinateWiseDeepLSTM",

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from l2l.checks import Decay, NonNegative, check
+from l2l._support.validation import Decay, NonNegative, check
 from l2l.nets.base import Context, Net, State
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import sonnet as snt
 import tensorflow as tf
 
-from l2l.checks import Finite, check
+from l2l._support.validation import Finite, check
 from l2l.nets.averages import EPSILON, averaged
 from l2l.nets.base import Context, State
 from l2l.nets.layered import Layer, LayeredNet, Sizes, numbered
-from l2l.nets.matrices import as_matrix, mean_square
+from l2l.nets.maths import as_matrix, mean_square
 
 _CLOCKS = (5.0, 20.0, 70.0)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import pydantic
 import tensorflow as tf
 
-from l2l.checks import Count
+from l2l._support.validation import Count
 from l2l.errors import UserError
 from l2l.nets.base import Context, Net, State
 from l2l.nets.initializers import Shapes, initial_weights

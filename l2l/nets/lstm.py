@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from l2l.checks import Count, Finite, check
+from l2l._support.validation import Count, Finite, check
 from l2l.nets.base import Context, State
 from l2l.nets.layered import Layer, LayeredNet, Sizes, numbered
 from l2l.nets.preprocess import Preprocess, make_preprocess, name_of

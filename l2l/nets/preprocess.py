@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import pydantic
 import tensorflow as tf
 
-from l2l.checks import Finite, Positive, check, complete_options
+from l2l._support.validation import Finite, Positive, check, complete_options
 from l2l.errors import UserError, inside, unknown
 
 Preprocess = Callable[[tf.Tensor], tf.Tensor]

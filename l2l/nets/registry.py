@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from l2l._support.importing import import_object, path_of
 from l2l.errors import UserError, unknown
-from l2l.importing import import_object, path_of
 from l2l.nets.base import Context, Net
 from l2l.nets.classic import Adam, Sgd
 from l2l.nets.feature_mlp import FeatureMLP

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from l2l.checks import Count, Decay, Finite, check
+from l2l._support.validation import Count, Decay, Finite, check
 from l2l.nets.averages import EPSILON, averaged
 from l2l.nets.base import Context, State
 from l2l.nets.layered import Layer, LayeredNet, Sizes, numbered

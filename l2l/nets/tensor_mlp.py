@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from l2l.checks import Finite, check
+from l2l._support.validation import Finite, check
 from l2l.nets.averages import EPSILON, averaged
 from l2l.nets.base import Context, Net, State
 from l2l.nets.layered import Layer, Sizes, layer_weights, numbered
-from l2l.nets.matrices import as_matrix, mean_square, orthogonalized
+from l2l.nets.maths import as_matrix, mean_square, orthogonalized
 
 _FEATURES, _CONTROLS = 15, 5
 _DECAYS = (0.9, 0.9, 0.9, 0.99, 0.99, 0.9, 0.999)  # of the statistics, in `_features`'s order

@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
+from l2l._support.naming import Weights, flattened, nested, unique_name
 from l2l.errors import UserError, listing
-from l2l.naming import Weights, flattened, nested, unique_name
 from l2l.nets.base import Net
 
 

@@ -5,11 +5,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from l2l.files import write_atomically
-from l2l.importing import import_extra
+from l2l._support.files import write_atomically
+from l2l._support.importing import import_extra
 from l2l.report.summary import Summary
-from l2l.sweep.records import TrialResult, is_number
-from l2l.sweep.rows import as_csv, flat
+from l2l.results.records import TrialResult, is_number
+from l2l.results.rows import as_csv, flat
 
 
 def json_text(summaries: list[Summary]) -> str:

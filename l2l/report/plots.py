@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from l2l.errors import UserError, listing
 from l2l.report.summary import Summary, mean_and_error, text
 from l2l.report.tables import printable
-from l2l.sweep.records import TrialResult, is_number
-from l2l.sweep.rows import flat
+from l2l.results.records import TrialResult, is_number
+from l2l.results.rows import flat
 
 MAX_CURVES = 10
 

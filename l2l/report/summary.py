@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from l2l.sweep import records
-from l2l.sweep.records import TrialResult
-from l2l.sweep.tags import names_of
+from l2l.results import records
+from l2l.results.records import TrialResult
+from l2l.space.tags import names_of
 
 _PROBLEM_KEYS = ("problem", "mode", "data_dir", "num_steps")
 

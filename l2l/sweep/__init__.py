@@ -1,13 +1,13 @@
 """Turns one spec into many trials, and runs them. It imports no TensorFlow."""
 
+from l2l.results.records import TrialResult
+from l2l.space.distributions import choice, grid_search, literal, loguniform, randint, sample_from, uniform
+from l2l.space.placeholders import create_resolvers_map, inject_placeholders, resolve_placeholders
+from l2l.space.resolver import RecursiveDependencyError
+from l2l.space.variants import generate_variants
 from l2l.sweep.driver import run
 from l2l.sweep.hyper_config import AttributeDict, HyperConfig, HyperConfigEnvError, HyperConfigError
-from l2l.sweep.placeholders import create_resolvers_map, inject_placeholders, resolve_placeholders
-from l2l.sweep.records import TrialResult
-from l2l.sweep.resolving import RecursiveDependencyError
-from l2l.sweep.space import choice, grid_search, literal, loguniform, randint, sample_from, uniform
 from l2l.sweep.trials import Trial, generate_trials
-from l2l.sweep.variants import generate_variants
 
 __all__ = [
     "AttributeDict",

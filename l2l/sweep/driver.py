@@ -9,21 +9,21 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from l2l.checks import Count, check
-from l2l.describing import readable
+from l2l._support.files import owning
+from l2l._support.fingerprints import readable
+from l2l._support.importing import import_extra
+from l2l._support.validation import Count, check
 from l2l.errors import UserError, unknown
-from l2l.files import owning
-from l2l.importing import import_extra
-from l2l.sweep import records
-from l2l.sweep.cluster import RayExecutor
-from l2l.sweep.executor import Executor, Slot, WorkerDiedError
+from l2l.results import records
+from l2l.results.records import TrialResult
 from l2l.sweep.experiments import Experiment, load
 from l2l.sweep.hyper_config import AttributeDict
 from l2l.sweep.job import Job, pickled, restored_state
-from l2l.sweep.local import LocalExecutor
-from l2l.sweep.records import TrialResult
 from l2l.sweep.search import Searcher
 from l2l.sweep.trials import Resources, Trial
+from l2l.workers.cluster import RayExecutor
+from l2l.workers.local import LocalExecutor
+from l2l.workers.pool import Executor, Slot, WorkerDiedError
 
 
 class Observer:

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from l2l import documents
-from l2l.checks import parse
-from l2l.describing import fingerprint
+from l2l._support import documents
+from l2l._support.fingerprints import fingerprint
+from l2l._support.validation import parse
 from l2l.errors import UserError, inside
-from l2l.sweep import space, tags
+from l2l.space import distributions as space
+from l2l.space import tags
+from l2l.space.variants import Draw
 from l2l.sweep.trials import KEYS, Search, Trial, split, trials_of
-from l2l.sweep.variants import Draw
 
 MAX_TRIALS = 100_000
 TRAIN_METRIC = "best_evaluation_loss"

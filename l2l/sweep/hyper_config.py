@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from l2l.describing import readable
+from l2l._support.fingerprints import readable
 from l2l.errors import UserError
 
 VARIABLES = ("L2L_HYPER_CONFIG", "MINDINSIGHT_HYPER_CONFIG")

@@ -8,20 +8,21 @@ from typing import Any
 
 import cloudpickle
 
+from l2l._support.files import remove_partial_files, write_atomically
+from l2l._support.fingerprints import readable
+from l2l._support.importing import import_extra
+from l2l._support.seeds import derive_seed
 from l2l.checkpoint import state as checkpoints
-from l2l.describing import readable
 from l2l.errors import DamagedError, UserError, inside
-from l2l.files import remove_partial_files, write_atomically
-from l2l.importing import import_extra
-from l2l.seeding import derive_seed
-from l2l.sweep import records, tags
-from l2l.sweep.executor import Slot, WorkerDiedError
+from l2l.results import records
+from l2l.results.records import TrialResult
+from l2l.results.rows import Row, RowWriter, flat, read_rows
+from l2l.space import tags
+from l2l.space.placeholders import storable
 from l2l.sweep.experiments import Experiment, Planned
-from l2l.sweep.placeholders import storable
-from l2l.sweep.records import TrialResult
-from l2l.sweep.rows import Row, RowWriter, flat, read_rows
+from l2l.sweep.runner import CRASHED, Context, Update
 from l2l.sweep.trials import Trial
-from l2l.sweep.worker import CRASHED, Context, Update
+from l2l.workers.pool import Slot, WorkerDiedError
 
 
 def pickled(trial: Trial) -> bytes:

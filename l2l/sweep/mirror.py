@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from l2l._support.files import write_atomically
 from l2l.checkpoint import state
-from l2l.files import write_atomically
-from l2l.sweep import records, rows
-from l2l.sweep.worker import Worker
+from l2l.results import records, rows
+from l2l.sweep.runner import Worker
 
 Files = dict[str, bytes]  # by relative path; for the log, only what is new
 _DRIVERS_OWN = {records.TRIAL, records.PARAMS, rows.RESULTS, rows.PROGRESS, state.FILE}

@@ -7,15 +7,16 @@ import json
 import threading
 from typing import Any
 
-from l2l.describing import fingerprint
-from l2l.files import write_atomically
-from l2l.importing import import_extra
-from l2l.seeding import derive_seed
-from l2l.sweep import records, trees
+from l2l._support.files import write_atomically
+from l2l._support.fingerprints import fingerprint
+from l2l._support.importing import import_extra
+from l2l._support.seeds import derive_seed
+from l2l.results import records
+from l2l.results.records import TrialResult
+from l2l.results.rows import Row, flat
+from l2l.space import trees
+from l2l.space.distributions import Choice, Range
 from l2l.sweep.experiments import Experiment
-from l2l.sweep.records import TrialResult
-from l2l.sweep.rows import Row, flat
-from l2l.sweep.space import Choice, Range
 from l2l.sweep.trials import Search
 
 LOG = "search.json"

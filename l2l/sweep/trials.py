@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from l2l.checks import Count, Finite, NonNegative, Settings, Whole, parse
+from l2l._support.validation import Count, Finite, NonNegative, Settings, Whole, parse
 from l2l.errors import UserError, inside, unknown
-from l2l.sweep import space
+from l2l.space import distributions as space
+from l2l.space.variants import Draw, expand
 from l2l.sweep.hyper_config import AttributeDict
-from l2l.sweep.variants import Draw, expand
 
 Text = Annotated[str, pydantic.BeforeValidator(lambda value: os.fspath(value) if isinstance(value, Path) else value)]
 _ALIASES = {"num_samples": "repeat", "resources_per_trial": "trial_resources"}

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from l2l import sweep
+from tests.frameworks.keras.models import go_on
 from tests.helpers import ROOT, assert_close, run_l2l
-from tests.keras_api.models import go_on
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,7 @@ import l2l
 import problems
 from l2l.kernels.stack import Stack
 from l2l.kernels.vectors import FEATURES, TILE
-from l2l.meta.fused import new_stack
+from l2l.meta.unroll.fused import new_stack
 from l2l.nets.layered import Layer, LayeredNet
 from tests.helpers import BACKENDS, ROOT, assert_close, lstm, python
 
@@ -132,7 +132,8 @@ def test_stacks_that_take_turns_give_what_each_gives_alone():
 
 SCRIPT = """
 import numpy as np
-from l2l.kernels import passes, vectors
+from l2l.kernels import passes
+from l2l.kernels import vectors
 from l2l.kernels.stack import Stack
 random, stack = np.random.default_rng(0), Stack(2, [("lstm", 20), ("linear", 1)])
 weights = [random.normal(size=shape) / 4 for shape in [(22, 80), (80,), (20, 1), (1,)]]

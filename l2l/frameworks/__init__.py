@@ -1,0 +1,1 @@
+"""Saved nets as the optimizers of other frameworks."""

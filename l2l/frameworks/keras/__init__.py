@@ -1,0 +1,18 @@
+"""l2l's nets as a Keras optimizer. This much doesn't load Keras."""
+
+from importlib import import_module
+from typing import Any
+
+REGISTERED_NAME = "l2l>KerasOptimizer"
+
+
+class _StandIn:
+    """Lets Keras open a saved model after a bare `import l2l`, and loads the real class only then."""
+
+    @staticmethod
+    def from_config(config: dict[str, Any]) -> Any:
+        return import_module("l2l.frameworks.keras.optimizer").KerasOptimizer.from_config(config)
+
+
+def announce(keras: Any) -> None:
+    keras.saving.get_custom_objects().setdefault(REGISTERED_NAME, _StandIn)

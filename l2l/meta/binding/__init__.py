@@ -1,0 +1,1 @@
+"""Turns a callable problem into variables, a reset and a loss."""

@@ -1,0 +1,1 @@
+"""Ways to turn an unroll into a meta-gradient."""

@@ -1,0 +1,1 @@
+"""The inner loop, and the runners that step a net in it."""

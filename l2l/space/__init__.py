@@ -1,0 +1,3 @@
+"""Turns a spec into its variants."""
+
+import l2l.sweep  # noqa: F401

@@ -1,0 +1,62 @@
+"""Light problems run on one thread, with the same results."""
+
+import numpy as np
+import tensorflow as tf
+from parameterized import parameterized
+
+import l2l
+from l2l._tensorflow import single_thread as light
+from l2l.meta.binding.binding import Binding
+from l2l.meta.binding.tracing import SEED
+from tests.helpers import BACKENDS, assert_close, lstm
+
+
+@tf.function
+def branching(x):
+    return tf.cond(tf.reduce_sum(x) > 0, lambda: x**2, lambda: x**4)
+
+
+def counting(x):
+    return tf.Variable(0.0, trainable=False).assign_add(1) * x**2
+
+
+def with_numpy(x):
+    factors = tf.numpy_function(lambda: np.ones((4, 3), "f"), [], tf.float32, stateful=False)
+    factors.set_shape([4, 3])
+    return factors * x**2
+
+
+TERMS = [
+    ("random", True, lambda x: (x - tf.random.normal([4, 3])) ** 2),
+    ("lookup", True, lambda x: tf.gather(x, tf.random.shuffle(tf.range(4))[:2]) ** 2),
+    ("control dependency", True, tf.square),  # Its gradient waits for its argument.
+    ("set shape", True, with_numpy),
+    ("counting", True, counting),
+    ("large", False, lambda x: tf.reduce_mean((x - tf.random.normal([50_000, 4, 3])) ** 2, axis=0)),
+    ("convolution", False, lambda x: tf.nn.conv1d(tf.ones([1, 5, 4]), x[None], 1, "SAME") ** 2),
+    ("branching", False, lambda x: branching(x.value())),
+    ("unknown size", False, lambda x: tf.boolean_mask(x, x > 0) ** 2),
+]
+
+
+@parameterized.expand(TERMS)
+def test_backends_agree_whether_or_not_a_problem_is_light(_, is_light, term):
+    def problem():
+        return tf.reduce_sum(term(tf.Variable(tf.random.normal([4, 3]))))
+
+    binding = Binding(problem, 0)
+    assert light.is_light(binding.value_and_gradients, list(binding.variables.values()), SEED) == is_light
+    tf.random.set_seed(0)
+    optimizer, found = l2l.MetaOptimizer(net=lstm(layers=(3,), scale=0.1)), []
+    for backend in BACKENDS:
+        unrolling = optimizer.meta_loss(problem, 3, None, True, seed=0, backend=backend)
+        found.append({"gradients": unrolling.gradients(), "losses": unrolling.update().losses})
+    assert_close(*found, 1e-4)
+
+
+def test_a_constant_drawn_with_numpy_is_the_same_in_every_evaluation():
+    def problem():
+        return (tf.Variable(0.0) - np.random.default_rng().normal()) ** 2
+
+    unrolling = l2l.MetaOptimizer(net=lstm(initializer="zeros")).meta_loss(problem, 2)
+    assert len({*unrolling.update().losses, *unrolling.update().losses}) == 1

@@ -1,0 +1,170 @@
+import keras
+import numpy as np
+import pytest
+import sonnet as snt
+import tensorflow as tf
+from parameterized import parameterized
+
+import l2l
+from tests.frameworks.keras.models import KERNELS_AND_BIASES, X, Y, fitted, new_model, two_nets, weights_of
+from tests.helpers import assert_close, python, sgd
+
+
+def in_the_harness(optimizer, assignments=None, steps=4):
+    model = new_model()
+    unrolling = optimizer.meta_loss(lambda: tf.reduce_mean(tf.square(model(X) - Y)), steps, assignments)
+    return dict(enumerate(unrolling.update().x.values()))
+
+
+def plain_sgd(**options):
+    return l2l.KerasOptimizer(l2l.MetaOptimizer(net=sgd(1.0)), **options)
+
+
+@parameterized.expand([("general", False), ("general", True), ("mnist", True), ("mnist-lstm", False)])
+def test_fit_takes_the_harness_s_steps(name, xla):
+    found = weights_of(fitted(l2l.KerasOptimizer(name), jit_compile=xla))
+    assert_close(found, in_the_harness(l2l.pretrained(name)), 2e-4)
+
+
+def test_the_default_beats_default_adam():
+    losses = [fitted(optimizer, 60).evaluate(X, Y, verbose=0) for optimizer in (l2l.KerasOptimizer(), "adam")]
+    assert losses[0] < losses[1] / 2
+
+
+def test_assignments_come_from_the_argument_or_the_folder():
+    optimizer = two_nets()
+    given = l2l.KerasOptimizer(optimizer, KERNELS_AND_BIASES)
+    expected = in_the_harness(optimizer, KERNELS_AND_BIASES)
+    optimizer.save("nets")
+    for own in (given, l2l.KerasOptimizer("nets")):
+        assert_close(weights_of(fitted(own)), expected, 1e-5)
+
+
+def test_a_variable_without_a_net_stays():
+    with pytest.warns(UserWarning, match="no net.*model/out/kernel"):
+        model = fitted(plain_sgd(net_assignments={"net": ["*/hidden/*"]}), 1)
+    assert [np.array_equal(*pair) for pair in zip(model.get_weights(), new_model().get_weights(), strict=True)] == [
+        False, False, True, True,
+    ]  # fmt: skip
+
+
+@parameterized.expand(
+    [
+        ({"learning_rate": keras.optimizers.schedules.CosineDecay(0.3, 4)},),
+        ({"learning_rate": 0.1, "weight_decay": 0.5, "clipnorm": 0.1},),
+        ({"learning_rate": 0.1, "global_clipnorm": 0.1, "gradient_accumulation_steps": 2},),
+        ({"learning_rate": 0.1, "clipvalue": 0.01, "use_ema": True},),
+    ]
+)
+def test_keras_s_options_act_as_on_its_own_sgd(options):
+    assert_close(weights_of(fitted(plain_sgd(**options))), weights_of(fitted(keras.optimizers.SGD(**options))), 1e-6)
+
+
+def test_a_callback_sets_the_rate():
+    stop = keras.callbacks.LearningRateScheduler(lambda epoch: float(epoch < 2))
+    expected = weights_of(fitted(l2l.KerasOptimizer(learning_rate=1), 2))
+    assert_close(weights_of(fitted(l2l.KerasOptimizer(), 4, callbacks=[stop])), expected, 0)
+
+
+@parameterized.expand([(lambda step: step,), (tf.function,)])
+def test_a_custom_loop_on_sonnet_and_plain_variables_with_sparse_gradients(wrap):
+    def build():
+        linear, scale = snt.Linear(2, w_init=snt.initializers.Constant(0.1)), tf.Variable(2.0)
+        table = tf.Variable(X)
+        return lambda: tf.reduce_sum(tf.square(scale * linear(tf.gather(table, [1, 5, 1, 7])) - Y[:4]))
+
+    loss, optimizer = build(), l2l.KerasOptimizer()
+
+    @wrap
+    def step():
+        with tf.GradientTape() as tape:
+            value = loss()
+        optimizer.apply(tape.gradient(value, tape.watched_variables()), tape.watched_variables())
+        return value
+
+    expected = l2l.pretrained("general").meta_loss(build(), 4).update().losses
+    assert_close([float(step()) for _ in range(5)], expected, 1e-4)
+
+
+def test_the_first_state_sees_the_first_value():
+    class Home(l2l.nets.Net):
+        def initial_state(self, value):
+            return {"home": value, "count": 0}
+
+        def __call__(self, gradient, state, context=None):
+            return state["home"] + tf.cast(context.step, tf.float32), state | {"count": state["count"] + 1}
+
+    x, optimizer = tf.Variable(1.0), l2l.KerasOptimizer(l2l.MetaOptimizer(net={"net": Home}))
+    optimizer.build([x])
+    x.assign(10.0)
+    for _ in range(3):
+        optimizer.apply([tf.constant(0.0)], [x])
+    assert x.numpy() == 10 + 10 + 11 + 12
+
+
+@parameterized.expand([("mixed_float16", 0.03), ("mixed_bfloat16", 0.1), ("float16", 0.03), ("float64", 1e-4)])
+def test_other_precisions(policy, tolerance):
+    optimizer = l2l.KerasOptimizer()
+    optimizer = keras.optimizers.LossScaleOptimizer(optimizer, 128.0) if policy == "mixed_float16" else optimizer
+    losses = [
+        model.evaluate(X, Y, verbose=0)
+        for model in (fitted(optimizer, 10, new_model(policy)), fitted(l2l.KerasOptimizer(), 10, _like(policy)))
+    ]
+    assert losses[0] == pytest.approx(losses[1], rel=tolerance)
+
+
+def _like(policy):
+    model = new_model()
+    model.set_weights(new_model(policy).get_weights())
+    return model
+
+
+MIRRORED = """
+import tensorflow as tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+import keras, l2l
+from tests.helpers import assert_close
+from tests.frameworks.keras.models import *
+
+expected = weights_of(fitted(l2l.KerasOptimizer()))
+strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+with strategy.scope():
+    fitted(l2l.KerasOptimizer(), 2).save("model.keras")
+    model = go_on(keras.models.load_model("model.keras"), 2)
+    other, optimizer = new_model(), l2l.KerasOptimizer()
+
+def step():
+    half = lambda rows: tf.split(rows, 2)[0] * (1 - own) + tf.split(rows, 2)[1] * own
+    own = tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.float32)
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean(tf.square(other(half(X)) - half(Y))) / 2
+    optimizer.apply(tape.gradient(loss, other.trainable_variables), other.trainable_variables)
+
+steps = tf.function(lambda: strategy.run(step))
+for _ in range(4):
+    steps()
+for own in (model, other):
+    for replica in (0, 1):
+        assert_close({i: w.value.values[replica].numpy() for i, w in enumerate(own.weights)}, expected, 2e-4)
+"""
+
+
+def test_mirrored_replicas_take_the_same_steps():
+    done = python("-c", MIRRORED)
+    assert done.returncode == 0, done.stderr
+
+
+@parameterized.expand(
+    [
+        (lambda: l2l.KerasOptimizer("generel"), 'did you mean "general"'),
+        (lambda: l2l.KerasOptimizer(0.001), "learning_rate="),
+        (lambda: l2l.KerasOptimizer("."), "holds no .l2l file"),
+        (lambda: l2l.KerasOptimizer(learning_rate=-1), "learning_rate: should be greater"),
+        (lambda: l2l.KerasOptimizer(two_nets()), "net_assignments: is required"),
+        (lambda: l2l.KerasOptimizer("mnist", {"cw": "kernal"}).build(new_model().weights), 'unknown variable "kernal"'),
+    ]
+)
+def test_mistakes(mistake, message):
+    with pytest.raises(l2l.UserError, match=message):
+        mistake()
