@@ -15,6 +15,11 @@ import problems
 from problems import algorithmic
 from problems.algorithmic.model import Curriculum, NeuralGPU
 
+TRAINING_LENGTH = 41  # two numbers of 20 bits, and a sign
+CHOOSING_BITS = 40
+STEPS_PER_ROUND = 200
+LAST_RATE_SHARE = 0.1
+TOKENS_PER_CALL = 1000
 SCORED = {20: 1024, 200: 128, 2000: 2}  # bits, and sums: the work grows with the square of the length
 
 
@@ -28,17 +33,19 @@ def score(model: NeuralGPU, bits: int, count: int, split: str) -> tuple[float, f
     length = 2 * bits + 1
     examples = algorithmic.sample("badd", length, count, seed=bits, split=split)
     inputs, targets = algorithmic.get_batch(examples, count, offset=0, bins=[length])
-    size = max(1, 1000 // length)
+    size = max(1, TOKENS_PER_CALL // length)
     logits = tf.concat([predict(model, inputs[first : first + size]) for first in range(0, count, size)], axis=0)
     errors = algorithmic.accuracy(logits, targets)
     return 1 - errors.wrong_tokens / errors.scored_tokens, algorithmic.exact_match(logits, targets)
 
 
 def train(model: NeuralGPU, folder: Path, minutes: float, learning_rate: float) -> None:
-    curriculum = Curriculum(3, 41, threshold=0.7)
-    problem = problems.neural_gpu("badd", 41, curriculum=curriculum, model=model)
-    rate, step = tf.Variable(learning_rate), tf.Variable(0)
-    spent, best = tf.Variable(0.0), tf.Variable(0.0)
+    curriculum = Curriculum(shortest=3, longest=TRAINING_LENGTH, threshold=0.7)
+    problem = problems.neural_gpu("badd", TRAINING_LENGTH, curriculum=curriculum, model=model)
+    rate = tf.Variable(learning_rate)
+    step = tf.Variable(0)
+    spent = tf.Variable(0.0)  # minutes
+    best = tf.Variable(0.0)
     adam = snt.optimizers.Adam(rate, epsilon=1e-4)
 
     @tf.function(autograph=False)
@@ -46,7 +53,8 @@ def train(model: NeuralGPU, folder: Path, minutes: float, learning_rate: float) 
         with tf.GradientTape() as tape:
             loss = problem(seed=tf.stack([step.assign_add(1), 0]))
         gradients = [tf.convert_to_tensor(g) for g in tape.gradient(loss, model.trainable_variables)]
-        adam.apply(tf.clip_by_global_norm(gradients, 1.0)[0], model.trainable_variables)
+        clipped, _ = tf.clip_by_global_norm(gradients, 1.0)
+        adam.apply(clipped, model.trainable_variables)
         return loss
 
     state = tf.train.Checkpoint(model=model, adam=adam, curriculum=curriculum, step=step, spent=spent, best=best)
@@ -54,16 +62,18 @@ def train(model: NeuralGPU, folder: Path, minutes: float, learning_rate: float) 
     manager.restore_or_initialize()
     while spent < minutes:
         started = time.process_time()
-        rate.assign(learning_rate * (0.55 + 0.45 * math.cos(math.pi * float(spent) / minutes)))
-        loss = sum(float(learn()) for _ in range(200)) / 200
-        digits, sums = score(model, 40, 64, "train")
+        cosine = (1 + math.cos(math.pi * float(spent) / minutes)) / 2
+        rate.assign(learning_rate * (LAST_RATE_SHARE + (1 - LAST_RATE_SHARE) * cosine))
+        loss = sum(float(learn()) for _ in range(STEPS_PER_ROUND)) / STEPS_PER_ROUND
+        digits, sums = score(model, CHOOSING_BITS, count=64, split="train")
         if digits + sums >= best:
             best.assign(digits + sums)
             tf.train.Checkpoint(model=model).write(str(folder / "best"))
         spent.assign_add((time.process_time() - started) / 60)
         manager.save()
         progress = f"{float(spent):5.1f} min, step {int(step)}, length {int(curriculum.length)}"
-        print(f"{progress}, loss {loss:.4f}; at 40 bits {digits:.1%} of digits, {sums:.1%} of sums", flush=True)
+        right = f"at {CHOOSING_BITS} bits {digits:.1%} of digits, {sums:.1%} of sums"
+        print(f"{progress}, loss {loss:.4f}; {right}", flush=True)
 
 
 def main() -> None:

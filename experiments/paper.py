@@ -9,20 +9,25 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from l2l import sweep
-from l2l.experiment.evaluate import compare
+from l2l.experiment.evaluate import LEARNED, Entry, compare
 from l2l.experiment.settings import EvaluateSettings
 from l2l.report import plots
-from l2l.report.summary import with_error
+from l2l.report.tables import Entries
+from l2l.report.text import with_error
 
 FOLDER = Path("runs/paper")
 MNIST = {"LSTM": "pretrained:mnist-lstm", "FeatureMLP": "pretrained:mnist"}
-FEWER = {"optimizer": "Adam,Adam+decay", "tuning_epochs": 2}
+EPISODES = 20
+COLUMNS = ["LSTM", "FeatureMLP", "Nesterov", "Adam", "Adam+decay"]
+FEWER_BASELINES = {"optimizer": "Adam,Adam+decay", "tuning_epochs": 2}
 
 
 class Case(NamedTuple):
-    learned: dict[str, str]
-    settings: dict[str, Any]
-    paper: str
+    """A row of the table."""
+
+    learned: dict[str, str]  # each column's `--path`
+    settings: dict[str, Any]  # of `l2l evaluate`
+    paper: str  # what the paper found
     spec: Path | None = None  # that trains its nets
 
 
@@ -41,7 +46,7 @@ CASES = {
     "mnist-40-units": Case(MNIST, mnist(layers=[40]), "transfers"),
     "mnist-two-layers": Case(MNIST, mnist(layers=[20, 20]), "transfers"),
     "mnist-relu": Case(MNIST, mnist(activation="relu"), "fails"),
-    "mnist-1000-steps": Case(MNIST, mnist(1000) | FEWER | {"num_epochs": 5}, "no figure"),
+    "mnist-1000-steps": Case(MNIST, mnist(1000) | FEWER_BASELINES | {"num_epochs": 5}, "no figure"),
     "cifar": Case(
         {"LSTM": "runs/cifar-multi"},
         {"problem": "cifar-multi", "optimizer": "Adam", "num_epochs": 4, "tuning_epochs": 1},
@@ -51,49 +56,51 @@ CASES = {
 }
 
 
-def results_of(name: str) -> dict[str, Any]:
-    if not (path := FOLDER / f"{name}.json").exists():
-        if CASES[name].spec:
-            sweep.run(CASES[name].spec)
-        settings, results = {"num_epochs": 20} | CASES[name].settings, {}
-        for label, nets in CASES[name].learned.items():
-            results[label] = compare(EvaluateSettings(**settings | {"path": nets, "optimizer": "L2L"})).optimizers[
-                "L2L"
-            ]
-        results |= compare(EvaluateSettings(**settings)).optimizers
+def results_of(name: str) -> Entries:
+    """From an earlier run if there was one."""
+    path = FOLDER / f"{name}.json"
+    if not path.exists():
+        results = evaluate(CASES[name])
         path.with_suffix(".png").write_bytes(plots.rendered(plots.losses(results, name), "png"))
         path.write_text(json.dumps(results))
     return json.loads(path.read_text())
 
 
-def cell(entry: dict[str, Any] | None) -> str:
-    """The final loss, and in brackets the held-out loss."""
+def evaluate(case: Case) -> Entries:
+    if case.spec:
+        sweep.run(case.spec)
+    settings = {"num_epochs": EPISODES} | case.settings
+    results = {}
+    for label, nets in case.learned.items():
+        only_learned = EvaluateSettings(**settings | {"path": nets, "optimizer": LEARNED})
+        results[label] = compare(only_learned).optimizers[LEARNED]
+    return results | compare(EvaluateSettings(**settings)).optimizers
+
+
+def cell(entry: Entry | None) -> str:
+    """The held-out loss, with the final training loss in brackets."""
     if entry is None:
         return ""
-    final, held_out = entry["final_loss"], entry["metrics"].get("held_out_loss")
-    text = with_error(
-        final and round(final, 3),
-        entry["standard_errors"]["final_loss"] and round(entry["standard_errors"]["final_loss"], 3),
-    )
-    return (
-        text
-        + (f" ({held_out:.3f})" if held_out else "")
-        + (f", {entry['diverged']} diverged" * bool(entry["diverged"]))
-    )
+    error = entry["standard_errors"]["final_loss"]
+    text = with_error(entry["final_loss"] and round(entry["final_loss"], 3), error and round(error, 3))
+    held_out = entry["metrics"].get("held_out_loss")
+    if held_out:
+        text = f"{held_out:.3f} ({text})"
+    return f"{text}, {entry['diverged']} diverged" if entry["diverged"] else text
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
-    names, columns = parser.parse_args().only, ["LSTM", "FeatureMLP", "Nesterov", "Adam", "Adam+decay"]
+    names = parser.parse_args().only
     FOLDER.mkdir(parents=True, exist_ok=True)
-    print("| | the paper's LSTM | " + " | ".join(columns) + " |\n" + "|---" * 7 + "|")
+    header = ["", "the paper's LSTM", *COLUMNS]
+    print(f"| {' | '.join(header)} |")
+    print("|---" * len(header) + "|")
     for name in names:
         results = results_of(name)
-        print(
-            f"| {name} | {CASES[name].paper} | " + " | ".join(cell(results.get(key)) for key in columns) + " |",
-            flush=True,
-        )
+        cells = [name, CASES[name].paper, *(cell(results.get(column)) for column in COLUMNS)]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,16 @@
 """What TPE with successive halving saves against the full grid, on a space of the LSTM's options."""
 
 import argparse
-from typing import Any
+from collections.abc import Callable
 
 from l2l import sweep
 
+SEARCH = {"repeat": 20, "search": {"startup_trials": 6, "halving": True, "min_iterations": 3}}
+SEEDS = range(3)
 
-def spec(vary: Any) -> dict[str, Any]:
+
+def spec(vary: Callable[[list], object]) -> dict[str, object]:
+    """`vary` makes a grid or a choice of each option's values."""
     options = {
         "layers": vary([[5], [10, 10]]),
         "scale": vary([0.01, 0.1, 1.0]),
@@ -24,21 +28,24 @@ def spec(vary: Any) -> dict[str, Any]:
     return {"run": "train", "config": config}
 
 
+def show(name: str, results: list[sweep.TrialResult], grid: list[sweep.TrialResult]) -> None:
+    best = results[0]
+    episodes = sum(result.result.get("epoch", 0) for result in results)
+    rank = 1 + [result.config for result in grid].index(best.config)
+    print(f"| {name} | {len(results)} | {episodes:,} | {best.score:.3f} | {rank} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=1, help="a search with one is the same every time")
     workers = parser.parse_args().workers
-    search = spec(sweep.choice) | {"repeat": 20, "search": {"startup_trials": 6, "halving": True, "min_iterations": 3}}
     grid = sweep.run({"search-grid": spec(sweep.grid_search)}, workers=workers)
-    runs = {f"search-tpe-{seed}": search | {"seed": seed} for seed in range(3)}
-    print("| | trials | episodes trained | best loss | its options' rank in the grid |\n" + "|---" * 5 + "|")
-    for name, results in [
-        ("grid", grid),
-        *((name, sweep.run({name: own}, workers=workers)) for name, own in runs.items()),
-    ]:
-        episodes = sum(result.result.get("epoch", 0) for result in results)
-        rank = 1 + [result.config for result in grid].index(results[0].config)
-        print(f"| {name} | {len(results)} | {episodes:,} | {results[0].score:.3f} | {rank} |", flush=True)
+    print("| | trials | episodes trained | best loss | its options' rank in the grid |")
+    print("|---|---|---|---|---|")
+    show("grid", grid, grid)
+    for seed in SEEDS:
+        name = f"search-tpe-{seed}"
+        show(name, sweep.run({name: spec(sweep.choice) | SEARCH | {"seed": seed}}, workers=workers), grid)
 
 
 if __name__ == "__main__":

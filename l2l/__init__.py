@@ -1,12 +1,12 @@
 """Train optimizers instead of designing them."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import wrapt
 
 from l2l.errors import DivergedError, UserError
-from l2l.frameworks import keras as keras_api
+from l2l.frameworks.keras import announce
 
 if TYPE_CHECKING:
     from l2l import nets, sweep
@@ -15,15 +15,20 @@ if TYPE_CHECKING:
 
 __all__ = ["DivergedError", "KerasOptimizer", "MetaOptimizer", "UserError", "nets", "pretrained", "sweep"]
 
-wrapt.register_post_import_hook(keras_api.announce, "keras")
+# TensorFlow takes seconds to load, so these wait until something asks for them.
+_LAZY_PACKAGES = ("nets", "sweep")
+_LAZY_NAMES = {
+    "KerasOptimizer": "l2l.frameworks.keras.optimizer",
+    "MetaOptimizer": "l2l.meta.optimizer",
+    "pretrained": "l2l.meta.optimizer",
+}
+
+wrapt.register_post_import_hook(announce, "keras")
 
 
-def __getattr__(name: str) -> Any:
-    # TensorFlow takes seconds to load, so it waits until something needs it.
-    if name in ("MetaOptimizer", "pretrained"):
-        return getattr(import_module("l2l.meta.optimizer"), name)
-    if name == "KerasOptimizer":
-        return import_module("l2l.frameworks.keras.optimizer").KerasOptimizer
-    if name in ("nets", "sweep"):
+def __getattr__(name: str) -> object:
+    if name in _LAZY_PACKAGES:
         return import_module(f"l2l.{name}")
+    if name in _LAZY_NAMES:
+        return getattr(import_module(_LAZY_NAMES[name]), name)
     raise AttributeError(f"module 'l2l' has no attribute {name!r}")

@@ -3,11 +3,17 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+
+MOST_NAMES_LISTED = 20
 
 
 class UserError(ValueError):
-    """A mistake in what the user gave. The command line prints it as one line."""
+    """A mistake in what the user gave. The command line prints it as one line, and exits with status 2.
+
+    Args:
+        message: What is wrong, and how to fix it.
+        place: The path of the value within the user's input, such as `config.nets.cw`.
+    """
 
     def __init__(self, message: str, place: str = "") -> None:
         super().__init__(message)
@@ -19,11 +25,11 @@ class UserError(ValueError):
 
 
 class DamagedError(UserError):
-    """A file that can't be read as what it should be."""
+    """A file whose contents aren't what its format says."""
 
 
 class DivergedError(RuntimeError):
-    """Training kept producing non-finite losses."""
+    """Training kept giving losses that aren't finite. In a sweep, raising it ends a trial as `diverged`."""
 
 
 @contextmanager
@@ -36,14 +42,16 @@ def inside(place: str) -> Iterator[None]:
         raise
 
 
-def listing(names: Iterable[Any], most: int = 20) -> str:
+def listing(names: Iterable[object]) -> str:
+    """The names as one short phrase."""
     texts = [str(name) for name in names]
-    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return (", ".join(texts[:most]) or "none") + rest
+    shown = ", ".join(texts[:MOST_NAMES_LISTED]) or "none"
+    left_out = len(texts) - MOST_NAMES_LISTED
+    return f"{shown} and {left_out} more" if left_out > 0 else shown
 
 
-def unknown(kind: str, name: Any, known: Iterable[str], place: str = "") -> UserError:
-    """An error that suggests the nearest known name and lists them all."""
+def unknown(kind: str, name: object, known: Iterable[str], place: str = "") -> UserError:
+    """An error that suggests the nearest known name, and lists them all."""
     known = list(known)
     nearest = difflib.get_close_matches(str(name), known, n=1)
     hint = f'did you mean "{nearest[0]}"? ' if nearest else ""

@@ -1,7 +1,11 @@
-"""Losses to optimize. Each function here returns a problem: a callable that returns a scalar loss."""
+"""Losses to optimize. Each function here returns a problem: a callable that returns a scalar loss.
+
+A sweep knows a problem in its config by the problem's code and attributes. So changing the body of an inner function
+here, or renaming a problem's class or attributes, makes stored trials look new. A test pins them.
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from problems.checks import ProblemError
 
@@ -27,12 +31,19 @@ __all__ = [
     "simple_multi_optimizer",
 ]
 
+# `problems.algorithmic` generates data without TensorFlow, so nothing is loaded before it is needed.
+_LAZY_MODULES = {
+    "problems.analytic": ("quadratic", "simple", "simple_multi_optimizer"),
+    "problems.combined": ("ensemble", "rescaled"),
+    "problems.supervised": ("cifar10", "classification", "digits", "fashion_mnist", "mnist", "regression"),
+    "problems.algorithmic.problem": ("neural_gpu",),
+}
 
-def __getattr__(name: str) -> Any:
-    # `problems.algorithmic` generates data without TensorFlow, so nothing is loaded before it is needed.
+
+def __getattr__(name: str) -> object:
     if name == "algorithmic":
         return import_module("problems.algorithmic")
-    for module in ("analytic", "combined", "supervised", "algorithmic.problem") if name in __all__ else ():
-        if found := getattr(import_module(f"problems.{module}"), name, None):
-            return found
+    for module, names in _LAZY_MODULES.items():
+        if name in names:
+            return getattr(import_module(module), name)
     raise AttributeError(f"module 'problems' has no attribute {name!r}")

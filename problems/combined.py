@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any
 
@@ -13,12 +13,32 @@ from problems import checks
 from problems.checks import ProblemError
 from problems.seeds import Problem, or_random
 
+Member = Problem | str | Mapping[str, Any]  # a problem, a function's name, or `{name, options}`
 
-def ensemble(problems: Sequence[Any], weights: Sequence[float] | None = None) -> Problem:
-    """A weighted sum of problems, each given as a problem or as `{name, options}`."""
+_SMALLEST_UNIT = 1e-30
+
+
+def ensemble(problems: Sequence[Member], weights: Sequence[float] | None = None) -> Problem:
+    """A weighted sum of problems.
+
+    Args:
+        problems: Each is a problem, the name of a function here, or `{name, options}`.
+        weights: One for each; by default, all are 1.
+
+    Returns:
+        The problem. Its variables are under `problem_0/`, `problem_1/`, …
+
+    Raises:
+        ProblemError: If a member is unknown, or the weights don't fit.
+
+    Examples:
+        >>> float(ensemble(["simple", "simple"], weights=[1, 2])())
+        3.0
+    """
     if not isinstance(problems, list | tuple) or not problems:
         raise ProblemError(f"an ensemble takes a list of problems; got {problems!r}")
-    weights = [1.0] * len(problems) if weights is None else weights
+    if weights is None:
+        weights = [1.0] * len(problems)
     if not isinstance(weights, list | tuple) or len(weights) != len(problems):
         raise ProblemError(f"an ensemble of {len(problems)} problems takes as many weights; got {weights!r}")
     members = [(_member(entry), checks.number("each weight", w)) for entry, w in zip(problems, weights, strict=True)]
@@ -39,15 +59,28 @@ def ensemble(problems: Sequence[Any], weights: Sequence[float] | None = None) ->
     return loss
 
 
-def rescaled(problem: Any, low: float = 0.1, high: float = 10.0) -> Problem:
+def rescaled(problem: Member, low: float = 0.1, high: float = 10.0) -> Problem:
     """The problem, with each variable that it makes measured in a unit drawn log-uniformly from [low, high].
 
     An episode starts at the same loss, but needs other step sizes: Lv et al. (2017), arXiv:1703.03633.
+
+    Args:
+        problem: A problem, the name of a function here, or `{name, options}`.
+        low: The least unit.
+        high: The greatest.
+
+    Returns:
+        The problem. Each variable gets a new unit in each episode.
+
+    Raises:
+        ProblemError: If the bounds aren't positive and in order.
     """
     problem = _member(problem)
-    bounds = math.log(checks.number("low", low, 1e-30)), math.log(checks.number("high", high, low))
+    low = checks.number("low", low, least=_SMALLEST_UNIT)
+    high = checks.number("high", high, least=low)
+    bounds = math.log(low), math.log(high)
 
-    def create(next_creator: Any, initial_value: Any, **options: Any) -> Any:
+    def create(next_creator: Callable[..., tf.Variable], initial_value: object, **options: Any) -> tf.Tensor:
         if options.get("trainable") is False:
             return next_creator(initial_value=initial_value, **options)
         as_data = options | {"name": f"{options.get('name') or 'Variable'}_unit", "trainable": False, "dtype": None}
@@ -63,25 +96,26 @@ def rescaled(problem: Any, low: float = 0.1, high: float = 10.0) -> Problem:
         return variable * tf.cast(unit, variable.dtype)
 
     @wraps(problem)
-    def loss(*arguments: Any, **named: Any) -> tf.Tensor:
+    def loss(*arguments: object, **named: object) -> tf.Tensor:
         with tf.variable_creator_scope(create):
             return problem(*arguments, **named)
 
     return loss
 
 
-def _member(entry: Any) -> Problem:
+def _member(entry: Member) -> Problem:
     if callable(entry):
         return entry
-    entry = {"name": entry} if isinstance(entry, str) else entry
+    if isinstance(entry, str):
+        entry = {"name": entry}
     if not isinstance(entry, Mapping) or not {"name"} <= entry.keys() <= {"name", "options"}:
         raise ProblemError(f"expected a problem or {{name, options}}; got {entry!r}")
-    factory = getattr(built_in, checks.one_of("problem", entry["name"], [n for n in built_in.__all__ if n.islower()]))
+    functions = [name for name in built_in.__all__ if name.islower()]
+    function = getattr(built_in, checks.one_of("problem", entry["name"], functions))
     options = entry.get("options") or {}
+    signature = inspect.signature(function)
     try:
-        inspect.signature(factory).bind(**options)
+        signature.bind(**options)
     except TypeError as error:
-        raise ProblemError(
-            f"{entry['name']}: {error} (it takes: {', '.join(inspect.signature(factory).parameters)})"
-        ) from None
-    return factory(**options)
+        raise ProblemError(f"{entry['name']}: {error} (it takes: {', '.join(signature.parameters)})") from None
+    return function(**options)

@@ -4,8 +4,12 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-Problem = Callable[..., tf.Tensor]
+Metrics = dict[str, tf.Tensor]
+Problem = Callable[..., tf.Tensor]  # Given `metrics=True`, one that takes it returns Metrics.
 
 
 def or_random(seed: tf.Tensor | None) -> tf.Tensor:
-    return tf.random.uniform([2], maxval=2**31 - 1, dtype=tf.int32) if seed is None else tf.cast(seed, tf.int32)
+    """The seed, or a random one if there is none."""
+    if seed is None:
+        return tf.random.uniform([2], maxval=tf.int32.max, dtype=tf.int32)
+    return tf.cast(seed, tf.int32)

@@ -1,13 +1,7 @@
-"""Networks trained on a fresh random batch at every evaluation.
+"""Networks trained on a fresh random batch at every evaluation."""
 
-Options that they share: `width` and `depth` replace those of the layers; `stddev` is that of all start
-values, or None for 1/√(inputs) and zero biases; `mode` is the split to train on, the other being held out.
-"""
-
-import os
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -17,12 +11,30 @@ from problems.checks import ProblemError
 from problems.data import arrays
 from problems.data.cifar import CIFAR10
 from problems.data.mnist import FASHION_MNIST, MNIST
-from problems.data.sources import SPLITS, Source, Splits, identity, load
-from problems.models import Network, network, sizes
-from problems.seeds import Problem, or_random
+from problems.data.sources import CLASSES, SPLITS, Folder, Source, Splits, identity, load
+from problems.models import Activation, Network, network, sizes
+from problems.seeds import Metrics, Problem, or_random
 
 _HELD_OUT = 10_000  # the most examples that metrics are measured on
-Folder = str | os.PathLike[str] | None
+_BRIGHTEST_PIXEL = 255
+
+_PERCEPTRON_DOC = """The {loss} of an MLP on {data}.
+
+Args:{first_argument}
+    layers: The hidden layers' sizes.
+    activation: `sigmoid`, `relu`, `tanh`, `elu`, `silu` or a function.
+    batch_size: The examples in each evaluation.
+    mode: The split to train on, `train` or `test`. Metrics are measured on the other.
+    width: Takes the place of each layer's size.
+    depth: Takes the place of the number of layers.
+    stddev: That of all start values, or None for 1/√(inputs) and zero biases.{last_argument}
+
+Returns:
+    The problem. Its metrics are `held_out_loss` and, for classes, `accuracy`.
+
+Raises:
+    ProblemError: If an option is out of range, or the data is missing or unfit.
+"""
 
 
 class _Data:
@@ -31,52 +43,60 @@ class _Data:
         self.splits = {name: (tf.constant(split.inputs), tf.constant(split.targets)) for name, split in splits.items()}
 
 
-_in_use: weakref.WeakValueDictionary[Any, _Data] = weakref.WeakValueDictionary()
+_in_use: weakref.WeakValueDictionary[Hashable, _Data] = weakref.WeakValueDictionary()
 
 
 def _shared(source: Source, path: Folder = None) -> _Data:
     """The members of a family hold one copy of a data set between them."""
     key = identity(source, path)
-    data = _in_use[key] = _in_use.get(key) or _Data(load(source, path), 10)
+    data = _in_use.get(key) or _Data(load(source, path), CLASSES)
+    _in_use[key] = data
     return data
 
 
 class _Supervised:
     def __init__(self, data: _Data, model: Network, batch_size: int, mode: str) -> None:
-        self._data, self._model, self._batch_size = data, model, checks.count("batch_size", batch_size)
+        self._data = data
+        self._model = model
+        self._batch_size = checks.count("batch_size", batch_size)
         self.mode = checks.one_of("mode", mode, SPLITS)
         if mode not in data.splits:
             raise ProblemError(f"the data has no {mode} split")
+        inputs, _ = data.splits[mode]
+        model.check_size(inputs.shape[1:], self._batch_size)
 
-    def __call__(self, seed: tf.Tensor | None = None, metrics: bool = False) -> Any:
+    def __call__(self, seed: tf.Tensor | None = None, metrics: bool = False) -> tf.Tensor | Metrics:
         if metrics:
-            return self._held_out()
+            return self._held_out_metrics()
         inputs, targets = self._data.splits[self.mode]
         batch = tf.random.stateless_uniform([self._batch_size], or_random(seed), 0, len(inputs), tf.int32)
-        return self._score(tf.gather(inputs, batch), tf.gather(targets, batch))[0]
+        loss, _ = self._loss_and_outputs(tf.gather(inputs, batch), tf.gather(targets, batch))
+        return loss
 
-    def _held_out(self) -> dict[str, tf.Tensor]:
-        for name, (inputs, targets) in self._data.splits.items():
-            if name != self.mode:
-                loss, outputs = self._score(inputs[:_HELD_OUT], targets := targets[:_HELD_OUT])
-                if not self._data.classes:
-                    return {"held_out_loss": loss}
-                right = tf.argmax(outputs, axis=1, output_type=tf.int32) == targets
-                return {"held_out_loss": loss, "accuracy": tf.reduce_mean(tf.cast(right, tf.float32))}
-        return {}
+    def _held_out_metrics(self) -> Metrics:
+        others = [split for name, split in self._data.splits.items() if name != self.mode]
+        if not others:
+            return {}
+        inputs, targets = (tensor[:_HELD_OUT] for tensor in others[0])
+        loss, outputs = self._loss_and_outputs(inputs, targets)
+        if not self._data.classes:
+            return {"held_out_loss": loss}
+        is_right = tf.argmax(outputs, axis=1, output_type=tf.int32) == targets
+        return {"held_out_loss": loss, "accuracy": tf.reduce_mean(tf.cast(is_right, tf.float32))}
 
-    def _score(self, inputs: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        inputs = tf.cast(inputs, tf.float32) * (1 / 255) if inputs.dtype == tf.uint8 else inputs
+    def _loss_and_outputs(self, inputs: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        if inputs.dtype == tf.uint8:
+            inputs = tf.cast(inputs, tf.float32) * (1 / _BRIGHTEST_PIXEL)
         outputs = self._model(inputs, self._data.classes or targets.shape[1])
         if self._data.classes:
             return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(targets, outputs)), outputs
         return tf.reduce_mean(tf.square(outputs - targets)), outputs
 
 
-def _perceptron_on(data: Any, description: str) -> Any:
+def _perceptron_on(data: Callable[[], _Data], description: str) -> Callable[..., Problem]:
     def build(
         layers: Sequence[int] = (20,),
-        activation: Any = "sigmoid",
+        activation: Activation = "sigmoid",
         batch_size: int = 128,
         mode: str = "train",
         *,
@@ -87,7 +107,7 @@ def _perceptron_on(data: Any, description: str) -> Any:
         model = network(sizes("layers", layers, width, depth), activation, stddev)
         return _Supervised(data(), model, batch_size, mode)
 
-    build.__doc__ = f"The cross-entropy of an MLP on {description}."
+    build.__doc__ = _PERCEPTRON_DOC.format(loss="cross-entropy", data=description, first_argument="", last_argument="")
     return build
 
 
@@ -104,22 +124,41 @@ def cifar10(
     batch_size: int = 128,
     mode: str = "train",
     *,
-    activation: Any = "relu",
+    activation: Activation = "relu",
     width: int | None = None,
     depth: int | None = None,
     stddev: float | None = 0.01,
 ) -> Problem:
-    """The cross-entropy of a convolutional net on CIFAR-10."""
+    """The cross-entropy of a convolutional net on CIFAR-10.
+
+    Args:
+        path: The data's folder, in place of `L2L_DATA_DIR`.
+        conv_channels: The sizes of the 5×5 convolutions, each of which is followed by pooling.
+        linear_layers: The sizes of the hidden dense layers.
+        batch_norm: Whether each hidden layer is normalized by its batch.
+        batch_size: The examples in each evaluation.
+        mode: The split to train on, `train` or `test`. Metrics are measured on the other.
+        activation: `sigmoid`, `relu`, `tanh`, `elu`, `silu` or a function.
+        width: Takes the place of each convolution's size.
+        depth: Takes the place of the number of convolutions.
+        stddev: That of all start values, or None for 1/√(inputs) and zero biases.
+
+    Returns:
+        The problem. Its metrics are `held_out_loss` and `accuracy`.
+
+    Raises:
+        ProblemError: If an option is out of range, or the data is missing or damaged.
+    """
     channels = sizes("conv_channels", conv_channels, width, depth)
     model = network(checks.counts("linear_layers", linear_layers), activation, stddev, channels, batch_norm)
     return _Supervised(_shared(CIFAR10, path), model, batch_size, mode)
 
 
-def _perceptron_on_own_data(classify: bool, description: str) -> Any:
+def _perceptron_on_own_data(classify: bool, loss: str) -> Callable[..., Problem]:
     def build(
-        data: Any,
+        data: arrays.OwnData,
         layers: Sequence[int] = (20,),
-        activation: Any = "relu",
+        activation: Activation = "relu",
         batch_size: int = 128,
         mode: str = "train",
         *,
@@ -133,9 +172,14 @@ def _perceptron_on_own_data(classify: bool, description: str) -> Any:
         classes = 1 + max(int(np.max(split.targets)) for split in splits.values()) if classify else None
         return _Supervised(_Data(splits, classes), model, batch_size, mode)
 
-    build.__doc__ = f"The {description} of an MLP on your data: an .npz file, or (inputs, targets)."
+    build.__doc__ = _PERCEPTRON_DOC.format(
+        loss=loss,
+        data="your data: an .npz file, or (inputs, targets)",
+        first_argument="\n    data: The file holds `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`.",
+        last_argument="\n    held_out: The share that becomes the test split, if the data has none.",
+    )
     return build
 
 
-classification = _perceptron_on_own_data(True, "cross-entropy")
-regression = _perceptron_on_own_data(False, "mean squared error")
+classification = _perceptron_on_own_data(classify=True, loss="cross-entropy")
+regression = _perceptron_on_own_data(classify=False, loss="mean squared error")

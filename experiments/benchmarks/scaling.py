@@ -10,30 +10,35 @@ import tensorflow as tf
 import l2l
 import problems
 
+UNROLL = 20
+UNROLLS = 5  # in an episode
+RATE = 0.001
+EPISODES_SHOWN = (100, 500, 1000)
+
 
 def by_coordinates(count: int, unrolls: int) -> None:
     def bowl() -> tf.Tensor:
         return tf.reduce_mean(tf.square(tf.Variable(tf.random.normal([count]), name="x")))
 
-    training, times = l2l.MetaOptimizer().meta_minimize(bowl, 20, 0.001), []
-    for _ in range(unrolls + 1):
+    training = l2l.MetaOptimizer().meta_minimize(bowl, UNROLL, RATE)
+    training.step()  # It compiles.
+    times = []
+    for _ in range(unrolls):
         started = time.perf_counter()
         training.step()
         times.append(time.perf_counter() - started)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    each = statistics.median(times[1:]) / 20 / count
-    print(
-        f"{count:,} coordinates: {each * 1e9:.0f} ns per coordinate and step; the process has peaked at {peak:.2f} GiB"
-    )
+    nanoseconds = 1e9 * statistics.median(times) / UNROLL / count
+    peak_gib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"{count:,} coordinates: {nanoseconds:.0f} ns per coordinate and step, and a peak of {peak_gib:.2f} GiB")
 
 
 def by_episodes() -> None:
-    training = l2l.MetaOptimizer().meta_minimize(problems.quadratic(16), 20, 0.001)
-    for episode in range(1, 1001):
+    training = l2l.MetaOptimizer().meta_minimize(problems.quadratic(batch_size=16), UNROLL, RATE)
+    for episode in range(1, max(EPISODES_SHOWN) + 1):
         training.reset()
-        for _ in range(5):
+        for _ in range(UNROLLS):
             training.step()
-        if episode in (100, 500, 1000):
+        if episode in EPISODES_SHOWN:
             print(f"after {episode:,} episodes: {psutil.Process().memory_info().rss / 2**20:.0f} MiB")
 
 

@@ -12,74 +12,111 @@ import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from implementations import IMPLEMENTATIONS
+from implementations import PEERS, Implementation, L2l, Maker
 from workloads import Workload
 
 WORKLOADS = {
-    "quadratic": Workload("quadratic", False),
-    "mnist": Workload("mnist", False),
-    "mnist-second": Workload("mnist", True),
+    "quadratic": Workload("quadratic", second_derivatives=False),
+    "mnist": Workload("mnist", second_derivatives=False),
+    "mnist-second": Workload("mnist", second_derivatives=True),
 }
-_own: dict[str, Any] = {}
+TOLERANCE = 1e-3  # of each array's largest value
+SETTLING_SECONDS = 0.1  # The last implementation's threads may still be spinning.
+KIB_PER_GIB = 2**20
+
+_this_process: list[Implementation] = []
 
 
-def first_step(name: str, work: Workload) -> tuple[list[np.ndarray], float]:
+class FirstStep(NamedTuple):
+    gradients: list[np.ndarray]
+    seconds: float
+
+
+class Timing(NamedTuple):
+    seconds: float
+    peak_gib: float
+
+
+def take_first_step(make: Maker, work: Workload) -> FirstStep:
     started = time.perf_counter()
-    _own["implementation"] = IMPLEMENTATIONS[name][1](work)
-    return _own["implementation"].gradients(), time.perf_counter() - started
+    _this_process.append(make(work))
+    gradients = _this_process[0].gradients()
+    return FirstStep(gradients, time.perf_counter() - started)
 
 
-def episode() -> tuple[float, float]:
-    """Its seconds, and the process's peak memory in GiB."""
-    time.sleep(0.1)  # The last one's threads may still be spinning.
+def time_episode() -> Timing:
+    time.sleep(SETTLING_SECONDS)
     started = time.perf_counter()
-    _own["implementation"].episode()
-    return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    _this_process[0].episode()
+    return Timing(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / KIB_PER_GIB)
 
 
-def multiply_peak() -> float:
-    matrix, times = np.ones((2048, 2048), "f"), []
-    for _ in range(12):
+def peak_flops(side: int = 2048, tries: int = 12) -> float:
+    """NumPy's best rate of matrix multiplies."""
+    matrix = np.ones((side, side), "f")
+    times = []
+    for _ in range(tries):
         started = time.perf_counter()
         matrix @ matrix
         times.append(time.perf_counter() - started)
-    return 2 * 2048**3 / min(times)
+    return 2 * side**3 / min(times)
 
 
-def compare(work: Workload, episodes: int, peak: float) -> None:
-    names = [name for name, (package, _) in IMPLEMENTATIONS.items() if importlib.util.find_spec(package)]
+def check_gradients(firsts: dict[str, FirstStep]) -> None:
+    for name, first in firsts.items():
+        for found, expected in zip(first.gradients, firsts["l2l"].gradients, strict=True):
+            np.testing.assert_allclose(found, expected, rtol=0, atol=TOLERANCE * np.abs(expected).max(), err_msg=name)
+
+
+def compare(makers: dict[str, Maker], work: Workload, episodes: int, peak: float) -> None:
+    spawn = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
-        pools = {
-            name: stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))) for name in names
-        }
-        firsts = {name: pool.submit(first_step, name, work).result() for name, pool in pools.items()}
-        for name, (gradients, _) in firsts.items():
-            for found, expected in zip(gradients, firsts["l2l"][0], strict=True):
-                np.testing.assert_allclose(found, expected, rtol=0, atol=1e-3 * np.abs(expected).max(), err_msg=name)
-        rounds = [{name: pool.submit(episode).result() for name, pool in pools.items()} for _ in range(episodes + 1)][
-            1:
-        ]
-    medians = {name: statistics.median(own[name][0] for own in rounds) for name in names}
+        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in makers}
+        firsts = {name: pools[name].submit(take_first_step, make, work).result() for name, make in makers.items()}
+        check_gradients(firsts)
+        rounds = []
+        for _ in range(1 + episodes):
+            rounds.append({name: pool.submit(time_episode).result() for name, pool in pools.items()})
+    after_warm_up = rounds[1:]
+    medians = {name: statistics.median(timings[name].seconds for timings in after_warm_up) for name in makers}
+
     print("| | s per episode | × l2l's time | s to the first step | peak GiB | share of peak rate |")
-    print("|---" * 6 + "|")
+    print("|---|---|---|---|---|---|")
     for name, median in medians.items():
-        cells = f"{median:.3f} | {median / medians['l2l']:.1f} | {firsts[name][1]:.1f} | {rounds[-1][name][1]:.2f}"
-        print(f"| {name} | {cells} | {work.flops() / median / peak:.0%} |", flush=True)
+        cells = [
+            name,
+            f"{median:.3f}",
+            f"{median / medians['l2l']:.2f}",
+            f"{firsts[name].seconds:.1f}",
+            f"{rounds[-1][name].peak_gib:.2f}",
+            f"{work.flops() / median / peak:.0%}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--episodes", type=int, default=7)
+    parser.add_argument("--against", type=Path, help="another checkout of l2l, to time in place of the peers")
     options = parser.parse_args()
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    print(f"Matrix multiplies peak at {(peak := multiply_peak()) / 1e9:.0f} GFLOPS.")
+
+    makers: dict[str, Maker] = {"l2l": L2l}
+    if options.against:
+        makers["the other l2l"] = partial(L2l, checkout=options.against.resolve())
+    else:
+        makers |= {name: make for name, (package, make) in PEERS.items() if importlib.util.find_spec(package)}
+    peak = peak_flops()
+    print(f"Matrix multiplies peak at {peak / 1e9:.0f} GFLOPS.")
     for name in options.workloads:
         print(f"\n{name}\n")
-        compare(WORKLOADS[name], options.episodes, peak)
+        compare(makers, WORKLOADS[name], options.episodes, peak)
 
 
 if __name__ == "__main__":

@@ -5,12 +5,11 @@ import os
 import tempfile
 import time
 import tracemalloc
-from typing import Any
 
 from l2l import sweep
 
 
-def seconds(spec: dict[str, Any], workers: int = 1) -> float:
+def seconds(spec: dict[str, object], workers: int = 1) -> float:
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
         results = sweep.run(spec, local_dir=folder, workers=workers)
@@ -38,14 +37,12 @@ def overhead() -> None:
 
 
 def parallelism() -> None:
-    config = {"problem": "quadratic", "num_epochs": 40, "evaluation_epochs": 2}
-    spec = {
-        "run": "train",
-        "config": config | {"net_options": {"scale": sweep.grid_search([0.01 * n for n in range(1, 9)])}},
-    }
+    scales = sweep.grid_search([0.01 * n for n in range(1, 9)])
+    config = {"problem": "quadratic", "num_epochs": 40, "evaluation_epochs": 2, "net_options": {"scale": scales}}
+    spec = {"run": "train", "config": config}
     os.environ["L2L_NUM_THREADS"] = "1"
-    two, cores = seconds(spec, workers=2), os.sched_getaffinity(0)
-    os.sched_setaffinity(0, [min(cores)])
+    two = seconds(spec, workers=2)
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     one = seconds(spec)
     print(f"Eight small trainings take {one:.0f} s on one single-core worker and {two:.0f} s on two: {one / two:.2f}x.")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any
 
 import numpy as np
 import sonnet as snt
@@ -15,36 +14,47 @@ from problems.models import ACTIVATIONS
 
 Problem = Callable[..., tf.Tensor]
 FLOOR = 0.01  # added to losses that can vanish, or the log objective would pay for overfitting without end
+VARIANCE_EPSILON = 1e-3
 GLOROT = snt.initializers.VarianceScaling(1.0, "fan_avg", "uniform")
 
 
 @cache
 def _mnist(side: int) -> tuple[tf.Tensor, tf.Tensor]:
     images, labels = load(MNIST)["train"]
-    pooled = images.reshape(-1, side, 28 // side, side, 28 // side).mean(axis=(2, 4), dtype=np.float32) / 255
+    patch = images.shape[1] // side
+    pooled = images.reshape(-1, side, patch, side, patch).mean(axis=(2, 4), dtype=np.float32) / 255
     with tf.init_scope():
         return tf.constant(pooled), tf.constant(labels)
 
 
 def _batch(side: int, size: int, seed: tf.Tensor) -> list[tf.Tensor]:
-    chosen = tf.random.stateless_uniform([size], seed, 0, len(_mnist(side)[0]), tf.int32)
-    return [tf.gather(array, chosen) for array in _mnist(side)]
+    images, labels = _mnist(side)
+    chosen = tf.random.stateless_uniform([size], seed, 0, len(images), tf.int32)
+    return [tf.gather(images, chosen), tf.gather(labels, chosen)]
 
 
 def _dense(inputs: tf.Tensor, size: int) -> tf.Tensor:
     return snt.Linear(size, w_init=GLOROT)(inputs)
 
 
+def _random_matrix(rows: int, columns: int) -> tf.Variable:
+    """It is drawn for each episode, and never stepped."""
+    return tf.Variable(tf.random.normal([rows, columns]) / rows**0.5, trainable=False)
+
+
 def _normalized(inputs: tf.Tensor, axes: Iterable[int] = (-1,)) -> tf.Tensor:
     mean, variance = tf.nn.moments(inputs, list(axes), keepdims=True)
-    gain, offset = (tf.Variable(start(inputs.shape[-1:])) for start in (tf.ones, tf.zeros))
-    return (inputs - mean) * (tf.math.rsqrt(variance + 1e-3) * gain) + offset
+    gain = tf.Variable(tf.ones(inputs.shape[-1:]))
+    offset = tf.Variable(tf.zeros(inputs.shape[-1:]))
+    return (inputs - mean) * (tf.math.rsqrt(variance + VARIANCE_EPSILON) * gain) + offset
 
 
 def _hidden(inputs: tf.Tensor, sizes: Iterable[int], activation: str, norm: str | None = None) -> tf.Tensor:
     for size in sizes:
         inputs = _dense(inputs, size)
-        inputs = ACTIVATIONS[activation](_normalized(inputs, [0 if norm == "batch" else 1]) if norm else inputs)
+        if norm:
+            inputs = _normalized(inputs, axes=[0 if norm == "batch" else 1])
+        inputs = ACTIVATIONS[activation](inputs)
     return inputs
 
 
@@ -52,7 +62,9 @@ def _cross_entropy(inputs: tf.Tensor, labels: tf.Tensor, classes: int = 10) -> t
     return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, _dense(inputs, classes))) + FLOOR
 
 
-def perceptron(side: int, width: int, depth: int, activation: str, norm: Any, gain: float, batch_size: int) -> Problem:
+def perceptron(
+    side: int, width: int, depth: int, activation: str, norm: str | None, gain: float, batch_size: int
+) -> Problem:
     """`gain` multiplies the inputs, as when they aren't scaled with care."""
 
     def loss(seed: tf.Tensor) -> tf.Tensor:
@@ -66,7 +78,9 @@ def autoencoder(width: int, code: int, activation: str, batch_size: int) -> Prob
     def loss(seed: tf.Tensor) -> tf.Tensor:
         images = snt.flatten(_batch(7, batch_size, seed)[0])
         outputs = _dense(_hidden(images, [width, code, width], activation), images.shape[1])
-        return tf.reduce_mean(tf.square((outputs if activation == "tanh" else tf.sigmoid(outputs)) - images))
+        if activation != "tanh":
+            outputs = tf.sigmoid(outputs)
+        return tf.reduce_mean(tf.square(outputs - images))
 
     return loss
 
@@ -75,14 +89,16 @@ def regression(inputs: int, width: int, depth: int, activation: str, gain: float
     """Fits a random function of correlated inputs, whose values are about `gain`."""
 
     def loss(seed: tf.Tensor) -> tf.Tensor:
-        mixing, teacher, head = (
-            tf.Variable(tf.random.normal(shape) / shape[0] ** 0.5, trainable=False)
-            for shape in ([inputs, inputs], [inputs, 8], [8, 1 + inputs % 3])
-        )
+        outputs = 1 + inputs % 3
+        mixing = _random_matrix(inputs, inputs)
+        teacher = _random_matrix(inputs, 8)
+        head = _random_matrix(8, outputs)
         x = tf.random.normal([64, inputs]) @ mixing
-        targets = 1 + (tf.sin(2 * x @ teacher) if depth else x @ teacher) @ head
+        features = tf.sin(2 * x @ teacher) if depth else x @ teacher
+        targets = 1 + features @ head
         targets = gain * (targets + noise * tf.random.normal(targets.shape))
-        return tf.reduce_mean(tf.square(_dense(_hidden(x, [width] * depth, activation), head.shape[1]) - targets))
+        predictions = _dense(_hidden(x, [width] * depth, activation), outputs)
+        return tf.reduce_mean(tf.square(predictions - targets))
 
     return loss
 
@@ -104,7 +120,8 @@ def recurrent(width: int, gated: bool, batch_size: int) -> Problem:
 
     def loss(seed: tf.Tensor) -> tf.Tensor:
         images, labels = _batch(7, batch_size, seed)
-        hidden, size = tf.zeros([batch_size, width]), width * (1 + gated)
+        hidden = tf.zeros([batch_size, width])
+        size = 2 * width if gated else width
         feedback = snt.Linear(size, with_bias=False, w_init=GLOROT)
         for row in tf.unstack(_dense(images, size), axis=1):
             if gated:
@@ -141,11 +158,13 @@ def embeddings(symbols: int, width: int, batch_size: int) -> Problem:
         meanings = tf.Variable(tf.random.normal([symbols, 16]), trainable=False)
         pairs = tf.cast(symbols ** tf.random.uniform([batch_size, 2]), tf.int32) - 1
         labels = tf.random.categorical(3 * tf.reduce_prod(tf.gather(meanings, pairs), axis=1), 1)[:, 0]
-        return _cross_entropy(_hidden(snt.flatten(_embedded(pairs, symbols, width)), [2 * width], "relu"), labels, 16)
+        embedded = snt.flatten(_embedded(pairs, symbols, width))
+        return _cross_entropy(_hidden(embedded, [2 * width], "relu"), labels, classes=16)
 
     return loss
 
 
-def built_in(name: str, **options: Any) -> Problem:
+def built_in(name: str, **options: object) -> Problem:
+    """One of `problems`, with the floor."""
     problem = getattr(problems, name)(**options)
     return lambda seed: problem(seed) + FLOOR

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pydoc_data.topics import topics
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -22,15 +22,17 @@ Pair = tuple[np.ndarray, np.ndarray]
 Data = tuple[Pair, Pair]  # for training, and held out
 CROSS_ENTROPY = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 SQUARED_ERROR = keras.losses.MeanSquaredError()
-CONTEXT, CHARACTERS, WORDS = 32, 128, 1000
+CONTEXT = 32
+CHARACTERS = 128
+WORDS = 1000
 
 
 class Task(NamedTuple):
     data: Callable[[], Data]
-    model: Callable[[], Any]
+    model: Callable[[], keras.Model | NeuralGPU]
     batch_size: int
     steps: int
-    loss: Callable[..., Any] = CROSS_ENTROPY
+    loss: keras.Loss = CROSS_ENTROPY
 
 
 def _split(inputs: np.ndarray, targets: np.ndarray, shuffle: bool = True) -> Data:
@@ -40,15 +42,22 @@ def _split(inputs: np.ndarray, targets: np.ndarray, shuffle: bool = True) -> Dat
 
 
 def _images(source: Source) -> Data:
-    train, test = (load(source)[split] for split in ("train", "test"))
-    return tuple((np.float32(x.reshape(*x.shape[:3], -1)) / 255, y) for x, y in (train, test))
+    def scaled(images: np.ndarray, labels: np.ndarray) -> Pair:
+        with_channels = images.reshape(*images.shape[:3], -1)
+        return np.float32(with_channels) / 255, labels
+
+    splits = load(source)
+    return scaled(*splits["train"]), scaled(*splits["test"])
 
 
-fashion, cifar = partial(_images, FASHION_MNIST), partial(_images, CIFAR10)
+fashion = partial(_images, FASHION_MNIST)
+cifar = partial(_images, CIFAR10)
 
 
 def fashion_alone() -> Data:
-    return tuple((images.reshape(-1, 784),) * 2 for images, _ in fashion())
+    """The images are their own targets."""
+    train, test = (images.reshape(len(images), -1) for images, _ in fashion())
+    return (train, train), (test, test)
 
 
 def cancer() -> Data:
@@ -134,7 +143,7 @@ class Positions(keras.Layer):
     def build(self, shape: tuple[int, ...]) -> None:
         self.table = self.add_weight(shape[1:], "uniform")
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         return inputs + self.table
 
 

@@ -1,23 +1,38 @@
 """How many cores this process may use."""
 
 import os
+from contextlib import AbstractContextManager
 from functools import cache
+
+import threadpoolctl
 
 from l2l._support.validation import Count, check
 
-VARIABLE = "L2L_NUM_THREADS"
+THREADS_VARIABLE = "L2L_NUM_THREADS"
+_LIBRARY_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTEROP_THREADS")
 
 
 @cache
 def thread_count() -> int:
-    if text := os.environ.get(VARIABLE):
-        return check(Count, text, VARIABLE)
+    """`L2L_NUM_THREADS`, or else the cores that this process is allowed."""
+    asked = os.environ.get(THREADS_VARIABLE)
+    if asked:
+        return check(Count, asked, THREADS_VARIABLE)
     import loky  # It honours affinity and container quotas, but is slow to import.
 
     return loky.cpu_count()
 
 
-def limiting_environment(threads: int) -> dict[str, str]:
-    """What makes a child process, and the numeric libraries in it, keep to `threads`."""
-    libraries = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTEROP_THREADS"]
-    return dict.fromkeys([VARIABLE, *libraries], str(threads))
+def limiting_variables(threads: int) -> dict[str, str]:
+    """The environment that makes a child process, and the numeric libraries in it, keep to `threads`."""
+    return dict.fromkeys([THREADS_VARIABLE, *_LIBRARY_VARIABLES], str(threads))
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """For small matrices: BLAS's threads stall on a busy machine, and their number changes the rounding."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> threadpoolctl.ThreadpoolController:
+    return threadpoolctl.ThreadpoolController()

@@ -10,11 +10,12 @@ import filelock
 
 from l2l.errors import UserError
 
-LOCK = ".lock"
+_LOCK = ".lock"
 _PARTIAL = ".partial"
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """Writes under another name and then renames, so that no reader sees half of the file."""
     partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL}")
     try:
         with partial.open("xb") as file:
@@ -35,6 +36,7 @@ def remove_partial_files(folder: Path) -> None:
 
 
 def make_folder(folder: Path) -> None:
+    """Makes `folder` and its parents, or raises a UserError."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
@@ -45,7 +47,7 @@ def make_folder(folder: Path) -> None:
 def owning(folder: Path) -> Iterator[None]:
     """Makes and holds `folder`. The system frees it when this process ends, however it ends."""
     make_folder(folder)
-    lock = filelock.FileLock(folder / LOCK, timeout=0, thread_local=False)
+    lock = filelock.FileLock(folder / _LOCK, timeout=0, thread_local=False)
     try:
         lock.acquire()
     except filelock.Timeout:

@@ -1,14 +1,15 @@
 """Names of weights and variables."""
 
 from collections.abc import Container, Mapping
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 Weights = dict[str, dict[str, np.ndarray]]  # {layer: {field: array}}
 
 
-def nested(arrays: Mapping[str, Any]) -> Weights:
+def nested(arrays: Mapping[str, ArrayLike]) -> Weights:
+    """`{"layer/field": array}` as `{layer: {field: array}}`."""
     weights: Weights = {}
     for name, array in arrays.items():
         layer, _, field = name.rpartition("/")
@@ -17,11 +18,14 @@ def nested(arrays: Mapping[str, Any]) -> Weights:
 
 
 def flattened(weights: Weights) -> dict[str, np.ndarray]:
+    """`{layer: {field: array}}` as `{"layer/field": array}`."""
     return {f"{layer}/{field}": array for layer, fields in weights.items() for field, array in fields.items()}
 
 
 def unique_name(name: str, taken: Container[str]) -> str:
-    candidate, number = name, 0
+    """`name`, or the first of `name_1`, `name_2`, … that isn't taken."""
+    candidate = name
+    number = 0
     while candidate in taken:
         number += 1
         candidate = f"{name}_{number}"

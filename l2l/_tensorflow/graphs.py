@@ -1,56 +1,74 @@
 """Small tools for writing graphs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.ops.resource_variable_ops import ResourceVariable
+
+from l2l._tensorflow import private
 
 Tensors = list[tf.Tensor]
+Nest = Any  # tensors, or their specs, within any lists, tuples and dicts
+History = Any  # a nest of TensorArrays
+Compiled: TypeAlias = tf.types.experimental.PolymorphicFunction
+Structure = TypeVar("Structure")
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
+def compiled(function: Callable[..., Nest], **options: object) -> Compiled:
+    """`tf.function` without AutoGraph."""
     # TensorFlow counts traces by code object, and would take many optimizers for one that keeps retracing.
     return tf.function(partial(function), autograph=False, **options)
 
 
-def traced(function: Callable[..., Any], specs: tuple[Any, ...]) -> Callable[..., Any]:
-    """Traces `function` once. Calls skip TensorFlow's checks of the arguments, which cost as much as a small step."""
-    graph = compiled(lambda *flat: function(*tf.nest.pack_sequence_as(specs, flat))).get_concrete_function(
-        *tf.nest.flatten(specs)
-    )
-    return lambda *arguments: graph._call_flat(tf.nest.flatten(arguments), graph.captured_inputs)
+def traced(function: Callable[..., Nest], specs: tuple[Nest, ...]) -> Callable[..., Nest]:
+    """Traces `function` once. The result must be called with tensors that fit `specs`, which it doesn't check."""
+    flat_function = compiled(lambda *flat: function(*tf.nest.pack_sequence_as(specs, flat)))
+    graph = flat_function.get_concrete_function(*tf.nest.flatten(specs))
+    return lambda *arguments: private.call_unchecked(graph, tf.nest.flatten(arguments))
 
 
-def loop(count: tf.Tensor, body: Callable[[tf.Tensor, Any], Any], carry: Any) -> Any:
+def specs_of(nest: Nest) -> Nest:
+    """The shape and type of each tensor or variable."""
+    return tf.nest.map_structure(lambda leaf: tf.TensorSpec(leaf.shape, leaf.dtype), nest)
+
+
+def bytes_of(nest: Nest) -> int:
+    """The memory that the tensors take."""
+    return sum(leaf.shape.num_elements() * leaf.dtype.size for leaf in tf.nest.flatten(nest) if leaf.dtype.is_numeric)
+
+
+def loop(count: tf.Tensor, body: Callable[[tf.Tensor, Structure], Structure], carry: Structure) -> Structure:
     """`for t in range(count): carry = body(t, carry)`, one pass at a time, since passes have side effects."""
 
-    def advance(t: tf.Tensor, flat: list[Any]) -> tuple[tf.Tensor, list[Any]]:
+    def advance(t: tf.Tensor, flat: Tensors) -> tuple[tf.Tensor, Tensors]:
         return t + 1, tf.nest.flatten(body(t, tf.nest.pack_sequence_as(carry, flat)))
 
     _, flat = tf.while_loop(lambda t, _: t < count, advance, (0, tf.nest.flatten(carry)), parallel_iterations=1)
     return tf.nest.pack_sequence_as(carry, flat)
 
 
-def history_of(example: Any, size: tf.Tensor) -> Any:
+def history_of(example: Nest, size: tf.Tensor) -> History:
     """Room for `size` nests like `example`."""
     return tf.nest.map_structure(lambda leaf: tf.TensorArray(leaf.dtype, size, element_shape=leaf.shape), example)
 
 
-def write(history: Any, t: tf.Tensor, nest: Any) -> Any:
+def write(history: History, t: tf.Tensor, nest: Nest) -> History:
+    """The history with `nest` as its entry `t`."""
     leaves = zip(tf.nest.flatten(history), tf.nest.flatten(nest), strict=True)
     return tf.nest.pack_sequence_as(history, [array.write(t, leaf) for array, leaf in leaves])
 
 
-def read(history: Any, t: tf.Tensor) -> Any:
+def read(history: History, t: tf.Tensor) -> Nest:
+    """The history's entry `t`."""
     return tf.nest.map_structure(lambda array: array.read(t), history)
 
 
-def plain_variable(initial_value: Any, trainable: Any, name: Any, dtype: Any = None, **_: Any) -> tf.Variable:
-    """`tf.Variable`, past any creator scope."""
-    return ResourceVariable(initial_value, trainable, name=name, dtype=dtype)
+def values_of(variables: Sequence[tf.Variable]) -> Tensors:
+    """What the variables hold now."""
+    return [variable.value() for variable in variables]
 
 
 def array_of(variable: tf.Variable) -> np.ndarray:
@@ -58,8 +76,8 @@ def array_of(variable: tf.Variable) -> np.ndarray:
     return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype).numpy()
 
 
-def assign(variables: Sequence[tf.Variable], values: Sequence[Any]) -> None:
-    """Likewise for `variable.assign`. The values must have the variables' shapes and types."""
+def assign(variables: Sequence[tf.Variable], values: Sequence[tf.Tensor]) -> None:
+    """Assigns without TensorFlow's checks of shapes and types, which cost as much as a small step."""
     for variable, value in zip(variables, values, strict=True):
         if tf.executing_eagerly():
             tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
@@ -68,30 +86,62 @@ def assign(variables: Sequence[tf.Variable], values: Sequence[Any]) -> None:
 
 
 def subtract(variable: tf.Variable, amount: np.ndarray) -> None:
+    """`variable.assign_sub`, also without the checks."""
     tf.raw_ops.AssignSubVariableOp(resource=variable.handle, value=amount)
 
 
-def floats(nest: Any) -> Tensors:
+@contextmanager
+def restoring(variables: Sequence[tf.Variable]) -> Iterator[None]:
+    """Gives the variables their values back afterwards."""
+    before = values_of(variables)
+    try:
+        yield
+    finally:
+        assign(variables, before)
+
+
+def floats(nest: Nest) -> Tensors:
+    """The tensors that have derivatives."""
     return [leaf for leaf in tf.nest.flatten(nest) if leaf.dtype.is_floating]
 
 
 def zeros_like(tensors: Sequence[tf.Tensor]) -> Tensors:
+    """Constant zeros, which don't wait for the tensors."""
     return [tf.zeros(tensor.shape, tensor.dtype) for tensor in tensors]
 
 
 def added(left: Sequence[tf.Tensor], right: Sequence[tf.Tensor]) -> Tensors:
+    """The sum of each pair."""
     return [a + b for a, b in zip(left, right, strict=True)]
 
 
-def gradient(tape: tf.GradientTape, outputs: Any, sources: Any, d_outputs: Any = None) -> Any:
-    """Dense, of known shape, and zero for a source that the outputs don't reach."""
-
-    def dense(found: Any, source: tf.Tensor) -> tf.Tensor:
-        if found is None:
-            return tf.zeros(source.shape, source.dtype)
-        found = tf.convert_to_tensor(found)
-        return found if found.shape.is_fully_defined() else tf.reshape(found, source.shape)
-
+def gradient(tape: tf.GradientTape, outputs: Nest, sources: Structure, d_outputs: Nest = None) -> Structure:
+    """`tape.gradient`, but dense, of known shape, and zero for a source that the outputs don't reach."""
     flat = tf.nest.flatten(sources)
     found = tape.gradient(outputs, flat, d_outputs) if flat else []
-    return tf.nest.pack_sequence_as(sources, list(map(dense, found, flat)))
+    return tf.nest.pack_sequence_as(sources, list(map(_dense, found, flat)))
+
+
+def _dense(found: tf.Tensor | tf.IndexedSlices | None, source: tf.Tensor) -> tf.Tensor:
+    if found is None:
+        return tf.zeros(source.shape, source.dtype)
+    dense = tf.convert_to_tensor(found)
+    return dense if dense.shape.is_fully_defined() else tf.reshape(dense, source.shape)
+
+
+def used_variables(function: private.ConcreteFunction) -> list[tf.Variable]:
+    """The variables that a graph uses, in the order of first use."""
+    by_handle = {id(variable.handle): variable for variable in function.variables}
+    return [by_handle[id(handle)] for handle in function.captured_inputs if id(handle) in by_handle]
+
+
+def called_op_types(graph: tf.Graph) -> set[str]:
+    """The types of the operations in the functions, loops and branches that a graph calls, at any depth."""
+    if not any(map(is_call, graph.get_operations())):
+        return set()
+    return {node.op for function in graph.as_graph_def().library.function for node in function.node_def}
+
+
+def is_call(op: tf.Operation) -> bool:
+    """Whether an operation runs functions, as a loop or a branch does."""
+    return any(attribute.type in ("func", "list(func)") for attribute in op.op_def.attr)

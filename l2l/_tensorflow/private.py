@@ -1,30 +1,56 @@
-"""Calls from a graph into the kernel."""
+"""Every private name of TensorFlow's that l2l uses. An upgrade may remove any of them, which the tests would show."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.ops import script_ops
+from tensorflow.python.eager import context
+from tensorflow.python.framework import op_callbacks
+from tensorflow.python.ops import resource_variable_ops, script_ops
 
-from l2l.kernels.threads import keep_thread_state
+ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
+
+NEVER_INLINED = {"_noinline": True}  # a `tf.function`'s attributes
 
 
-class Callback(script_ops.EagerFunc):
-    """`tf.numpy_function` without its checks of the result, which take a quarter as long as a small step's kernel.
+def plain_variable(
+    initial_value: object, trainable: bool | None, name: str | None, dtype: tf.DType | None = None, **_: object
+) -> tf.Variable:
+    """`tf.Variable`, past any creator scope."""
+    return resource_variable_ops.ResourceVariable(initial_value, trainable, name=name, dtype=dtype)
 
-    TensorFlow calls this type directly. It must outlive the graphs that it is in.
+
+def call_unchecked(function: ConcreteFunction, tensors: list[tf.Tensor]) -> object:
+    """Calls a graph without TensorFlow's checks of the arguments, which cost as much as a small step."""
+    return function._call_flat(tensors, function.captured_inputs)
+
+
+def has_global_seed() -> bool:
+    """Whether `tf.random.set_seed` is in force. The public way to ask would use up a draw."""
+    return context.global_seed() is not None
+
+
+@contextmanager
+def replacing_ops(replace: Callable[..., list[tf.Tensor] | None]) -> Iterator[None]:
+    """Shows `replace` each new operation. The outputs that it returns take the place of the operation's own."""
+    op_callbacks.add_op_callback(replace)
+    try:
+        yield
+    finally:
+        op_callbacks.remove_op_callback(replace)
+
+
+class UncheckedCallback(script_ops.EagerFunc):
+    """A function for the PyFunc operation, without `tf.numpy_function`'s checks of the result.
+
+    Those take a quarter as long as a small step's kernel. It must outlive the graphs that hold its `token`.
     """
 
-    def __init__(self, function: Callable[[int, np.ndarray], np.ndarray], rows: int) -> None:
-        self._function, self._rows = function, rows
-        self._token = script_ops._py_funcs.insert(self)
+    def __init__(self, function: Callable[[Sequence[np.ndarray]], np.ndarray]) -> None:
+        self._function = function
+        self.token = script_ops._py_funcs.insert(self)
 
-    def __call__(self, device: Any, token: str, arguments: Any) -> np.ndarray:
-        keep_thread_state()
-        return self._function(int(arguments[0]), arguments[1])
-
-    def apply(self, t: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-        (result,) = tf.raw_ops.PyFunc(input=[t, columns], token=self._token, Tout=[tf.float32])
-        result.set_shape([*columns.shape[:-2], self._rows, columns.shape[-1]])
-        return result
+    def __call__(self, device: str | None, token: str, arguments: Sequence[np.ndarray]) -> np.ndarray:
+        return self._function(arguments)

@@ -4,19 +4,19 @@ TensorFlow doesn't optimize such a loop's body, which would cost a larger proble
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
-from l2l._tensorflow import graphs, randomness
+from l2l._tensorflow import graphs, private, randomness
+from l2l._tensorflow.graphs import Compiled, Nest
 
 _MOST_ELEMENTS = 2**20  # in all the tensors that one evaluation computes
 
 
-def is_light(function: Any, *arguments: Any) -> bool:
-    """Whether a `tf.function` is small, with no convolution, call or control flow, and no state but variables."""
-    graph = _concrete(function, arguments).graph
-    ops = [op for op in graph.get_operations() if op.type != "Placeholder" and not randomness.is_swapped_out(op)]
+def is_light(function: Compiled, *arguments: Nest) -> bool:
+    """Whether a function is small, with no convolution, call or control flow, and no state but variables."""
+    graph = function.get_concrete_function(*graphs.specs_of(arguments)).graph
+    ops = [op for op in _used_ops(graph) if op.type != "Placeholder"]
     sizes = [output.shape.num_elements() for op in ops for output in op.outputs]
     return (
         None not in sizes
@@ -28,25 +28,29 @@ def is_light(function: Any, *arguments: Any) -> bool:
     )
 
 
-def inline(function: Any, *arguments: Any) -> Any:
-    """Copies a `tf.function`'s operations into this graph. Tracing it again could draw other NumPy constants."""
-    concrete = _concrete(function, arguments)
-    ops = [op for op in concrete.graph.get_operations() if not randomness.is_swapped_out(op)]
-    definition = tf.compat.v1.GraphDef(node=[op.node_def for op in ops], versions=concrete.graph.graph_def_versions)
-    inputs = tf.nest.flatten(arguments) + list(map(tf.compat.v1.get_default_graph().capture, concrete.captured_inputs))
-    by_name = {placeholder.name: tensor for placeholder, tensor in zip(concrete.inputs, inputs, strict=True)}
-    by_name |= {f"^{name.removesuffix(':0')}": tensor for name, tensor in by_name.items()}  # control dependencies
-    outputs = tf.import_graph_def(definition, by_name, [output.name for output in concrete.outputs])
+def inline(function: Compiled, *arguments: Nest) -> Nest:
+    """Copies a function's operations into this graph. Tracing it again could draw other NumPy constants."""
+    concrete = function.get_concrete_function(*graphs.specs_of(arguments))
+    nodes = [op.node_def for op in _used_ops(concrete.graph)]
+    definition = tf.compat.v1.GraphDef(node=nodes, versions=concrete.graph.graph_def_versions)
+
+    captured = [tf.compat.v1.get_default_graph().capture(tensor) for tensor in concrete.captured_inputs]
+    inputs = {}
+    for placeholder, tensor in zip(concrete.inputs, tf.nest.flatten(arguments) + captured, strict=True):
+        inputs[placeholder.name] = tensor
+        inputs[f"^{placeholder.op.name}"] = tensor  # for control dependencies
+
+    outputs = tf.import_graph_def(definition, inputs, [output.name for output in concrete.outputs])
     for output, original in zip(outputs, concrete.outputs, strict=True):
         output.set_shape(original.shape)  # A definition doesn't hold what `set_shape` added.
     return tf.nest.pack_sequence_as(concrete.structured_outputs, outputs)
 
 
-def on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
-    """A call inside a graph, so that it is a thread of TensorFlow's and Ctrl-C can't land in a callback."""
+def on_one_thread(function: Callable[..., Nest], *arguments: Nest) -> Nest:
+    """A call inside a graph, so that the thread is TensorFlow's and Ctrl-C can't land in a callback."""
     with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-        return graphs.compiled(function, experimental_attributes={"_noinline": True})(*arguments)
+        return graphs.compiled(function, experimental_attributes=private.NEVER_INLINED)(*arguments)
 
 
-def _concrete(function: Any, arguments: Any) -> Any:
-    return function.get_concrete_function(*tf.nest.map_structure(lambda a: tf.TensorSpec(a.shape, a.dtype), arguments))
+def _used_ops(graph: tf.Graph) -> list[tf.Operation]:
+    return [op for op in graph.get_operations() if not randomness.is_swapped_out(op)]

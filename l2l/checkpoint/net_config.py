@@ -2,80 +2,97 @@
 
 import json
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from l2l._support.validation import Settings, complete_options, parse
-from l2l.checkpoint import net_file
-from l2l.checkpoint import pretrained as shipped
+from l2l._support.naming import Weights, flattened, nested
+from l2l._support.readable import Json
+from l2l._support.signatures import complete_options
+from l2l._support.validation import Settings, parse
+from l2l.checkpoint import net_file, pretrained
+from l2l.checkpoint.net_file import Description
 from l2l.errors import UserError, inside, listing
 from l2l.nets import registry
 from l2l.nets.base import Net
 from l2l.nets.preprocess import name_of
-from l2l.nets.weights import set_weights
+from l2l.nets.weights import get_weights, module_variables, set_weights
 
-_START_ONLY = {"initializer", "name"}  # options that don't change what a trained net does
+Options = dict[str, Any]  # a net's constructor's arguments
+
+_START_ONLY = ("initializer", "name")  # options that don't change what a trained net does
 
 
 class NetConfig(Settings):
-    net: Any = None
-    net_options: dict[str, Any] | None = None
+    """What a user writes for one net."""
+
+    net: Any = None  # a name or a class; the registry checks it
+    net_options: Options | None = None
     net_path: Path | None = None
 
 
-class Configured(NamedTuple):
-    net: Net
-    options: dict[str, Any]
-    loaded: net_file.Description | None
+class ConfiguredNet(NamedTuple):
+    """A net, with how it was made."""
 
-    def saved_options(self) -> tuple[dict[str, Any], list[str]]:
+    net: Net
+    options: Options  # with the defaults filled in
+    is_loaded: bool
+    description: Description | None  # of the file that it was loaded from
+
+    def saved_options(self) -> tuple[dict[str, Json], list[str]]:
         """The options as JSON values, and the names of those that can't be."""
-        saved, unsaved = {}, []
+        saved = {}
+        unsaved = []
         for name, value in self.options.items():
+            if name == "initializer":
+                continue
             try:
-                if name != "initializer":
-                    saved[name] = _as_json(value)
+                saved[name] = _as_json(value)
             except (TypeError, ValueError):
                 unsaved.append(name)
         return saved, unsaved
 
 
-def configure(values: Any) -> Configured:
-    config = parse(NetConfig, values, "key")
-    options = dict(config.net_options or {})
+def configure(written: object) -> ConfiguredNet:
+    """Builds the net. A file supplies the class and the options that are left out."""
+    config = parse(NetConfig, written, "key")
     with inside("net_path"):
-        path = config.net_path and shipped.resolved(config.net_path)
+        path = pretrained.resolved(config.net_path) if config.net_path else None
         file = net_file.read(path) if path else None
-    saved = file and file.description
-    if config.net is None and not saved:
-        reason = f", since {path} doesn't say which net it holds" if file else ""
-        raise UserError(f"is required{reason} (built in: {listing(registry.BUILT_IN)})", "net")
+    saved = file.description if file else None
     with inside("net"):
-        net_class = (
-            registry.find_saved_class(saved.net) if saved and config.net is None else registry.find_class(config.net)
-        )
-        if saved and _short(saved.net) != _short(registry.class_name(net_class)):
-            raise UserError(f"is {registry.class_name(net_class)}, but {path} holds a {saved.net}")
+        net_class = _net_class(config.net, saved, path)
     with inside("net_options"):
+        options = config.net_options or {}
         options = complete_options(net_class, _merged(options, saved, path) if saved else options)
         net = registry.build(net_class, options)
     if file:
-        try:
-            set_weights(net, file.weights)
-        except UserError as error:
-            raise UserError(f"{path} doesn't fit this net: {error}", "net_path") from None
-    return Configured(net, options, saved)
+        _load(net, file.weights, path)
+    return ConfiguredNet(net, options, file is not None, saved)
 
 
-def _short(class_name: str) -> str:
+def _net_class(given: object, saved: Description | None, path: Path | None) -> type[Net]:
+    if given is None and saved:
+        return registry.find_saved_class(saved.net)
+    if given is None:
+        reason = f", since {path} doesn't say which net it holds" if path else ""
+        raise UserError(f"is required{reason} (built in: {listing(registry.BUILT_IN)})")
+    net_class = registry.find_class(given)
+    name = registry.class_name(net_class)
+    if saved and _without_module(saved.net) != _without_module(name):
+        raise UserError(f"is {name}, but {path} holds a {saved.net}")
+    return net_class
+
+
+def _without_module(class_name: str) -> str:
     """A class is the same one in a script that has become a module."""
     return class_name.rpartition(":")[2]
 
 
-def _merged(options: dict[str, Any], saved: net_file.Description, path: Path | None) -> dict[str, Any]:
+def _merged(options: Options, saved: Description, path: Path | None) -> Options:
     for name in saved.unsaved_options:
         if name not in options:
             raise UserError(f"is required: it was a Python object, which {path} can't hold", name)
@@ -85,23 +102,39 @@ def _merged(options: dict[str, Any], saved: net_file.Description, path: Path | N
     return saved.net_options | options
 
 
-def _agrees(value: Any, saved: Any) -> bool:
+def _agrees(value: object, saved: Json) -> bool:
     try:
-        return (_as_json(value) or None) == (saved or None)
+        return (_as_json(value) or None) == (saved or None)  # No options and empty ones are the same.
     except (TypeError, ValueError):
         return False
 
 
-def _as_json(value: Any) -> Any:
-    def convert(thing: Any) -> Any:
-        if isinstance(thing, np.ndarray | np.generic):
-            return thing.tolist()
-        if isinstance(thing, Mapping):
-            return dict(thing)
-        if isinstance(thing, os.PathLike):
-            return os.fspath(thing)
-        if (name := name_of(thing)) is thing:
-            raise TypeError
-        return name
+def _load(net: Net, weights: Weights, path: Path | None) -> None:
+    arrays = flattened(weights)
+    own = flattened(get_weights(net))
+    # Version 1 files may hold only the weights that Sonnet tracks.
+    if arrays.keys() == module_variables(net).keys() != own.keys():
+        missing = listing(name for name in own if name not in arrays)
+        warnings.warn(f"{path} has no values for {missing}, so these are untrained", stacklevel=1)
+        weights = nested(own | arrays)
+    try:
+        set_weights(net, weights)
+    except UserError as error:
+        raise UserError(f"{path} doesn't fit this net: {error}", "net_path") from None
 
-    return json.loads(json.dumps(value, default=convert))
+
+def _as_json(value: object) -> Json:
+    return json.loads(json.dumps(value, default=_json_stand_in))
+
+
+def _json_stand_in(value: object) -> Json:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    name = name_of(value)
+    if name is None:
+        raise TypeError(f"a {type(value).__name__} is not a JSON value")
+    return name

@@ -1,23 +1,29 @@
 """The .l2l format: one net's weights, with what is needed to build it again."""
 
+import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from l2l._support.naming import Weights, flattened, nested
+from l2l._support.readable import Json
 from l2l._support.validation import Settings, parse
-from l2l.checkpoint import container
-from l2l.checkpoint import original as legacy
+from l2l.checkpoint import original
+from l2l.checkpoint.container import Format
 from l2l.errors import UserError
 
 SUFFIX = ".l2l"
-KIND, VERSION = "l2l net", 1
+FORMAT = Format("l2l net", version=1)
+
+_NUMBERED_FILE = re.compile(r"([^.].*)\.l2l-(\d+)")  # as Open-L2O names its saves
 
 
 class Description(Settings):
+    """What a file says of its net."""
+
     net: str
-    net_options: dict[str, Any]
+    net_options: dict[str, Json]
     unsaved_options: list[str]  # options that are Python objects, which a file can't hold
     variables: list[str]  # what the net stepped when it was last bound
     assignment: list[str] | None  # the names and patterns that chose them, unless it got all by default
@@ -25,33 +31,45 @@ class Description(Settings):
 
 
 class NetFile(NamedTuple):
+    """A file's contents. The original's files have no description."""
+
     weights: Weights
-    description: Description | None  # the original's files have none
+    description: Description | None
 
 
 def encode(weights: Weights, description: Description) -> bytes:
+    """A file's contents. Raises a UserError if a weight isn't finite."""
     arrays = flattened(weights)
     for name, array in arrays.items():
         if not np.isfinite(array).all():
             raise UserError(f"{name} holds values that are not finite, so nothing was saved")
-    return container.encode(KIND, VERSION, description.model_dump(), arrays)
+    return FORMAT.encode(description.model_dump(), arrays)
 
 
 def read(path: Path) -> NetFile:
+    """Reads a file of ours or of the original's."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder; name a {SUFFIX} file in it")
     if not path.is_file():
-        raise UserError(
-            f"{path} is a folder; name a {SUFFIX} file in it" if path.is_dir() else f"{path} does not exist"
-        )
-    if legacy.is_pickle(path):
-        return NetFile(legacy.read(path), None)
-    header, arrays = container.read(path, KIND, VERSION)
+        raise UserError(f"{path} does not exist")
+    if original.is_pickle(path):
+        return NetFile(original.read(path), None)
+    header, arrays = FORMAT.read(path)
     try:
-        description = parse(Description, header, "field")
+        return NetFile(nested(arrays), parse(Description, header, "field"))
     except UserError as error:
         raise UserError(f"{path} is damaged: {error}") from None
-    return NetFile(nested(arrays), description)
 
 
 def in_folder(folder: Path) -> dict[str, Path]:
     """A folder's net files by net id."""
     return {path.stem: path for path in sorted(folder.glob(f"[!.]*{SUFFIX}"))}
+
+
+def at(place: Path) -> dict[str, Path]:
+    """The net files that a user means by a file or a folder. Of numbered saves, such as `cw.l2l-3`, the last counts."""
+    if place.is_file():
+        return {place.stem: place}
+    matches = filter(None, (_NUMBERED_FILE.fullmatch(path.name) for path in place.glob(f"*{SUFFIX}-*")))
+    in_order = sorted(matches, key=lambda match: int(match[2]))
+    return in_folder(place) or {match[1]: place / match[0] for match in in_order}

@@ -9,11 +9,12 @@ _FOLDER = Path(__file__).parents[1] / "weights"
 
 
 def names() -> list[str]:
+    """The optimizers that come with l2l."""
     return sorted(folder.name for folder in _FOLDER.glob("*/"))
 
 
 def file_of(name: str) -> Path:
-    """Each has one net."""
+    """The file of an optimizer's one net."""
     if name not in names():
         raise unknown("pretrained optimizer", name, names())
     return _FOLDER / name / "cw.l2l"
@@ -21,4 +22,6 @@ def file_of(name: str) -> Path:
 
 def resolved(path: Path) -> Path:
     """The place that a user means by a path, or by `pretrained:NAME`."""
-    return file_of(str(path).removeprefix(PREFIX)) if str(path).startswith(PREFIX) else path.expanduser()
+    if str(path).startswith(PREFIX):
+        return file_of(str(path).removeprefix(PREFIX))
+    return path.expanduser()

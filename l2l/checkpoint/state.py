@@ -6,48 +6,62 @@ from typing import Any
 
 import numpy as np
 
-from l2l.checkpoint import container
+from l2l._support.readable import Json
+from l2l.checkpoint.container import Arrays, Format
 from l2l.errors import DamagedError, UserError
 
+StateTree = Any  # JSON values and numeric arrays, within any dicts, lists and tuples
+
 FILE = "checkpoint.safetensors"
-KIND, VERSION = "l2l checkpoint", 1
+FORMAT = Format("l2l checkpoint", version=1)
 
 
-def encode(tree: Any) -> bytes:
-    arrays: dict[str, np.ndarray] = {}
-
-    def pack(value: Any) -> Any:
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-            arrays[name := str(len(arrays))] = value
-            return {"array": name}
-        if isinstance(value, Mapping):
-            return {"dict": [[pack(key), pack(item)] for key, item in value.items()]}
-        if isinstance(value, list | tuple):
-            return {"list" if isinstance(value, list) else "tuple": [pack(item) for item in value]}
-        value = value.item() if isinstance(value, np.generic) else value
-        if value is None or isinstance(value, bool | int | float | str):
-            return value
-        raise UserError(f"a checkpoint holds JSON values and numeric arrays; got a {type(value).__name__}")
-
-    return container.encode(KIND, VERSION, {"tree": pack(tree)}, arrays)
+def encode(tree: StateTree) -> bytes:
+    """A checkpoint's contents. Raises a UserError if the tree holds anything else."""
+    arrays: Arrays = {}
+    packed = _pack(tree, arrays)
+    return FORMAT.encode({"tree": packed}, arrays)
 
 
-def read(path: Path) -> Any:
-    description, arrays = container.read(path, KIND, VERSION)
-
-    def unpack(value: Any) -> Any:
-        match value:
-            case {"array": name}:
-                return arrays[name]
-            case {"dict": items}:
-                return {unpack(key): unpack(item) for key, item in items}
-            case {"list": items}:
-                return [unpack(item) for item in items]
-            case {"tuple": items}:
-                return tuple(unpack(item) for item in items)
-        return value
-
+def read(path: Path) -> StateTree:
+    """The tree that `encode` was given."""
+    description, arrays = FORMAT.read(path)
     try:
-        return unpack(description["tree"])
+        return _unpack(description["tree"], arrays)
     except (KeyError, TypeError, ValueError):
         raise DamagedError(f"{path} is damaged") from None
+
+
+def check(path: Path) -> None:
+    """Raises a DamagedError if the file is cut short, without reading its arrays."""
+    FORMAT.read_description(path)
+
+
+def _pack(value: StateTree, arrays: Arrays) -> Json:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        name = str(len(arrays))
+        arrays[name] = value
+        return {"array": name}
+    if isinstance(value, Mapping):
+        return {"dict": [[_pack(key, arrays), _pack(item, arrays)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        kind = "list" if isinstance(value, list) else "tuple"
+        return {kind: [_pack(item, arrays) for item in value]}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    raise UserError(f"a checkpoint holds JSON values and numeric arrays; got a {type(value).__name__}")
+
+
+def _unpack(value: Json, arrays: Arrays) -> StateTree:
+    match value:
+        case {"array": name}:
+            return arrays[name]
+        case {"dict": items}:
+            return {_unpack(key, arrays): _unpack(item, arrays) for key, item in items}
+        case {"list": items}:
+            return [_unpack(item, arrays) for item in items]
+        case {"tuple": items}:
+            return tuple(_unpack(item, arrays) for item in items)
+    return value

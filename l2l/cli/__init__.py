@@ -1,45 +1,30 @@
-"""The `l2l` command."""
+"""The `l2l` command. This much loads at once, so that an early Ctrl-C is as quiet as a late one."""
 
-import io
-import sys
-import warnings
-from pathlib import Path
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import typer
-
-from l2l.cli import evaluate, problems, report, sweep, train
-from l2l.cli.flags import with_plain_switches
-from l2l.cli.output import complain
-from l2l.errors import DivergedError, UserError
-
-app = typer.Typer(
-    help="Train optimizers instead of designing them. Flags may be spelled with _ or -.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={
-        "token_normalize_func": lambda name: name.replace("_", "-"),
-        "help_option_names": ["-h", "--help"],
-    },
-)
-for _command in (train.train, evaluate.evaluate, sweep.sweep, report.report, problems.problems):
-    app.command()(_command)
+INTERRUPTED = 130  # an exit status
 
 
 def main(arguments: list[str] | None = None) -> None:
-    sys.path.append(str(Path.cwd()))  # for package.module:function
-    warnings.showwarning = lambda message, *place, **more: complain(f"warning: {message}")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    """Runs a command, by default this process's, and exits."""
+    with exiting_on_ctrl_c():
+        from l2l.cli.app import run
+
+    run(arguments)
+
+
+@contextmanager
+def exiting_on_ctrl_c() -> Iterator[None]:
+    """For imports, which have nothing to tidy up, and may turn a KeyboardInterrupt into any other error."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, lambda *_: os._exit(INTERRUPTED))
     try:
-        app(with_plain_switches(sys.argv[1:] if arguments is None else arguments), prog_name="l2l")
-    except (UserError, DivergedError) as error:
-        complain(f"error: {' '.join(str(error).splitlines())}")
-        sys.exit(2 if isinstance(error, UserError) else 1)
-    except OSError as error:
-        if not error.strerror:
-            raise
-        place = f"{error.filename}: " if error.filename else ""
-        complain(f"error: {place}{error.strerror}. What had finished is kept; fix this and run the command again.")
-        sys.exit(1)
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)

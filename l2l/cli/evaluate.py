@@ -4,13 +4,13 @@ import json
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.console import Console
 
 from l2l._support.validation import parse
-from l2l.cli.flags import Imports, flags_for, import_all, values_of
+from l2l.cli.flags import Flag, Imports, flags_for, import_all, values_of
 from l2l.cli.output import load_tensorflow, say, show_table, writable, write
 from l2l.experiment.settings import EvaluateSettings
 from l2l.report import tables
@@ -21,29 +21,37 @@ def evaluate(
     plot: Annotated[Path | None, typer.Option(help="Write the loss curves to this image.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
     imports: Imports = None,
-    **flags: Any,
+    **flags: Flag,
 ) -> None:
     """Compare a learned optimizer with tuned baselines, on the same episodes."""
     settings = parse(EvaluateSettings, values_of(EvaluateSettings, flags))
     if plot:
-        from l2l.report import plots
+        from l2l.report import plots  # Matplotlib is slow to load.
 
-        kind = plots.format_of(plot := writable(plot))
+        plot = writable(plot)
+        image_format = plots.format_of(plot)
     load_tensorflow()
     from l2l.experiment.evaluate import compare
 
     # The user's own code may print, and --json promises nothing else on the output.
     with redirect_stdout(sys.stderr), Console(stderr=True).status("Starting") as status:
         import_all(imports)
-        optimizers, split, backend = compare(settings, status.update)
-    name = settings.problem if isinstance(settings.problem, str) else "The problem"
-    title = f"{name}{f', {split} split' if split else ''}: {settings.num_epochs} episodes of {settings.num_steps} steps"
+        comparison = compare(settings, status.update)
+
+    title = _title(settings, comparison.split)
     if as_json:
-        print(json.dumps({"optimizers": optimizers}))
+        print(json.dumps({"optimizers": comparison.optimizers}))
     else:
-        say(f"{title}{f', L2L on the {backend} backend' if backend else ''}; mean ± standard error\n")
-        show_table(*tables.comparison(optimizers))
+        backend = f", L2L on the {comparison.backend} backend" if comparison.backend else ""
+        say(f"{title}{backend}; mean ± standard error\n")
+        show_table(tables.comparison(comparison.optimizers))
     if plot:
-        write(plot, plots.rendered(plots.losses(optimizers, title), kind))
+        write(plot, plots.rendered(plots.losses(comparison.optimizers, title), image_format))
         if not as_json:
             say(f"\nThe curves are in {plot}.")
+
+
+def _title(settings: EvaluateSettings, split: str | None) -> str:
+    name = settings.problem if isinstance(settings.problem, str) else "The problem"
+    data = f", {split} split" if split else ""
+    return f"{name}{data}: {settings.num_epochs} episodes of {settings.num_steps} steps"

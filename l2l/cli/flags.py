@@ -2,76 +2,106 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
-import pydantic
 import typer
+from pydantic.fields import FieldInfo
 
 from l2l._support import documents
 from l2l._support.importing import import_module
+from l2l._support.readable import Json
+from l2l._support.validation import Settings
 from l2l.errors import UserError, inside
 
+Flag = str | bool | None  # None if it wasn't given
+Command = Callable[..., None]
 Imports = Annotated[
     list[str] | None, typer.Option("--import", metavar="MODULE", help="A module that defines a saved net.")
 ]
-_SWITCH = re.compile(r"--(no)?[-_]?second[-_]derivatives(?:=(.*))?")
+
+_SWITCH = re.compile(r"--(?P<no>no)?[-_]?second[-_]derivatives(?:=(?P<value>.*))?")
 _TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+_DOCUMENT_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def with_plain_switches(arguments: list[str]) -> list[str]:
     """The original's switch also came as `--second_derivatives=True` and `--nosecond_derivatives`."""
-    plain, rest = [], list(arguments)
-    while rest:
-        match = _SWITCH.fullmatch(word := rest.pop(0))
-        if match:
-            value = match[2] or (rest.pop(0) if rest and rest[0].lower() in _TRUTH else "true")
-            if value.lower() not in _TRUTH:
-                raise UserError(f"should be true or false; got {value!r}", "second_derivatives")
-            word = "--second-derivatives" if _TRUTH[value.lower()] != bool(match[1]) else "--no-second-derivatives"
-        plain.append(word)
+    plain = []
+    remaining = list(arguments)
+    while remaining:
+        word = remaining.pop(0)
+        switch = _SWITCH.fullmatch(word)
+        if not switch:
+            plain.append(word)
+            continue
+        value = switch["value"]
+        if not value:
+            is_next = remaining and remaining[0].lower() in _TRUTH
+            value = remaining.pop(0) if is_next else "true"
+        if value.lower() not in _TRUTH:
+            raise UserError(f"should be true or false; got {value!r}", "second_derivatives")
+        is_on = _TRUTH[value.lower()] != bool(switch["no"])
+        plain.append("--second-derivatives" if is_on else "--no-second-derivatives")
     return plain
 
 
-def flags_for(model: type[pydantic.BaseModel]) -> Callable[[Any], Any]:
+def flags_for(model: type[Settings]) -> Callable[[Command], Command]:
     """Gives a command that takes `**flags` one flag for each of the model's fields."""
 
-    def parameter(name: str, field: Any) -> inspect.Parameter:
-        choices = [word for kind in (field.annotation, *get_args(field.annotation)) for word in get_args(kind)]
-        metavar = "|".join(word for word in choices if isinstance(word, str)) or "VALUE"
-        default = "" if field.default is None else f"  [default: {field.default}]"
-        if field.annotation is bool:
-            kind: Any = Annotated[bool | None, typer.Option(help=field.description, show_default=False)]
-        else:
-            kind = Annotated[
-                str | None,
-                typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=field.description + default),
-            ]
-        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-
-    def decorate(command: Any) -> Any:
-        own = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(command).parameters.values()][:-1]
-        parameters = [*(parameter(name, field) for name, field in model.model_fields.items()), *own]
-        command.__signature__ = inspect.Signature(parameters)
-        command.__annotations__ = {p.name: p.annotation for p in parameters}
+    def decorate(command: Command) -> Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        parameters = [_parameter(name, field) for name, field in model.model_fields.items()]
+        parameters += [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in own]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return command
 
     return decorate
 
 
-def values_of(model: type[pydantic.BaseModel], flags: dict[str, Any]) -> dict[str, Any]:
+def values_of(model: type[Settings], flags: Mapping[str, Flag]) -> dict[str, Json]:
     """The flags that were given. Those that take structures are YAML, inline or in a file."""
-    values = {name: value for name, value in flags.items() if value is not None}
-    for name, value in values.items():
-        if model.model_fields[name].annotation is Any:
+    values = {}
+    for name, flag in flags.items():
+        if flag is not None:
+            takes_a_structure = model.model_fields[name].annotation is Any
             with inside(name):
-                is_file = re.search(r"\.(ya?ml|json)$", value, re.IGNORECASE)
-                values[name] = documents.read(Path(value).expanduser()) if is_file else documents.parse(value)
+                values[name] = _document(str(flag)) if takes_a_structure else flag
     return values
 
 
 def import_all(modules: list[str] | None) -> None:
+    """For `--import`."""
     for module in modules or ():
         with inside("import"):
             import_module(module)
+
+
+def _parameter(name: str, field: FieldInfo) -> Parameter:
+    """Typer takes each as text, and the model checks it, so that errors are the same as in a sweep."""
+    annotation: object
+    if field.annotation is bool:
+        annotation = Annotated[bool | None, typer.Option(help=field.description, show_default=False)]
+    else:
+        default = "" if field.default is None else f"  [default: {field.default}]"
+        option = typer.Option(
+            f"--{name.replace('_', '-')}", metavar=_metavar(field), help=f"{field.description}{default}"
+        )
+        annotation = Annotated[str | None, option]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _metavar(field: FieldInfo) -> str:
+    """The choices of a Literal, which may be in a union."""
+    kinds = [field.annotation, *get_args(field.annotation)]
+    choices = [choice for kind in kinds for choice in get_args(kind) if isinstance(choice, str)]
+    return "|".join(choices) or "VALUE"
+
+
+def _document(flag: str) -> Json:
+    if flag.lower().endswith(_DOCUMENT_SUFFIXES):
+        return documents.read(Path(flag).expanduser())
+    return documents.parse(flag)

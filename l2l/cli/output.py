@@ -2,29 +2,35 @@
 
 import os
 import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 
 from l2l._support.files import make_folder, write_atomically
+from l2l.cli import exiting_on_ctrl_c
 from l2l.errors import UserError
-from l2l.report import tables
+from l2l.report.tables import Table
+from l2l.report.text import printable
+
+_LOG_WIDTH = 1000  # A log has no edge to wrap at.
+_STANDARD_ERROR = 2
 
 
 def say(words: str = "") -> None:
-    print(tables.printable(words), flush=True)
+    """Prints a line."""
+    print(printable(words), flush=True)
 
 
 def complain(words: str) -> None:
-    print(tables.printable(words), file=sys.stderr, flush=True)
+    """Prints a line to the standard error."""
+    print(printable(words), file=sys.stderr, flush=True)
 
 
-def show_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    console = Console(width=None if sys.stdout.isatty() else 1000)  # A log has no edge to wrap at.
+def show_table(table: Table) -> None:
+    """Prints a table, without spaces at its lines' ends."""
+    console = Console(width=None if sys.stdout.isatty() else _LOG_WIDTH)
     with console.capture() as captured:
-        console.print(tables.table(header, rows))
+        console.print(table.for_terminal())
     print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
 
 
@@ -38,21 +44,23 @@ def writable(path: Path) -> Path:
 
 
 def write(path: Path, content: bytes) -> None:
+    """Writes an output, and makes its folder."""
     make_folder(path.parent)
     write_atomically(path, content)
 
 
+@exiting_on_ctrl_c()
 def load_tensorflow() -> None:
     """TensorFlow's native code prints as it loads, before it reads any setting that would stop it."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    kept = os.dup(2)
+    kept = os.dup(_STANDARD_ERROR)
     try:
         with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
+            os.dup2(nowhere.fileno(), _STANDARD_ERROR)
         import tensorflow as tf
 
         tf.get_logger().setLevel("ERROR")
-        tf.constant(0)
+        tf.constant(0)  # The first operation prints too.
     finally:
-        os.dup2(kept, 2)
+        os.dup2(kept, _STANDARD_ERROR)
         os.close(kept)

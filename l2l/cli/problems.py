@@ -2,15 +2,19 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from l2l._support.validation import parse
 from l2l.cli.flags import values_of
 from l2l.cli.output import load_tensorflow, say, show_table
-from l2l.experiment.presets import PRESETS
+from l2l.experiment.presets import PRESETS, Preset
 from l2l.experiment.settings import ProblemSettings
+from l2l.report.tables import Table
+
+if TYPE_CHECKING:
+    from l2l.experiment.catalogue import Entry
 
 
 def problems(
@@ -18,27 +22,28 @@ def problems(
     data_dir: Annotated[Path | None, typer.Option(help="Where your own problem's data is.")] = None,
 ) -> None:
     """List the problems, with their options and their variables' names and sizes."""
+    settings = parse(ProblemSettings, values_of(ProblemSettings, {"problem": problem or None}) | {"data_dir": data_dir})
     load_tensorflow()
     from l2l.experiment import catalogue
 
-    settings = parse(ProblemSettings, {"data_dir": data_dir})
     if problem:
-        return _show(problem, catalogue.describe(values_of(ProblemSettings, {"problem": problem})["problem"], settings))
+        _show(problem, catalogue.describe(settings.problem, settings))
+        return
     for name, entry in catalogue.everything(settings):
         _show(name, entry)
 
 
-def _show(name: str, entry: Any) -> None:
-    say(f"{name}{entry.summary and ': '}{entry.summary}\n  options: {entry.options or 'none'}")
-    if preset := PRESETS.get(name):
-        owners = preset.net_assignments or {key: ["*"] for key in preset.nets}
-        say(
-            "  nets: "
-            + "; ".join(f"{key} ({net['net']}) on {', '.join(owners[key])}" for key, net in preset.nets.items())
-        )
+def _show(name: str, entry: "Entry") -> None:
+    say(f"{name}: {entry.summary}" if entry.summary else name)
+    say(f"  options: {entry.options or 'none'}")
+    if name in PRESETS:
+        say(f"  nets: {_nets(PRESETS[name])}")
     if entry.variables:
-        show_table(
-            ["  variable", "shape", "size"],
-            [[f"  {n}", list(s), f"{math.prod(s):,}"] for n, s in entry.variables.items()],
-        )
+        rows = [[f"  {own}", str(list(shape)), f"{math.prod(shape):,}"] for own, shape in entry.variables.items()]
+        show_table(Table(["  variable", "shape", "size"], rows))
     say()
+
+
+def _nets(preset: Preset) -> str:
+    patterns = preset.net_assignments or {net_id: ["*"] for net_id in preset.nets}
+    return "; ".join(f"{net_id} ({net['net']}) on {', '.join(patterns[net_id])}" for net_id, net in preset.nets.items())

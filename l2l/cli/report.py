@@ -1,6 +1,7 @@
 """l2l report"""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +12,12 @@ from l2l.errors import UserError
 from l2l.report import exports, tables
 from l2l.report.summary import Summary
 from l2l.results import records
+from l2l.results.reading import experiment_folders, read_results
+
+Export = Callable[[list[Summary]], str]
 
 _MOST_ROWS = 50
+_STANDARD_OUTPUT = Path("-")
 
 
 def report(
@@ -26,37 +31,56 @@ def report(
 ) -> None:
     """Rank the trials of a finished or running sweep, and write a page about them."""
     folder = folder.expanduser()
-    if not (folders := records.experiment_folders(folder)):
-        raise UserError(f"{folder} holds no sweep" if folder.exists() else f"{folder} does not exist")
-    summaries = [Summary(records.read_experiment(own)["name"], records.read_results(own)) for own in folders]
-    exported = [(path, export) for path, export in ((csv, exports.csv_text), (json, exports.json_text)) if path]
-    printed = [export for path, export in exported if str(path) == "-"]
-    files = {writable(path): export for path, export in exported if str(path) != "-"}
+    summaries = _summaries(folder)
+    printed: list[Export] = []
+    files: dict[Path, Export] = {}
+    for path, export in ((csv, exports.csv_text), (json, exports.json_text)):
+        if path == _STANDARD_OUTPUT:
+            printed.append(export)
+        elif path:
+            files[writable(path)] = export
     if html or (not printed and os.access(folder, os.W_OK)):
-        from l2l.report import page
+        files[writable(html or folder / "report.html")] = _page
 
-        files[writable(html or folder / "report.html")] = page.html
-    for summary in summaries:
-        for trial in summary.trials if tensorboard else ():
-            exports.write_events(trial)
-        if not printed:
+    if tensorboard:
+        for summary in summaries:
+            for trial in summary.trials:
+                exports.write_events(trial)
+    if not printed:  # An export on the output has it to itself.
+        for summary in summaries:
             show_summary(summary)
-    for path, export in files.items():
-        write(path, export(summaries).encode(errors="replace"))
+    for path, to_text in files.items():
+        write(path, to_text(summaries).encode(errors="replace"))
         if not printed:
             say(f"Wrote {path}")
-    for export in printed:
-        print(export(summaries), end="")
+    for to_text in printed:
+        print(to_text(summaries), end="")
 
 
 def show_summary(summary: Summary) -> None:
-    header, rows = tables.ranking(summary)
+    """Prints the ranking, the trials in trouble, and the command for the best nets."""
+    table = tables.ranking(summary)
     say(f"{summary.name}\n")
-    show_table(header, rows[:_MOST_ROWS])
-    if len(rows) > _MOST_ROWS:
-        say(f"… and {len(rows) - _MOST_ROWS} more, which `l2l report` puts in its page and exports.")
-    for trial in [trial for trial in summary.trials if trial.has_trouble][:_MOST_ROWS]:
+    show_table(table._replace(rows=table.rows[:_MOST_ROWS]))
+    if len(table.rows) > _MOST_ROWS:
+        say(f"… and {len(table.rows) - _MOST_ROWS} more, which `l2l report` puts in its page and exports.")
+    troubled = [trial for trial in summary.trials if trial.has_trouble]
+    for trial in troubled[:_MOST_ROWS]:
         say(f"\n{trial.tag} {trial.state}: {trial.cause}\n  log: {trial.log}")
-    if command := summary.evaluate_command():
+    command = summary.evaluate_command()
+    if command:
         say(f"\nTo compare the best nets with tuned baselines:\n  {command}")
     say()
+
+
+def _summaries(folder: Path) -> list[Summary]:
+    folders = experiment_folders(folder)
+    if not folders:
+        raise UserError(f"{folder} holds no sweep" if folder.exists() else f"{folder} does not exist")
+    return [Summary(records.read_experiment(own)["name"], read_results(own)) for own in folders]
+
+
+def _page(summaries: list[Summary]) -> str:
+    from l2l.report import page  # Matplotlib is slow to load.
+
+    return page.html(summaries)

@@ -1,18 +1,20 @@
 """l2l sweep"""
 
 import signal
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from l2l._support.importing import import_extra
+from l2l._support.importing import add_user_folder, import_extra
+from l2l.cli import INTERRUPTED
 from l2l.cli.monitor import Monitor
 from l2l.cli.output import say, show_table
 from l2l.cli.report import show_summary
 from l2l.report.summary import Summary
-from l2l.sweep import driver, experiments
+from l2l.report.tables import Table
+from l2l.sweep import driver
+from l2l.sweep.experiments import Experiment, load
 
 
 def sweep(
@@ -27,15 +29,10 @@ def sweep(
     tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Also write TensorBoard events.")] = False,
 ) -> None:
     """Run an experiment file's trials and rank them. Run the same command again to resume."""
-    loaded = experiments.load(file, local_dir)
-    sys.path.append(str(file.expanduser().absolute().parent))  # A spec's modules may lie beside it.
+    experiments = load(file, local_dir)
+    add_user_folder(file.expanduser().parent)  # A spec's modules may lie beside it.
     if dry_run:
-        for experiment, jobs in zip(loaded, driver.dry_run(loaded).values(), strict=True):
-            say(f"{experiment.name}: {len(jobs)} trials in {experiment.folder}")
-            show_table(
-                ["trial", "state"],
-                [[job.result.tag, job.result.state if job.is_finished else "to run"] for job in jobs],
-            )
+        _list_trials(experiments)
         return
     if tensorboard:
         import_extra("tensorboard")
@@ -43,11 +40,19 @@ def sweep(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with Monitor(tensorboard) as monitor:
-            driver.run_experiments(loaded, workers, executor, address, monitor)
+            results = driver.run_experiments(experiments, workers, executor, address, monitor)
     except KeyboardInterrupt:
         say("Stopped. What had finished is kept; run the same command to go on.")
-        raise typer.Exit(130) from None
-    for name, results in monitor.results.items():
+        raise typer.Exit(INTERRUPTED) from None
+    for name, own_results in monitor.results.items():
         say()
-        show_summary(Summary(name, results))
-    raise typer.Exit(any(result.has_trouble for results in monitor.results.values() for result in results))
+        show_summary(Summary(name, own_results))
+    has_trouble = any(result.has_trouble or result.upload_error for result in results)
+    raise typer.Exit(1 if has_trouble else 0)
+
+
+def _list_trials(experiments: list[Experiment]) -> None:
+    for experiment, jobs in driver.dry_run(experiments).items():
+        say(f"{experiment.name}: {len(jobs)} trials in {experiment.folder}")
+        rows = [[job.result.tag, job.result.state if job.is_finished else "to run"] for job in jobs]
+        show_table(Table(["trial", "state"], rows))

@@ -3,70 +3,104 @@
 import reprlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from l2l.checkpoint import net_file
-from l2l.checkpoint import pretrained as shipped
+from l2l._support.readable import Json
+from l2l.checkpoint import net_file, pretrained
 from l2l.errors import UserError, inside, listing
-from l2l.experiment.presets import Preset
+from l2l.experiment.presets import NetConfigs, Preset
 from l2l.experiment.problem_specs import preset_of
 from l2l.experiment.settings import ProblemSettings
 from l2l.meta.optimizer import MetaOptimizer
 from l2l.meta.options import DEFAULT_NET
-from l2l.results import records
+from l2l.nets.assignments import Assignments
+from l2l.results.reading import nets_within
+
+_HAND_DESIGNED = ("Sgd", "Adam")
+_NO_PRESET = Preset(function="", nets={"cw": DEFAULT_NET})
 
 
-def _mapping(value: Any, place: str) -> dict[str, Any]:
-    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
-        raise UserError(f"should be a mapping with names as keys; got {reprlib.repr(value)}", place)
-    return dict(value)
+class OptimizerChoice(NamedTuple):
+    """An optimizer, and the net assignments to bind it with."""
+
+    optimizer: MetaOptimizer
+    assignments: Assignments | None
 
 
-def _nets(settings: ProblemSettings) -> tuple[dict[str, Any], Any]:
-    preset = preset_of(settings.problem) or Preset("", {"cw": DEFAULT_NET})
+def new_optimizer(settings: ProblemSettings) -> OptimizerChoice:
+    """The preset's nets, as the settings change them."""
+    nets = _net_configs(settings)
+    with inside("nets"):
+        return OptimizerChoice(MetaOptimizer(**nets), _assignments(settings, nets))
+
+
+def saved_optimizer(path: str, settings: ProblemSettings) -> OptimizerChoice:
+    """From a pretrained name, or a folder: of nets, of a trial, of a sweep, or of the original's files."""
+    with inside("path"):
+        place = nets_within(pretrained.resolved(Path(path)))
+        files = net_file.at(place)
+        if not all(net_file.read(file).description for file in files.values()):
+            return _from_original_files(files, place, settings)
+        if settings.nets or settings.net or settings.net_options:
+            raise UserError("saved nets carry their own options; leave out nets, net and net_options")
+        return OptimizerChoice(MetaOptimizer.load(place), settings.net_assignments)
+
+
+def _from_original_files(files: dict[str, Path], place: Path, settings: ProblemSettings) -> OptimizerChoice:
+    """They hold only weights, so the settings say what the nets are."""
+    nets = _net_configs(settings)
+    if len(nets) == len(files) == 1:
+        files = dict(zip(nets, files.values(), strict=True))
+    missing = [net_id for net_id, net in nets.items() if net_id not in files and net.get("net") not in _HAND_DESIGNED]
+    if missing:
+        raise UserError(f"{place} has no file for {listing(missing)} (it has: {listing(files)})")
+    loaded = {net_id: net | {"net_path": files.get(net_id)} for net_id, net in nets.items()}
+    return OptimizerChoice(MetaOptimizer(**loaded), _assignments(settings, nets))
+
+
+def _net_configs(settings: ProblemSettings) -> NetConfigs:
+    preset_nets = (preset_of(settings.problem) or _NO_PRESET).nets
     if settings.nets is not None and settings.net is not None:
         raise UserError("can't be given together with nets", "net")
-    nets = dict(preset.nets)
     if settings.nets is not None:
-        nets = {key: _mapping(net, f"nets.{key}") for key, net in _mapping(settings.nets, "nets").items()}
-        for key, net in nets.items():  # Options alone change the preset's net of that id.
-            if key in preset.nets and net.keys() <= {"net_options"}:
-                nets[key] = _with_options(preset.nets[key], net.get("net_options"), f"nets.{key}.net_options")
-    elif settings.net is not None and any(net["net"] != settings.net for net in nets.values()):
+        nets = _given_nets(settings.nets, preset_nets)
+    elif settings.net is not None and any(net["net"] != settings.net for net in preset_nets.values()):
         nets = {"cw": {"net": settings.net}}
+    else:
+        nets = dict(preset_nets)
     if settings.net_options is not None:
-        learned = [key for key, net in nets.items() if len(nets) == 1 or net.get("net") not in ("Sgd", "Adam")]
-        nets |= {key: _with_options(nets[key], settings.net_options, "net_options") for key in learned}
-    inherited = preset.net_assignments if nets.keys() == preset.nets.keys() else None
-    return nets, inherited if settings.net_assignments is None else settings.net_assignments
+        for net_id, net in nets.items():
+            if len(nets) == 1 or net.get("net") not in _HAND_DESIGNED:
+                nets[net_id] = _with_options(net, settings.net_options, "net_options")
+    return nets
 
 
-def _with_options(net: dict[str, Any], options: Any, place: str) -> dict[str, Any]:
-    old, new = _mapping(net.get("net_options") or {}, place), _mapping({} if options is None else options, place)
-    if new.get("preprocess_name", old.get("preprocess_name")) != old.get("preprocess_name"):
+def _given_nets(written: object, preset_nets: NetConfigs) -> NetConfigs:
+    nets = {}
+    for net_id, config in _mapping(written, "nets").items():
+        net = _mapping(config, f"nets.{net_id}")
+        if net_id in preset_nets and net.keys() <= {"net_options"}:  # Options alone change the preset's net.
+            net = _with_options(preset_nets[net_id], net.get("net_options"), f"nets.{net_id}.net_options")
+        nets[net_id] = net
+    return nets
+
+
+def _assignments(settings: ProblemSettings, nets: NetConfigs) -> Assignments | None:
+    if settings.net_assignments is not None:
+        return settings.net_assignments
+    preset = preset_of(settings.problem) or _NO_PRESET
+    return preset.net_assignments if nets.keys() == preset.nets.keys() else None
+
+
+def _with_options(net: dict[str, Json], options: object, place: str) -> dict[str, Json]:
+    old = _mapping(net.get("net_options") or {}, place)
+    new = {} if options is None else _mapping(options, place)
+    if "preprocess_name" in new and new["preprocess_name"] != old.get("preprocess_name"):
         old.pop("preprocess_options", None)
     return net | {"net_options": old | new}
 
 
-def new_optimizer(settings: ProblemSettings) -> tuple[MetaOptimizer, Any]:
-    """The optimizer and its net assignments."""
-    nets, assignments = _nets(settings)
-    with inside("nets"):
-        return MetaOptimizer(**nets), assignments
-
-
-def saved_optimizer(path: str, settings: ProblemSettings) -> tuple[MetaOptimizer, Any]:
-    """From a pretrained name, or a folder: of nets, of a trial, of a sweep, or of the original's files."""
-    with inside("path"):
-        place = records.nets_within(shipped.resolved(Path(path)))
-        files = {place.stem: place} if place.is_file() else net_file.in_folder(place)
-        if not files or all(net_file.read(file).description for file in files.values()):
-            if settings.nets or settings.net or settings.net_options:
-                raise UserError("saved nets carry their own options; leave out nets, net and net_options")
-            return MetaOptimizer.load(place), settings.net_assignments
-        nets, assignments = _nets(settings)
-        if len(nets) == len(files) == 1:
-            files = dict(zip(nets, files.values(), strict=True))
-        if missing := [key for key, net in nets.items() if key not in files and net.get("net") not in ("Sgd", "Adam")]:
-            raise UserError(f"{place} has no file for {listing(missing)} (it has: {listing(files)})")
-        return MetaOptimizer(**{key: net | {"net_path": files.get(key)} for key, net in nets.items()}), assignments
+def _mapping(value: object, place: str) -> dict[str, Json]:
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise UserError(f"should be a mapping with names as keys; got {reprlib.repr(value)}", place)
+    return dict(value)

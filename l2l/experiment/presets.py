@@ -1,8 +1,11 @@
 """Named problems with their nets, and named ways to train."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from l2l._support.readable import Json
 from l2l.meta.options import DEFAULT_NET
+
+NetConfigs = dict[str, dict[str, Json]]  # `{net, net_options, net_path}` by net id
 
 _CONVOLUTIONS = ["conv*/w"]
 _THE_REST = ["*/b", "*/beta", "mlp/*"]
@@ -11,8 +14,10 @@ _KERNEL = {"net": "KernelDeepLSTM", "net_options": DEFAULT_NET["net_options"] | 
 
 
 class Preset(NamedTuple):
+    """A problem, with the nets that the original trained on it."""
+
     function: str  # in `problems`
-    nets: dict[str, Any]
+    nets: NetConfigs
     net_assignments: dict[str, list[str]] | None = None
 
 
@@ -36,7 +41,7 @@ PRESETS = {
 }
 
 # A recipe gives defaults for the settings that a run leaves out.
-RECIPES: dict[str, dict[str, Any]] = {
+RECIPES: dict[str, dict[str, Json]] = {
     "original": {},
     "recommended": {
         "net": "FeatureMLP",

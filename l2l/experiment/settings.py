@@ -9,10 +9,12 @@ from pydantic import Field
 from l2l._support.validation import Count, Positive, Settings, Whole, parse
 from l2l.errors import UserError, unknown
 from l2l.experiment.presets import RECIPES
-from l2l.meta.options import Backend, Length, TrainingOptions, UnrollOptions
+from l2l.meta.options import Backend, Length, TrainingOptions, UnrollOptions, check_recorded_steps
 
 
 class ProblemSettings(Settings):
+    """What both commands take. Those of type `Any` are structures, which are checked where they are used."""
+
     problem: Any = Field("simple", description="A preset, package.module:function, {name, options} or {family}.")
     mode: Literal["train", "test"] | None = Field(None, description="The data's split to optimize on; train if unset.")
     data_dir: Path | None = Field(None, description="Where data sets are; L2L_DATA_DIR if unset.")
@@ -25,6 +27,8 @@ class ProblemSettings(Settings):
 
 
 class TrainSettings(TrainingOptions, ProblemSettings):
+    """What `l2l train` takes."""
+
     recipe: str = Field("original", description="Defaults for the other settings: original, recommended or fine-tune.")
     save_path: Path | None = Field(None, description="The folder for the best nets; one under runs/ if unset.")
     num_epochs: Count = Field(10000, description="Episodes to train on.")
@@ -41,6 +45,8 @@ class TrainSettings(TrainingOptions, ProblemSettings):
 
 
 class EvaluateSettings(ProblemSettings):
+    """What `l2l evaluate` takes."""
+
     path: str | None = Field(None, description="A folder of nets, a sweep's folder or pretrained:NAME.")
     optimizer: str | None = Field(
         None, description="Only these, by commas: L2L, SGD, Nesterov, RMSprop, Adam, Adam+decay."
@@ -51,15 +57,24 @@ class EvaluateSettings(ProblemSettings):
     backend: Backend = UnrollOptions.model_fields["backend"]  # type: ignore[assignment]
 
 
-def train_settings(values: Mapping[str, Any]) -> TrainSettings:
-    values = {str(key).replace("-", "_"): value for key, value in values.items()}
-    if not isinstance(recipe := values.get("recipe", "original"), str) or recipe not in RECIPES:
-        raise unknown("recipe", recipe, RECIPES, "recipe")
-    replaced = {"net", "nets"} if values.get("net") or values.get("nets") else set()
-    defaults = {key: value for key, value in RECIPES[recipe].items() if key not in replaced}
-    settings = parse(TrainSettings, defaults | values)
-    if (settings.first_num_steps or 0) > settings.num_steps:
-        raise UserError(
-            f"should be at most num_steps ({settings.num_steps}); got {settings.first_num_steps}", "first_num_steps"
-        )
+def train_settings(written: Mapping[str, object]) -> TrainSettings:
+    """The settings that flags or a sweep's config give, with the recipe's defaults for the rest."""
+    values = {str(key).replace("-", "_"): value for key, value in written.items()}
+    settings = parse(TrainSettings, _recipe_defaults(values) | values)
+    if settings.first_num_steps and settings.first_num_steps > settings.num_steps:
+        message = f"should be at most num_steps ({settings.num_steps}); got {settings.first_num_steps}"
+        raise UserError(message, "first_num_steps")
+    if settings.estimator == "backprop":
+        check_recorded_steps(min(settings.unroll_length, settings.num_steps), "unroll_length")
     return settings
+
+
+def _recipe_defaults(values: Mapping[str, object]) -> dict[str, object]:
+    recipe = values.get("recipe", "original")
+    if not isinstance(recipe, str) or recipe not in RECIPES:
+        raise unknown("recipe", recipe, RECIPES, "recipe")
+    defaults = dict(RECIPES[recipe])
+    if values.get("net") or values.get("nets"):  # Either takes the place of both.
+        defaults.pop("net", None)
+        defaults.pop("nets", None)
+    return defaults

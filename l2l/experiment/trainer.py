@@ -1,166 +1,270 @@
-"""Meta-training, an episode at a time, with its whole state in one tree."""
+"""Meta-training: the one loop behind `l2l train` and a sweep's trials, with its whole state in one tree."""
 
 import math
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from l2l._support.naming import Weights
 from l2l._support.seeds import derive_seed, seeded_globals
+from l2l.checkpoint.state import StateTree
 from l2l.errors import DivergedError, UserError, inside, listing
 from l2l.experiment.net_specs import new_optimizer
-from l2l.experiment.problem_specs import Bound, bound
-from l2l.experiment.scores import score
+from l2l.experiment.problem_specs import BoundProblems, bound
+from l2l.experiment.scores import LAST_STEPS, Rank, score
 from l2l.experiment.settings import TrainSettings
 from l2l.meta.options import TrainingOptions
 from l2l.nets.weights import set_weights
 
+_CHECKPOINT_SECONDS = 5
 _PATIENCE = 20  # episodes in a row that may diverge
 _ADVICE = (
-    "Try a smaller `scale` in net_options, LogAndSign preprocessing, a lower learning_rate, clip_norm, "
-    "a shorter unroll_length, or the recommended recipe; a log objective needs positive losses."
+    "Try a smaller `scale` in net_options, LogAndSign preprocessing, a lower learning_rate, clip_norm "
+    "or a shorter unroll_length."
 )
-_SCHEDULES = {
-    "constant": lambda share: 1.0,
-    "linear": lambda share: min(1.0, 2 * (1 - share)),
-    "cosine": lambda share: (1 + math.cos(math.pi * share)) / 2,
+
+# The share of the learning rate that is left, given the share of the run that has passed.
+_SCHEDULES: dict[str, Callable[[float], float]] = {
+    "constant": lambda passed: 1.0,
+    "linear": lambda passed: min(1.0, 2 * (1 - passed)),
+    "cosine": lambda passed: (1 + math.cos(math.pi * passed)) / 2,
 }
 
 
-def bind_problems(settings: TrainSettings) -> tuple[Bound, Bound]:
-    """The problems to train on and to choose weights on."""
+class RunProblems(NamedTuple):
+    """The problems to train on, and those to choose the weights on."""
+
+    training: BoundProblems
+    evaluation: BoundProblems
+
+
+class Best(NamedTuple):
+    """The weights that have done best in an evaluation."""
+
+    epoch: int
+    rank: Rank
+    weights: dict[str, Weights]
+
+
+class Progress(NamedTuple):
+    """What has happened since the last episode began."""
+
+    loss: float | None  # its final loss, NaN if it diverged, or None before the first
+    evaluation: dict[str, float] | None
+    checkpoint: StateTree  # a state to save, or None
+
+
+def bind_problems(settings: TrainSettings) -> RunProblems:
+    """Loads the data, and traces the problems."""
     with inside("problem"):
-        own = bound(settings.problem, settings)
+        training = bound(settings.problem, settings)
+    if settings.evaluation_problem is None:
+        return RunProblems(training, training)
     with inside("evaluation_problem"):
-        return own, own if settings.evaluation_problem is None else bound(settings.evaluation_problem, settings)
+        return RunProblems(training, bound(settings.evaluation_problem, settings))
 
 
 class Trainer:
-    """Building one checks everything, and writes nothing."""
+    """Making one checks everything, and writes nothing.
 
-    def __init__(self, settings: TrainSettings, problems: tuple[Bound, Bound] | None = None, repeat: int = 0) -> None:
-        """Repeats start from other weights and train on other episodes, but are evaluated on the same ones."""
-        self.settings, self.epoch = settings, 0
+    Args:
+        settings: The run's.
+        problems: Those of the settings, if they have been bound already.
+        repeat: Repeats start from other weights and train on other episodes, but are evaluated on the same ones.
+    """
+
+    def __init__(self, settings: TrainSettings, problems: RunProblems | None = None, repeat: int = 0) -> None:
+        self.settings = settings
         seed = derive_seed(settings.seed, "repeat", repeat)
         tf.random.set_seed(seed)
         with seeded_globals(seed):
             self.optimizer, assignments = new_optimizer(settings)
-        own, held_out = problems or bind_problems(settings)
-        self._validation = self.optimizer.meta_loss(
-            held_out.bindings,
+        problems = problems or bind_problems(settings)
+
+        held_out = problems.evaluation.bindings
+        self._evaluation_episodes = max(settings.evaluation_epochs, len(held_out))
+        self._is_geometric = settings.objective == "log" and len(held_out) > 1
+        self._evaluation = self.optimizer.meta_loss(
+            held_out,
             settings.num_steps,
             assignments,
             seed=derive_seed(settings.seed, "validation"),
             backend=settings.backend,
+            objective="log" if self._is_geometric else "sum",  # for its check of the losses
         )
-        self._validation_episodes = max(settings.evaluation_epochs, len(held_out.bindings))
-        self._is_geometric = settings.objective == "log" and len(held_out.bindings) > 1
         self._training = self.optimizer.meta_minimize(
-            own.bindings,
+            problems.training.bindings,
             settings.unroll_length,
-            lambda _: settings.learning_rate * _SCHEDULES[settings.schedule](self.epoch / settings.num_epochs),
+            lambda updates: self._learning_rate(),
             assignments,
             seed=derive_seed(seed, "training"),
             **{name: getattr(settings, name) for name in TrainingOptions.model_fields},
         )
-        self.backend, self.split = self._training.backend, own.split
-        self.best: dict[str, Any] | None = None  # its epoch, badness and weights
-        self._losses: list[float] = []  # since the last evaluation
-        self._streak = self._evaluated_at = 0
+        self.backend = self._training.backend
+        self.split = problems.training.split
+
+        self.epoch = 0
+        self.best: Best | None = None
+        self._diverged_in_a_row = 0
+        self._evaluated_at = 0
+        self._recent_losses: list[float] = []  # since the last evaluation
 
     @property
     def diverged(self) -> int:
+        """How many episodes were cut short."""
         return self._training.diverged
 
     @property
     def best_loss(self) -> float:
-        return _loss(self.best["badness"]) if self.best else math.inf
+        """The best weights' evaluation loss."""
+        return self.best.rank.as_loss if self.best else math.inf
+
+    def run(self, folders: Sequence[Path], should_stop: Callable[[], bool]) -> Iterator[Progress]:
+        """Yields once before training, and then after each episode. It ends with an evaluation and saved nets.
+
+        Args:
+            folders: Each gets the best nets.
+            should_stop: Ends the run early, at an episode's end.
+
+        Raises:
+            DivergedError: If training kept diverging, or no evaluation was finite.
+        """
+        loss = None
+        last_checkpoint = time.monotonic()
+        while True:
+            is_last = self.epoch >= self.settings.num_epochs or self._is_stuck()
+            evaluation = self.evaluate() if self._is_evaluation_due(is_last) else None
+            is_cut_short = not is_last and should_stop()
+            checkpoint = None
+            if evaluation or is_cut_short or time.monotonic() > last_checkpoint + _CHECKPOINT_SECONDS:
+                checkpoint = self.get_state()
+                last_checkpoint = time.monotonic()
+            if is_cut_short and not evaluation:
+                evaluation = self.evaluate()  # The checkpoint leaves it out, so a rerun goes on as if never stopped.
+            if evaluation or is_last:
+                for folder in folders:
+                    self.save_best(folder)
+            yield Progress(loss, evaluation, checkpoint)
+            if is_last:
+                self._raise_if_diverged()
+            if is_last or is_cut_short:
+                return
+            loss = self.run_episode()
 
     def run_episode(self) -> float:
         """Returns its final loss, or NaN if it diverged."""
-        if not self.best and any(net.get("net_path") for net in (self.settings.nets or {}).values()):
+        if not self.best and self._starts_from_saved_nets():
             self._keep_if_best()  # Going on from trained nets must not end with worse ones.
-        training, steps, unroll = self._training, self._horizon(), self.settings.unroll_length
-        training.reset(self.epoch)
-        diverged = training.diverged
+        steps = self._horizon()
+        diverged_before = self.diverged
         losses: list[float] = []
-        while len(losses) < steps and training.diverged == diverged:
-            losses += training.step(min(unroll, steps - len(losses))).losses[:-1].tolist()
+        self._training.reset(self.epoch)
+        while len(losses) < steps and self.diverged == diverged_before:
+            result = self._training.step(min(self.settings.unroll_length, steps - len(losses)))
+            losses += result.losses[:-1].tolist()
         self.epoch += 1
-        self._streak = 0 if training.diverged == diverged else self._streak + 1
-        if self._streak:
+        if self.diverged > diverged_before:
+            self._diverged_in_a_row += 1
             return math.nan
-        self._losses.append(float(np.mean(losses[-10:])))
-        return self._losses[-1]
+        self._diverged_in_a_row = 0
+        final_loss = float(np.mean(losses[-LAST_STEPS:]))
+        self._recent_losses.append(final_loss)
+        return final_loss
 
-    def _horizon(self) -> int:
-        first, last = self.settings.first_num_steps or self.settings.num_steps, self.settings.num_steps
-        return round(first * (last / first) ** min(1.0, 2 * self.epoch / self.settings.num_epochs))
-
-    def is_stuck(self) -> bool:
-        return self._streak >= _PATIENCE
-
-    def needs_evaluation(self, is_last: bool) -> bool:
-        is_due = is_last or self.is_stuck() or self.epoch % self.settings.evaluation_period == 0
-        return (is_due and self.epoch > self._evaluated_at) or (is_last and not self.best)
-
-    def evaluate(self) -> dict[str, Any]:
+    def evaluate(self) -> dict[str, float]:
         """Scores the weights on fixed episodes that training never sees, and keeps them if they are the best."""
-        badness = self._keep_if_best()
-        losses, self._losses, self._evaluated_at = self._losses, [], self.epoch
+        rank = self._keep_if_best()
+        losses = self._recent_losses
+        self._recent_losses = []
+        self._evaluated_at = self.epoch
         return {
             "epoch": self.epoch,
             "training_loss": sum(losses) / len(losses) if losses else math.nan,
-            "evaluation_loss": _loss(badness),
+            "evaluation_loss": rank.as_loss,
             "best_evaluation_loss": self.best_loss,
             "diverged_episodes": self.diverged,
         }
 
-    def _keep_if_best(self) -> tuple[int, float]:
-        badness = score(self._validation, self._validation_episodes).badness(self._is_geometric)
-        if not self.best or badness < self.best["badness"]:
-            self.best = {"epoch": self.epoch, "badness": badness, "weights": self.optimizer.save()}
-        return badness
-
-    def raise_if_diverged(self) -> None:
-        """For the end of a run."""
-        if self.is_stuck() or self._streak == self.epoch > 0:
-            raise DivergedError(
-                f"training diverged in {self._streak} episodes in a row, up to epoch {self.epoch}. {_ADVICE}"
-            )
-        if not math.isfinite(self.best_loss):
-            raise DivergedError(f"the nets diverged in every evaluation. {_ADVICE}")
-
     def save_best(self, folder: Path) -> None:
-        if self.best:
-            current = self.optimizer.save()
-            try:
-                self._set_weights(self.best["weights"])
-                self.optimizer.save(folder)
-            finally:
-                self._set_weights(current)
+        """Writes the best nets so far, if there has been an evaluation."""
+        if not self.best:
+            return
+        current = self.optimizer.save()
+        try:
+            self._set_weights(self.best.weights)
+            self.optimizer.save(folder)
+        finally:
+            self._set_weights(current)
 
-    def get_state(self) -> dict[str, Any]:
-        counts = {"epoch": self.epoch, "streak": self._streak, "evaluated_at": self._evaluated_at}
-        trained = {"weights": self.optimizer.save(), "adam": self._training.get_state()}
-        return counts | trained | {"best": self.best, "losses": np.array(self._losses)}
+    def get_state(self) -> StateTree:
+        """All that the run needs to go on. Its keys are those of version 1 of checkpoints."""
+        best = self.best and {"epoch": self.best.epoch, "badness": self.best.rank, "weights": self.best.weights}
+        return {
+            "epoch": self.epoch,
+            "streak": self._diverged_in_a_row,
+            "evaluated_at": self._evaluated_at,
+            "weights": self.optimizer.save(),
+            "adam": self._training.get_state(),
+            "best": best,
+            "losses": np.array(self._recent_losses),
+        }
 
-    def set_state(self, state: Any) -> None:
+    def set_state(self, state: StateTree, is_another_runs: bool = False) -> None:
+        """Goes on from what `get_state` returned. Another run's best is dropped, as other episodes scored it."""
         if not isinstance(state, dict) or state.keys() != self.get_state().keys():
             raise UserError("it is not a checkpoint of l2l train")
         self._set_weights(state["weights"])
         self._training.set_state(state["adam"])
-        self.epoch, self._streak, self._evaluated_at = state["epoch"], state["streak"], state["evaluated_at"]
-        self.best, self._losses = state["best"], state["losses"].tolist()
+        self.epoch = state["epoch"]
+        self._evaluated_at = state["evaluated_at"]
+        self._recent_losses = state["losses"].tolist()
+        self._diverged_in_a_row = 0 if is_another_runs else state["streak"]
+        best = None if is_another_runs else state["best"]
+        self.best = best and Best(best["epoch"], Rank(*best["badness"]), best["weights"])
+
+    def _learning_rate(self) -> float:
+        schedule = _SCHEDULES[self.settings.schedule]
+        return self.settings.learning_rate * schedule(self.epoch / self.settings.num_epochs)
+
+    def _horizon(self) -> int:
+        """It grows geometrically over the first half of the run."""
+        last = self.settings.num_steps
+        first = self.settings.first_num_steps or last
+        growth = min(1.0, 2 * self.epoch / self.settings.num_epochs)
+        return round(first * (last / first) ** growth)
+
+    def _starts_from_saved_nets(self) -> bool:
+        return any(net.get("net_path") for net in (self.settings.nets or {}).values())
+
+    def _is_stuck(self) -> bool:
+        return self._diverged_in_a_row >= _PATIENCE
+
+    def _is_evaluation_due(self, is_last: bool) -> bool:
+        has_trained_since = self.epoch > self._evaluated_at
+        if is_last:
+            return has_trained_since or not self.best
+        return has_trained_since and self.epoch % self.settings.evaluation_period == 0
+
+    def _keep_if_best(self) -> Rank:
+        rank = score(self._evaluation, self._evaluation_episodes).rank(self._is_geometric)
+        if not self.best or rank < self.best.rank:
+            self.best = Best(self.epoch, rank, self.optimizer.save())
+        return rank
+
+    def _raise_if_diverged(self) -> None:
+        count = self._diverged_in_a_row
+        if self._is_stuck() or count == self.epoch > 0:
+            raise DivergedError(f"training diverged in {count} episodes in a row, up to epoch {self.epoch}. {_ADVICE}")
+        if not math.isfinite(self.best_loss):
+            raise DivergedError(f"the nets diverged in every evaluation. {_ADVICE}")
 
     def _set_weights(self, weights: dict[str, Weights]) -> None:
-        if weights.keys() != self.optimizer.nets.keys():
-            raise UserError(f"it holds the nets {listing(weights)}, but this run has {listing(self.optimizer.nets)}")
-        for net_id, net in self.optimizer.nets.items():
+        nets = self.optimizer.nets
+        if weights.keys() != nets.keys():
+            raise UserError(f"it holds the nets {listing(weights)}, but this run has {listing(nets)}")
+        for net_id, net in nets.items():
             set_weights(net, weights[net_id])
-
-
-def _loss(badness: tuple[int, float]) -> float:
-    return math.inf if badness[0] else badness[1]

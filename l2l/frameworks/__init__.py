@@ -1,1 +1,1 @@
-"""Saved nets as the optimizers of other frameworks."""
+"""A saved net as an optimizer of another library."""

@@ -2,7 +2,7 @@
 
 import math
 
-from l2l.kernels.processor import inlined
+from l2l.kernels.compiling import inlined
 from l2l.kernels.vectors import (
     LANES,
     PARTS,
@@ -19,16 +19,29 @@ from l2l.kernels.vectors import (
 )
 
 _LN_2 = math.log(2)
-_ROUNDER = 1.5 * 2**23  # Adding it to a float leaves the nearest integer in the lowest bits.
+# Adding this to a float n leaves, in the lowest bits, the exponent field of 2ⁿ: the nearest integer plus 127.
+_TO_EXPONENT = 1.5 * 2**23 + 127
+
+# tanh(x) ≈ x · P(x²) / Q(x²), a minimax fit on [0, 9]. The highest powers come first.
+_TANH_NUMERATOR = (1.34198291e-8, 2.06612676e-5, 3.49899637e-3, 0.133839805, 1.0)
+_TANH_DENOMINATOR = (7.80473226e-7, 3.29103887e-4, 2.58902075e-2, 0.46717302, 1.0)
+_TANH_LARGEST_SQUARE = 9.5**2  # The fit has passed 1 by then, so it saturates exactly.
+
+# exp(−r) ≈ (r² − a·r + b) / (r² + a·r + b), a minimax fit for |r| ≤ ln(2)/2.
+_EXP_A = 6.01501952
+_EXP_B = 12.0301143
+_SIGMOID_BOUND = 88.0  # 2ⁿ then reaches 0, or overflows, so it too saturates exactly.
 
 
 @inlined
 def load(row: Pointer) -> Vector:
+    """One row."""
     return gather(row, LANES)
 
 
 @inlined
 def copy_rows(source: Pointer, target: Pointer, count: int) -> None:
+    """Copies `count` rows."""
     for row in range(count):
         store(target + row * TILE, load(source + row * TILE))
 
@@ -54,7 +67,8 @@ def _accumulate(
 ) -> tuple[Vector, ...]:
     a, b, c, d = sums
     for k in range(count):
-        row, weight = load(rows + k * TILE), weights + k * along
+        row = load(rows + k * TILE)
+        weight = weights + k * along
         a = fma(weight[0], row, a)
         b = fma(weight[across], row, b)
         c = fma(weight[2 * across], row, c)
@@ -84,26 +98,32 @@ def _clamp(x: Vector, bound: float) -> Vector:
 
 
 @inlined
+def _quartic(coefficients: tuple[float, ...], x: Vector) -> Vector:
+    a, b, c, d, e = coefficients
+    return fma(fma(fma(fma(a, x, b), x, c), x, d), x, e)
+
+
+@inlined
 def tanh(x: Vector) -> Vector:
-    """A minimax rational fit on [0, 9], good to rounding. It passes 1 by 9.5, so it saturates exactly."""
-    s = x * x
-    s = where_less(90.25, s, 90.25, s)
-    p = fma(fma(fma(fma(1.34198291e-8, s, 2.06612676e-5), s, 3.49899637e-3), s, 0.133839805), s, 1.0)
-    q = fma(fma(fma(fma(7.80473226e-7, s, 3.29103887e-4), s, 2.58902075e-2), s, 0.46717302), s, 1.0)
-    return _clamp(x * p / q, 1.0)
+    """It is good to rounding."""
+    square = x * x
+    square = where_less(_TANH_LARGEST_SQUARE, square, _TANH_LARGEST_SQUARE, square)
+    return _clamp(x * _quartic(_TANH_NUMERATOR, square) / _quartic(_TANH_DENOMINATOR, square), 1.0)
 
 
 @inlined
 def sigmoid(x: Vector) -> Vector:
-    """With exp(−x) = 2ⁿ · exp(−r), and a minimax rational fit of the second factor. It is good to 1e-7 or so."""
-    x = _clamp(x, 88.0)  # 2ⁿ then reaches 0, and overflows, so this too saturates exactly.
-    biased = fma(x, -1 / _LN_2, _ROUNDER + 127)
-    r = fma(biased - (_ROUNDER + 127), _LN_2, x)
-    p, q = fma(r - 6.01501952, r, 12.0301143), fma(r + 6.01501952, r, 12.0301143)
-    return q / fma(as_exponent(biased), p, q)
+    """With exp(−x) = 2ⁿ · exp(−r). It is good to 1e-7 or so."""
+    x = _clamp(x, _SIGMOID_BOUND)
+    exponent = fma(x, -1 / _LN_2, _TO_EXPONENT)
+    r = fma(exponent - _TO_EXPONENT, _LN_2, x)
+    numerator = fma(r - _EXP_A, r, _EXP_B)
+    denominator = fma(r + _EXP_A, r, _EXP_B)
+    return denominator / fma(as_exponent(exponent), numerator, denominator)
 
 
 @inlined
 def elu(x: Vector) -> Vector:
+    """With exp(x) − 1 = 2 · tanh(x/2) / (1 − tanh(x/2))."""
     half = tanh(x * 0.5)
     return where_less(x, 0.0, 2.0 * half / (1.0 - half), x)

@@ -5,57 +5,77 @@ Each layer has, in order: its inputs, its previous outputs if it is an LSTM, a r
 gates, and for an LSTM the previous cell and the tanh of the new one. Its outputs are the next layer's inputs.
 """
 
+import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from l2l.kernels.vectors import PARTS, TILE
 
-KINDS = ("lstm", "tanh", "elu", "linear")
-LSTM, TANH, ELU, LINEAR = range(4)
+LayerRecord = Any  # a LayerPlace, as compiled code reads it from an array
 
-_FIELDS = (
-    "kind",
-    "inputs",
-    "size",
-    "depth",  # rows of its matrix, the bias being the last
-    "columns",  # columns of its matrix
-    "width",  # those, padded
-    "weights",  # this and the rest are offsets, in floats
-    "state",  # an LSTM's outputs, and then its cells
-    "start",
-    "gates",
-    "cells",
-    "end",
-)
-_LAYER = np.dtype([(field, np.int64) for field in _FIELDS])
+KINDS = ("lstm", "tanh", "elu", "linear")
+LSTM, TANH, ELU, LINEAR = range(len(KINDS))
+
+GATES = 4
+BLOCK = 4  # Products compute this many sums at once.
+
+
+class LayerPlace(NamedTuple):
+    """One layer's sizes, and its offsets in floats."""
+
+    kind: int
+    inputs: int
+    size: int
+    depth: int  # rows of its matrix, the bias being the last
+    columns: int  # columns of its matrix
+    width: int  # those, padded to whole blocks
+    weights: int  # among all weights
+    state: int  # in a tile's state: an LSTM's outputs, and then its cells
+    start: int  # this and the rest are in a record
+    gates: int
+    cells: int
+    end: int
 
 
 class Layout:
+    """The places of a stack's layers, and the floats that its weights, a tile's state and a record take."""
+
     def __init__(self, inputs: int, layers: Sequence[tuple[str, int]]) -> None:
         self.inputs = inputs
-        self.layers = np.zeros(len(layers), _LAYER)
-        self.weights = self.state = start = 0
-        for number, (name, size) in enumerate(layers):
-            kind = KINDS.index(name)
-            memory, columns = (size, 4 * size) if kind == LSTM else (0, size)
-            depth, width = inputs + memory + 1, -(-columns // 4) * 4
-            gates = start + depth * TILE
-            cells = gates + width * TILE
-            end = cells + 2 * memory * TILE
-            shape = (kind, inputs, size, depth, columns, width)
-            self.layers[number] = (*shape, self.weights, self.state, start, gates, cells, end)
-            self.weights += (depth + max(4, PARTS)) * width  # Products take whole blocks of rows.
-            self.state += 2 * memory * TILE
-            inputs, start = size, end
-        self.outputs = inputs
-        self.record = start + self.outputs * TILE
-        self.widest = max(self.inputs, *(size for _, size in layers)) * TILE
+        self.weights = 0
+        self.state = 0
+        self._places: list[LayerPlace] = []
+        for kind, size in layers:
+            self._add(KINDS.index(kind), size)
+        last = self._places[-1]
+        self.outputs = last.size
+        self.record = last.end + last.size * TILE
+        self.widest = max(inputs, *(place.size for place in self._places)) * TILE
+        self.layers = np.array(self._places, [(field, np.int64) for field in LayerPlace._fields])
 
     def views(self, packed: np.ndarray) -> list[np.ndarray]:
         """Each layer's matrix and bias within `packed`."""
         views = []
-        for layer in self.layers:
-            block = packed[layer["weights"] :][: layer["depth"] * layer["width"]].reshape(-1, layer["width"])
-            views += [block[:-1, : layer["columns"]], block[-1, : layer["columns"]]]
+        for place in self._places:
+            padded = packed[place.weights : place.weights + place.depth * place.width].reshape(place.depth, place.width)
+            views += [padded[:-1, : place.columns], padded[-1, : place.columns]]
         return views
+
+    def _add(self, kind: int, size: int) -> None:
+        inputs = self._places[-1].size if self._places else self.inputs
+        start = self._places[-1].end if self._places else 0
+        units_with_state = size if kind == LSTM else 0
+        columns = GATES * size if kind == LSTM else size
+        depth = inputs + units_with_state + 1
+        width = math.ceil(columns / BLOCK) * BLOCK
+        state_floats = 2 * units_with_state * TILE
+        gates = start + depth * TILE
+        cells = gates + width * TILE
+        end = cells + state_floats
+        self._places.append(
+            LayerPlace(kind, inputs, size, depth, columns, width, self.weights, self.state, start, gates, cells, end)
+        )
+        self.weights += (depth + max(BLOCK, PARTS)) * width  # Products take whole blocks of rows.
+        self.state += state_floats

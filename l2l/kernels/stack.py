@@ -1,72 +1,82 @@
 """A stack of layers run over many coordinates for one unroll, with the buffers that this takes."""
 
+import enum
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from l2l._support.cores import thread_count
 from l2l.kernels import passes, threads
 from l2l.kernels.layout import Layout
+from l2l.kernels.threads import PassArguments
 from l2l.kernels.vectors import TILE
 
 _WORK_PER_THREAD = 2_000_000  # multiply-adds; less than this is done before a helper joins in
+_MOST_CHUNKS = 64
+_MOST_GRADIENT_FLOATS = 2**24  # in all chunks' own sums
+_REPLAY_COST = 3  # in forward steps
+_CACHE_LINE = 64  # bytes
+_FLOAT_BYTES = 4
 
 
-def _zeros(*shape: int) -> np.ndarray:
-    """Float32 zeros that start on a cache line."""
-    size = math.prod(shape)
-    memory = np.zeros(size + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
+class Derivatives(enum.Enum):
+    """What an unroll prepares for."""
+
+    NONE = enum.auto()
+    FIRST = enum.auto()  # one `replay`
+    SECOND = enum.auto()  # `backward` for each step in reverse
 
 
-def _frozen(array: np.ndarray) -> np.ndarray:
-    """Numba compiles anew for a read-only array, so every input is made one."""
-    view = np.ascontiguousarray(array, np.float32).view()
-    view.flags.writeable = False
-    return view
+class Cells(NamedTuple):
+    """The LSTM layers' outputs and cells, for all coordinates."""
 
-
-class State(NamedTuple):
     coordinates: int
     tiles: np.ndarray
 
 
 class Stack:
-    """Call `begin`, then `forward` for each step, then `replay` once or `backward` for each step in reverse."""
+    """Call `begin`, then `forward` for each step, then `replay` or `backward`, and then `weight_gradients`."""
 
     def __init__(self, inputs: int, layers: Sequence[tuple[str, int]]) -> None:
         self._layout = Layout(inputs, layers)
         self._weights = _zeros(self._layout.weights)
-        self._views = self._layout.views(self._weights)
-        self._buffers: dict[Any, np.ndarray] = {}
+        self._weight_views = self._layout.views(self._weights)
+        self._buffers: dict[Hashable, np.ndarray] = {}
 
-    def initial_state(self, coordinates: int) -> State:
-        return State(coordinates, _zeros(-(-coordinates // TILE), self._layout.state))
+    def initial_cells(self, coordinates: int) -> Cells:
+        """Zeros."""
+        return Cells(coordinates, _zeros(math.ceil(coordinates / TILE), self._layout.state))
 
-    def begin(self, weights: Sequence[np.ndarray], start: State, steps: int, derivatives: int) -> State:
-        """Prepares for derivatives of that order. Returns the state that the steps will fill; `start` stays."""
-        layout, (self._coordinates, self._start) = self._layout, start
-        self._tiles, end = len(self._start), self.initial_state(start.coordinates)
-        for view, array in zip(self._views, weights, strict=True):
+    def begin(self, weights: Sequence[np.ndarray], start: Cells, steps: int, derivatives: Derivatives) -> Cells:
+        """Returns the cells that the steps will fill. `start` stays as it is."""
+        layout = self._layout
+        is_recorded = derivatives != Derivatives.NONE
+        is_second = derivatives == Derivatives.SECOND
+        for view, array in zip(self._weight_views, weights, strict=True):
             view[...] = array
-        end.tiles[...] = self._start
-        self._history = self._buffer("inputs", steps if derivatives else 0, layout.inputs, self._coordinates)
-        self._inputs = self._buffer("step inputs", layout.inputs, self._coordinates)
-        self._outputs = self._buffer("step outputs", layout.outputs, self._coordinates)
-        second = derivatives == 2
-        states = self._buffer("states", steps * second, *self._start.shape)
-        d_state = self._buffer("d_state", self._tiles * second, layout.state)
+        self._start = start
+        end = self.initial_cells(start.coordinates)
+        end.tiles[...] = start.tiles
+
+        self._inputs = self._buffer("step inputs", layout.inputs, start.coordinates)
+        self._outputs = self._buffer("step outputs", layout.outputs, start.coordinates)
+        self._history = self._buffer("inputs", steps if is_recorded else 0, layout.inputs, start.coordinates)
+        states = self._buffer("states", steps if is_second else 0, *start.tiles.shape)
+        d_state = self._buffer("d_state", len(start.tiles) if is_second else 0, layout.state)
         d_state.fill(0)
-        group = passes.GROUP if second else 1
-        self._chunks, self._last = self._split(group), ~0 if second else steps - 1
-        self._d_weights = _zeros(len(self._chunks) - 1 if derivatives else 0, layout.weights)
+
+        records = passes.GROUP if is_second else 1
+        self._chunks = self._chunk_bounds(least_tiles=records)
+        self._d_weights = _zeros(len(self._chunks) - 1 if is_recorded else 0, layout.weights)
+        self._last_step = ~0 if is_second else steps - 1
         arrays = self._inputs, self._outputs, end.tiles, self._history, states, d_state, self._d_weights
-        self._team = threads.Team(self._arguments(group, 1 + second, *arrays))
+        self._team = threads.Team(self._arguments(records, 2 if is_second else 1, arrays))
         return end
 
     def forward(self, t: int, inputs: np.ndarray) -> np.ndarray:
+        """Takes step `t`, from `[inputs, coordinates]` to `[outputs, coordinates]`."""
         if len(self._history):
             self._history[t] = inputs
         self._inputs[...] = inputs
@@ -74,45 +84,63 @@ class Stack:
         return self._outputs.copy()
 
     def backward(self, t: int, d_outputs: np.ndarray) -> np.ndarray:
-        """Goes back through step `t`, and returns the derivative of its inputs."""
+        """Goes back through step `t`, and returns the derivative by its inputs."""
         self._outputs[...] = d_outputs
         self._step(~t)
         return self._inputs.copy()
 
-    def _step(self, t: int) -> None:
-        self._team.step(t)
-        if t == self._last:
-            self._team.dismiss()
-
     def replay(self, d_outputs: np.ndarray) -> None:
         """Goes back through all steps, taking the inputs as constants."""
         steps = len(d_outputs)
-        arrays = self._history, self._start, _frozen(d_outputs), self._d_weights
-        threads.share(passes.replay, self._arguments(steps, 3 * steps, *arrays))
+        arrays = self._history, self._start.tiles, _read_only(d_outputs), self._d_weights
+        threads.share(passes.replay, self._arguments(steps, _REPLAY_COST * steps, arrays))
 
+    @np.errstate(all="ignore")
     def weight_gradients(self) -> list[np.ndarray]:
-        with np.errstate(all="ignore"):
-            return self._layout.views(self._d_weights.sum(axis=0))
+        """Each layer's matrix's and bias's."""
+        return self._layout.views(self._d_weights.sum(axis=0))
 
-    def _split(self, least: int) -> np.ndarray:
-        """The bounds of chunks of about `least` tiles or more."""
-        most = min(64, 2 + 2**24 // self._layout.weights)
-        chunks = min(most, -(-self._tiles // least))
-        return np.arange(chunks + 1) * self._tiles // max(chunks, 1)
+    def _step(self, t: int) -> None:
+        self._team.step(t)
+        if t == self._last_step:
+            self._team.dismiss()
 
-    def _buffer(self, name: Any, *shape: int) -> np.ndarray:
+    def _chunk_bounds(self, least_tiles: int) -> np.ndarray:
+        tiles = len(self._start.tiles)
+        most = min(_MOST_CHUNKS, 2 + _MOST_GRADIENT_FLOATS // self._layout.weights)
+        chunks = min(most, math.ceil(tiles / least_tiles))
+        return np.arange(chunks + 1) * tiles // max(chunks, 1)
+
+    def _buffer(self, name: Hashable, *shape: int) -> np.ndarray:
         """Memory that is kept between unrolls, since touching fresh pages is slow."""
         size = math.prod(shape)
         if name not in self._buffers or len(self._buffers[name]) < size:
             self._buffers[name] = _zeros(size)
         return self._buffers[name][:size].reshape(shape)
 
-    def _arguments(self, records: int, cost: int, *arrays: np.ndarray) -> list[tuple[Any, ...]]:
-        """A pass's arguments, for each of the threads that its work is worth."""
-        layout, chunks, arguments = self._layout, self._chunks, []
-        work = cost * layout.weights * self._coordinates
-        for thread in range(max(1, min(thread_count(), len(chunks) - 1, work // _WORK_PER_THREAD))):
-            own = self._buffer(("records", thread), records + 1, layout.record)  # Products read past the end.
+    def _arguments(self, records: int, cost: int, arrays: PassArguments) -> list[PassArguments]:
+        """A pass's arguments, for each of the threads that its work is worth. `cost` is in forward steps."""
+        layout = self._layout
+        work = cost * layout.weights * self._start.coordinates
+        count = max(1, min(thread_count(), len(self._chunks) - 1, work // _WORK_PER_THREAD))
+        arguments = []
+        for thread in range(count):
+            own_records = self._buffer(("records", thread), records + 1, layout.record)  # Products read past the end.
             spare = self._buffer(("spare", thread), 2, max(layout.state, layout.widest))
-            arguments.append((chunks, own, spare, layout.layers, self._weights, *arrays))
+            arguments.append((self._chunks, own_records, spare, layout.layers, self._weights, *arrays))
         return arguments
+
+
+def _zeros(*shape: int) -> np.ndarray:
+    """Float32 zeros that start on a cache line."""
+    size = math.prod(shape)
+    memory = np.zeros(size + _CACHE_LINE // _FLOAT_BYTES, np.float32)
+    skipped = -memory.ctypes.data % _CACHE_LINE // _FLOAT_BYTES
+    return memory[skipped : skipped + size].reshape(shape)
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Numba compiles anew for a read-only array, so every input is made one."""
+    view = np.ascontiguousarray(array, np.float32).view()
+    view.flags.writeable = False
+    return view

@@ -1,39 +1,27 @@
 """The threads that share a pass."""
 
-import ctypes
 import os
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from l2l._support.cores import thread_count
 from l2l.kernels import passes
 
+PassArguments = tuple[np.ndarray, ...]  # The first holds the chunks' bounds.
+
 _PATIENCE = 10_000  # turns that a helper waits for the next step: a few milliseconds
-_own = threading.local()
 
 
-def keep_thread_state() -> None:
-    """For a native thread that calls into Python often, which would otherwise map and unmap a stack every time."""
-    if not hasattr(_own, "is_kept"):
-        _own.is_kept = True
-        ctypes.pythonapi.PyGILState_Ensure()  # The GIL is held already, so this only adds a reference.
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:  # A forked process has none of its parent's threads.
-    return ThreadPoolExecutor(thread_count(), thread_name_prefix="l2l-kernel")
-
-
-def share(run: Callable[..., None], arguments: list[tuple[Any, ...]]) -> None:
+def share(run: Callable[..., None], arguments: list[PassArguments]) -> None:
     """Runs a pass here with the first arguments, and on helpers with the others."""
-    counter = np.zeros(1, np.int64)
-    helpers = [_pool(os.getpid()).submit(run, counter, *own) for own in arguments[1:]]
-    run(counter, *arguments[0])
+    next_chunk = np.zeros(1, np.int64)
+    own, *others = arguments
+    helpers = [_pool(os.getpid()).submit(run, next_chunk, *theirs) for theirs in others]
+    run(next_chunk, *own)
     for helper in helpers:
         if not helper.cancel():
             helper.result()
@@ -44,23 +32,38 @@ class Team:
 
     _awake: ClassVar["Team | None"] = None  # Only one team's helpers wait, or they would keep the others' out.
 
-    def __init__(self, arguments: list[tuple[Any, ...]]) -> None:
-        chunks, threads = len(arguments[0][0]) - 1, len(arguments)
+    def __init__(self, arguments: list[PassArguments]) -> None:
+        chunks = len(arguments[0][0]) - 1
         self._counters = np.zeros(passes.CLAIMS + chunks, np.int64)
-        self._own, *self._others = [(self._counters, n * chunks // threads, *own) for n, own in enumerate(arguments)]
-        self._helpers: list[Future[None] | None] = [None] * len(self._others)
+        first_chunks = [thread * chunks // len(arguments) for thread in range(len(arguments))]
+        members = [(self._counters, first, *own) for first, own in zip(first_chunks, arguments, strict=True)]
+        self._leader, *self._followers = members
+        self._helpers: list[Future[None] | None] = [None] * len(self._followers)
 
     def step(self, t: int) -> None:
         """Goes forwards through step `t`, or back through step `~t` if it is negative."""
-        if (awake := Team._awake) is not self:
-            if awake:
-                awake.dismiss()
-            Team._awake, self._counters[passes.PATIENCE] = self, _PATIENCE
+        if Team._awake is not self:
+            self._wake()
         for number, helper in enumerate(self._helpers):
             if helper is None or helper.done():
-                self._helpers[number] = _pool(os.getpid()).submit(passes.follow, *self._others[number])
+                self._helpers[number] = _pool(os.getpid()).submit(passes.follow, *self._followers[number])
         self._counters[passes.STEP] = t
-        passes.lead(*self._own)
+        passes.lead(*self._leader)
 
     def dismiss(self) -> None:
-        Team._awake, self._counters[passes.PATIENCE] = None, 0
+        """Lets the helpers sleep."""
+        Team._awake = None
+        self._counters[passes.PATIENCE] = 0
+
+    def _wake(self) -> None:
+        other = Team._awake
+        if other:
+            other.dismiss()
+        Team._awake = self
+        self._counters[passes.PATIENCE] = _PATIENCE
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked one has none of its parent's threads."""
+    return ThreadPoolExecutor(thread_count(), thread_name_prefix="l2l-kernel")

@@ -1,20 +1,23 @@
-"""One step of a stack of layers on one tile, forwards and backwards. `layout` describes the records."""
+"""One step of a stack of layers on one tile, forwards and backwards. `layout` describes the records.
 
-from typing import Any
+A name that starts with `d_` is the meta-loss's derivative by what follows.
+"""
 
 import numpy as np
 
 from l2l.kernels.arithmetic import add_products, affine, copy_rows, elu, load, multiply, sigmoid, tanh
-from l2l.kernels.layout import ELU, LSTM, TANH
-from l2l.kernels.processor import compiled, inlined
-from l2l.kernels.vectors import PARTS, TILE, Pointer, fma, store, where_less
+from l2l.kernels.compiling import compiled, inlined
+from l2l.kernels.layout import BLOCK, ELU, GATES, LSTM, TANH, LayerRecord
+from l2l.kernels.vectors import PARTS, TILE, Pointer, Vector, fma, store, where_less
+
+_FORGET_BIAS = 1.0
 
 
 @compiled
 def step(layers: np.ndarray, weights: Pointer, record: Pointer, before: Pointer, after: Pointer, keep: bool) -> None:
     """Fills `record` from its first rows and moves the state on. `step_back` needs what `keep` keeps."""
     for layer in layers:
-        store(record + (layer.gates - TILE), 1.0)
+        store(record + (layer.gates - TILE), 1.0)  # the bias's row
         if layer.kind == LSTM:
             _lstm(layer, weights + layer.weights, record, before + layer.state, after + layer.state, keep)
         else:
@@ -22,34 +25,46 @@ def step(layers: np.ndarray, weights: Pointer, record: Pointer, before: Pointer,
 
 
 @inlined
-def _lstm(layer: Any, weights: Pointer, record: Pointer, before: Pointer, after: Pointer, keep: bool) -> None:
-    size, depth, span = layer.size, layer.depth, layer.size * TILE
-    rows, gates, cells, outputs = record + layer.start, record + layer.gates, record + layer.cells, record + layer.end
+def _lstm(layer: LayerRecord, weights: Pointer, record: Pointer, before: Pointer, after: Pointer, keep: bool) -> None:
+    size = layer.size
+    depth = layer.depth
+    span = size * TILE  # of one gate, or of the outputs
+    rows = record + layer.start
+    gates = record + layer.gates
+    cells = record + layer.cells
+    outputs = record + layer.end
     copy_rows(before, rows + layer.inputs * TILE, size)
     for unit in range(size):
         at = unit * TILE
-        i, j, f, o = affine(weights + unit, size, 4 * size, rows, depth)
-        i, j, f, o = sigmoid(i), tanh(j), sigmoid(f + 1.0), sigmoid(o)
-        previous = load(before + (span + at))
-        cell = fma(f, previous, i * j)
+        sums = affine(weights + unit, size, GATES * size, rows, depth)
+        input_gate = sigmoid(sums[0])
+        candidate = tanh(sums[1])
+        forget_gate = sigmoid(sums[2] + _FORGET_BIAS)
+        output_gate = sigmoid(sums[3])
+        previous_cell = load(before + (span + at))
+        cell = fma(forget_gate, previous_cell, input_gate * candidate)
         squashed = tanh(cell)
+        output = squashed * output_gate
         store(after + (span + at), cell)
-        store(after + at, squashed * o)
-        store(outputs + at, squashed * o)
+        store(after + at, output)
+        store(outputs + at, output)
         if keep:
-            store(gates + at, i)
-            store(gates + (span + at), j)
-            store(gates + (2 * span + at), f)
-            store(gates + (3 * span + at), o)
-            store(cells + at, previous)
+            store(gates + at, input_gate)
+            store(gates + (span + at), candidate)
+            store(gates + (2 * span + at), forget_gate)
+            store(gates + (3 * span + at), output_gate)
+            store(cells + at, previous_cell)
             store(cells + (span + at), squashed)
 
 
 @inlined
-def _dense(layer: Any, weights: Pointer, record: Pointer) -> None:
-    kind, size, outputs = layer.kind, layer.size, record + layer.end
-    for first in range(0, size, 4):
-        _store_four(outputs, first, size, multiply(weights + first, 1, layer.width, record + layer.start, layer.depth))
+def _dense(layer: LayerRecord, weights: Pointer, record: Pointer) -> None:
+    kind = layer.kind
+    size = layer.size
+    outputs = record + layer.end
+    for first in range(0, size, BLOCK):
+        sums = multiply(weights + first, 1, layer.width, record + layer.start, layer.depth)
+        _store_block(outputs, first, size, sums)
     for unit in range(size):
         row = outputs + unit * TILE
         if kind == TANH:
@@ -59,7 +74,8 @@ def _dense(layer: Any, weights: Pointer, record: Pointer) -> None:
 
 
 @inlined
-def _store_four(rows: Pointer, first: int, count: int, values: Any) -> None:
+def _store_block(rows: Pointer, first: int, count: int, values: tuple[Vector, ...]) -> None:
+    """Writes four rows from `first` on, but none past `count`."""
     store(rows + first * TILE, values[0])
     if first + 1 < count:
         store(rows + (first + 1) * TILE, values[1])
@@ -79,57 +95,64 @@ def step_back(
     """
     for number in range(len(layers) - 1, -1, -1):
         layer = layers[number]
-        width, gates = layer.width, record + layer.gates
+        width = layer.width
+        d_gates = record + layer.gates
         matrix = weights + layer.weights
         if layer.kind == LSTM:
             _lstm_back(layer, record, d_rows, d_state + layer.state)
-            _multiply_back(matrix + layer.inputs * width, width, gates, width, d_state + layer.state, layer.size)
+            _multiply_back(matrix + layer.inputs * width, width, d_gates, width, d_state + layer.state, layer.size)
         else:
             _dense_back(layer, record, d_rows)
         if number or to_inputs:
-            _multiply_back(matrix, width, gates, layer.columns, d_rows, layer.inputs)
+            _multiply_back(matrix, width, d_gates, layer.columns, d_rows, layer.inputs)
 
 
 @inlined
-def _multiply_back(matrix: Pointer, width: int, gates: Pointer, columns: int, out: Pointer, count: int) -> None:
-    for first in range(0, count, 4):
-        _store_four(out, first, count, multiply(matrix + first * width, width, 1, gates, columns))
+def _multiply_back(matrix: Pointer, width: int, d_gates: Pointer, columns: int, out: Pointer, count: int) -> None:
+    for first in range(0, count, BLOCK):
+        _store_block(out, first, count, multiply(matrix + first * width, width, 1, d_gates, columns))
 
 
 @inlined
-def _lstm_back(layer: Any, record: Pointer, d_outputs: Pointer, d_state: Pointer) -> None:
+def _lstm_back(layer: LayerRecord, record: Pointer, d_outputs: Pointer, d_state: Pointer) -> None:
     span = layer.size * TILE
     for unit in range(layer.size):
         at = unit * TILE
-        gates, cells = record + (layer.gates + at), record + (layer.cells + at)
-        i, j, f, o = load(gates), load(gates + span), load(gates + 2 * span), load(gates + 3 * span)
+        gates = record + (layer.gates + at)
+        cells = record + (layer.cells + at)
+        input_gate = load(gates)
+        candidate = load(gates + span)
+        forget_gate = load(gates + 2 * span)
+        output_gate = load(gates + 3 * span)
         squashed = load(cells + span)
-        d_squashed = (load(d_outputs + at) + load(d_state + at)) * o
+        d_squashed = (load(d_outputs + at) + load(d_state + at)) * output_gate
         d_cell = fma(d_squashed, 1.0 - squashed * squashed, load(d_state + (span + at)))
-        store(d_state + (span + at), d_cell * f)
-        store(gates, d_cell * i * j * (1.0 - i))
-        store(gates + span, d_cell * i * (1.0 - j * j))
-        store(gates + 2 * span, d_cell * f * load(cells) * (1.0 - f))
-        store(gates + 3 * span, d_squashed * squashed * (1.0 - o))
+        store(d_state + (span + at), d_cell * forget_gate)
+        store(gates, d_cell * input_gate * candidate * (1.0 - input_gate))
+        store(gates + span, d_cell * input_gate * (1.0 - candidate * candidate))
+        store(gates + 2 * span, d_cell * forget_gate * load(cells) * (1.0 - forget_gate))
+        store(gates + 3 * span, d_squashed * squashed * (1.0 - output_gate))
 
 
 @inlined
-def _dense_back(layer: Any, record: Pointer, d_outputs: Pointer) -> None:
+def _dense_back(layer: LayerRecord, record: Pointer, d_outputs: Pointer) -> None:
     for unit in range(layer.size):
-        output, derivative = load(record + (layer.end + unit * TILE)), load(d_outputs + unit * TILE)
+        output = load(record + (layer.end + unit * TILE))
+        d_sum = load(d_outputs + unit * TILE)
         if layer.kind == TANH:
-            derivative = derivative * (1.0 - output * output)
+            d_sum = d_sum * (1.0 - output * output)
         elif layer.kind == ELU:
-            derivative = where_less(output, 0.0, derivative * (output + 1.0), derivative)
-        store(record + (layer.gates + unit * TILE), derivative)
+            d_sum = where_less(output, 0.0, d_sum * (output + 1.0), d_sum)
+        store(record + (layer.gates + unit * TILE), d_sum)
 
 
 @compiled
 def add_weight_gradients(layers: np.ndarray, out: Pointer, records: Pointer, count: int, stride: int) -> None:
+    """Adds to `out` the share of `count` records, `stride` floats apart, that `step_back` has been through."""
     for layer in layers:
         width = layer.width
-        for column in range(0, width, 4):
-            gates = records + (layer.gates + column * TILE)
+        for column in range(0, width, BLOCK):
+            d_gates = records + (layer.gates + column * TILE)
             for row in range(0, layer.depth, PARTS):
                 place = out + (layer.weights + row * width + column)
-                add_products(place, width, records + (layer.start + row * TILE), gates, count, stride)
+                add_products(place, width, records + (layer.start + row * TILE), d_gates, count, stride)

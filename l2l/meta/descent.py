@@ -1,32 +1,53 @@
-"""The optimizers that train the nets. Each maps a meta-gradient, as one vector, and its state to a direction."""
+"""The optimizers that train the nets. Each maps a meta-gradient, as one vector, and its averages to a direction."""
 
 import math
-from typing import Any
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from l2l._support.cores import one_blas_thread
+from l2l.checkpoint.state import StateTree
 from l2l.errors import UserError
+from l2l.nets.base import Shape
 
-State = dict[str, Any]
-_BETA1, _EPSILON = 0.9, 1e-8
-_LARGEST_SIDE = 1000
+Averages = dict[str, StateTree]
+
+_MEAN_DECAY = 0.9
+_EPSILON = 1e-8
+_ADAM_SQUARE_DECAY = 0.999
+_SOAP_DECAY = 0.99
+_SOAP_NEWEST_SHARE = 0.01
+_SOAP_WARM_UP = 20  # updates, since the first axes are poor
+_SOAP_LARGEST_SIDE = 1000
 
 
-def _adam(mean: np.ndarray, square: np.ndarray, beta2: float, count: int) -> np.ndarray:
-    return math.sqrt(1 - beta2**count) / (1 - _BETA1**count) * mean / (np.sqrt(square) + _EPSILON)
+class Descent(Protocol):
+    """It is made from the weights' shapes."""
+
+    first_averages: Averages
+
+    def __call__(self, gradient: np.ndarray, averages: Averages, count: int) -> tuple[np.ndarray, Averages]:
+        """The direction of the `count`-th update, and the next averages."""
 
 
 class Adam:
     """In TensorFlow's form."""
 
-    def __init__(self, shapes: list[tuple[int, ...]]) -> None:
+    def __init__(self, shapes: list[Shape]) -> None:
         zeros = np.zeros(sum(map(math.prod, shapes)))
-        self.start: State = {"mean": zeros, "square": zeros}
+        self.first_averages: Averages = {"mean": zeros, "square": zeros}
 
-    def __call__(self, gradient: np.ndarray, state: State, count: int) -> tuple[np.ndarray, State]:
-        mean = _BETA1 * state["mean"] + (1 - _BETA1) * gradient
-        square = 0.999 * state["square"] + (1 - 0.999) * gradient**2
-        return _adam(mean, square, 0.999, count), {"mean": mean, "square": square}
+    def __call__(self, gradient: np.ndarray, averages: Averages, count: int) -> tuple[np.ndarray, Averages]:
+        mean = _MEAN_DECAY * averages["mean"] + (1 - _MEAN_DECAY) * gradient
+        square = _ADAM_SQUARE_DECAY * averages["square"] + (1 - _ADAM_SQUARE_DECAY) * gradient**2
+        return _adam_direction(mean, square, _ADAM_SQUARE_DECAY, count), {"mean": mean, "square": square}
+
+
+class _LayerAverages(NamedTuple):
+    mean: np.ndarray | float = 0.0
+    square: np.ndarray | float = 0.0  # in the principal axes
+    row_products: np.ndarray | float = 0.0
+    column_products: np.ndarray | float = 0.0
 
 
 class Soap:
@@ -35,35 +56,70 @@ class Soap:
     Meta-gradients lie mostly along a few stiff directions, which hold plain Adam back in all the others.
     """
 
-    def __init__(self, shapes: list[tuple[int, ...]]) -> None:
-        self._shapes = _layers(shapes)
-        if (side := max((max(shape) for shape in self._shapes), default=0)) > _LARGEST_SIDE:
-            raise UserError(f"soap takes layers of up to {_LARGEST_SIDE:,} rows or columns; got {side:,}", "descent")
-        self._ends = np.cumsum([math.prod(shape) for shape in self._shapes], dtype=int)
-        self.start: State = {"layers": [(0.0, 0.0, 0.0, 0.0)] * len(self._shapes)}
+    def __init__(self, shapes: list[Shape]) -> None:
+        self._shapes = _layer_shapes(shapes)
+        side = max((max(shape) for shape in self._shapes), default=0)
+        if side > _SOAP_LARGEST_SIDE:
+            message = f"soap takes layers of up to {_SOAP_LARGEST_SIDE:,} rows or columns; got {side:,}"
+            raise UserError(message, "descent")
+        self.first_averages: Averages = {"layers": [_LayerAverages()] * len(self._shapes)}
 
-    def __call__(self, gradient: np.ndarray, state: State, count: int) -> tuple[np.ndarray, State]:
-        directions, layers = [np.zeros(0)], []
-        for part, shape, own in zip(np.split(gradient, self._ends), self._shapes, state["layers"], strict=False):
-            g, (mean, square, rows, columns) = part.reshape(shape), own
-            rows, columns = 0.99 * rows + g @ g.T, 0.99 * columns + g.T @ g
-            left, right = np.linalg.eigh(rows)[1], np.linalg.eigh(columns)[1]
-            mean = _BETA1 * mean + (1 - _BETA1) * g
-            square = 0.99 * square + 0.01 * (left.T @ g @ right) ** 2
-            directions.append((left @ _adam(left.T @ mean @ right, square, 0.99, count) @ right.T).ravel())
-            layers.append((mean, square, rows, columns))
-        return min(1, count / 20) * np.concatenate(directions), {"layers": layers}  # The first axes are poor.
-
-
-def _layers(shapes: list[tuple[int, ...]]) -> list[tuple[int, int]]:
-    """The weights as matrices. A bias that follows its matrix is that matrix's last row."""
-    layers: list[tuple[int, int]] = []
-    for before, shape in zip([(), *shapes], shapes, strict=False):
-        if len(before) > 1 and shape == before[-1:]:
-            layers[-1] = layers[-1][0] + 1, layers[-1][1]
-        else:
-            layers.append((math.prod(shape[:-1]), math.prod(shape[-1:])))
-    return layers
+    def __call__(self, gradient: np.ndarray, averages: Averages, count: int) -> tuple[np.ndarray, Averages]:
+        directions = []
+        layers = []
+        with one_blas_thread():
+            for matrix, layer in zip(unflattened(gradient, self._shapes), averages["layers"], strict=True):
+                direction, layer = _soap_direction(matrix, _LayerAverages(*layer), count)
+                directions.append(direction)
+                layers.append(layer)
+        return min(1, count / _SOAP_WARM_UP) * flattened(directions), {"layers": layers}
 
 
 DESCENTS: dict[str, type[Adam | Soap]] = {"adam": Adam, "soap": Soap}
+
+
+def flattened(arrays: list[np.ndarray]) -> np.ndarray:
+    """The arrays as one float64 vector."""
+    return np.concatenate([np.zeros(0), *(array.ravel() for array in arrays)])
+
+
+def unflattened(vector: np.ndarray, shapes: list[Shape]) -> list[np.ndarray]:
+    """The vector as arrays of these shapes."""
+    arrays = []
+    start = 0
+    for shape in shapes:
+        end = start + math.prod(shape)
+        arrays.append(vector[start:end].reshape(shape))
+        start = end
+    return arrays
+
+
+def _adam_direction(mean: np.ndarray, square: np.ndarray, square_decay: float, count: int) -> np.ndarray:
+    bias_correction = math.sqrt(1 - square_decay**count) / (1 - _MEAN_DECAY**count)
+    return bias_correction * mean / (np.sqrt(square) + _EPSILON)
+
+
+def _soap_direction(gradient: np.ndarray, old: _LayerAverages, count: int) -> tuple[np.ndarray, _LayerAverages]:
+    row_products = _SOAP_DECAY * old.row_products + gradient @ gradient.T
+    column_products = _SOAP_DECAY * old.column_products + gradient.T @ gradient
+    left = np.linalg.eigh(row_products).eigenvectors
+    right = np.linalg.eigh(column_products).eigenvectors
+    mean = _MEAN_DECAY * old.mean + (1 - _MEAN_DECAY) * gradient
+    square = _SOAP_DECAY * old.square + _SOAP_NEWEST_SHARE * (left.T @ gradient @ right) ** 2
+    direction = left @ _adam_direction(left.T @ mean @ right, square, _SOAP_DECAY, count) @ right.T
+    return direction, _LayerAverages(mean, square, row_products, column_products)
+
+
+def _layer_shapes(shapes: list[Shape]) -> list[Shape]:
+    """The weights as matrices. A bias that follows its matrix is that matrix's last row."""
+    layers: list[Shape] = []
+    previous: Shape = ()
+    for shape in shapes:
+        is_bias = len(previous) > 1 and shape == previous[-1:]
+        if is_bias:
+            rows, columns = layers.pop()
+            layers.append((rows + 1, columns))
+        else:
+            layers.append((math.prod(shape[:-1]), math.prod(shape[-1:])))
+        previous = shape
+    return layers

@@ -1,142 +1,157 @@
 """MetaOptimizer: a set of nets that can be bound to problems, trained, saved and loaded."""
 
-import os
-import re
 import warnings
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
 
 import tensorflow as tf
 
-from l2l._support.files import make_folder, write_atomically
-from l2l._support.naming import Weights
 from l2l._support.seeds import derive_seed
 from l2l._support.validation import NonNegative, Whole, check, parse
-from l2l.checkpoint import net_file
-from l2l.checkpoint import pretrained as shipped
-from l2l.checkpoint.net_config import Configured, configure
-from l2l.errors import UserError, inside, listing
-from l2l.meta.binding.binding import bind
-from l2l.meta.bound import Unrolling
+from l2l.checkpoint.net_set import NetSet
+from l2l.checkpoint.pretrained import file_of
+from l2l.errors import inside
+from l2l.meta.assembly import Assembly
+from l2l.meta.binding import batches
+from l2l.meta.binding.binding import Binding
+from l2l.meta.binding.family import Problems, bind
+from l2l.meta.bound import BoundOptimizer, TrainingOptimizer
 from l2l.meta.options import DEFAULT_NET, Length, TrainingOptions, UnrollOptions
-from l2l.meta.update import Schedule, Training
-from l2l.nets.assignments import Assignments, assign, patterns_of, unassigned
-from l2l.nets.registry import class_name
-from l2l.nets.weights import get_weights
+from l2l.meta.update import LearningRate
+from l2l.nets.assignments import Assignments, NamesByNet, assign, patterns_of, unassigned, unassigned_warning
+
+_SEED_LIMIT = 2**62
 
 
-class MetaOptimizer:
-    """Each keyword is a net's id, and its value is `{net, net_options, net_path}`."""
+class MetaOptimizer(NetSet):
+    """A learned optimizer: one or more nets, each with an id.
 
-    def __init__(self, /, **nets: Any) -> None:
-        self._configured: dict[str, Configured] = {}
-        for net_id, config in (nets or {"coordinatewise": DEFAULT_NET}).items():
-            if not re.fullmatch(r"\w[\w .+-]{0,99}", net_id) or net_id.lower() in map(str.lower, self._configured):
-                raise UserError(f"the net id {net_id!r} can't name a file of its own; use letters, digits, _ and -")
-            with inside(net_id):
-                self._configured[net_id] = configure(config)
-        self.nets = {net_id: configured.net for net_id, configured in self._configured.items()}
+    Args:
+        **nets: For each id, a mapping with `net` (a built-in name, `package.module:Class` or a class), `net_options`
+            and `net_path` (a file, or `pretrained:NAME`). With none, there is one LSTM, called `coordinatewise`.
+
+    Raises:
+        UserError: If a net, an option or a file is unknown or doesn't fit.
+
+    Examples:
+        >>> import problems
+        >>> optimizer = MetaOptimizer(sgd={"net": "Sgd", "net_options": {"learning_rate": 0.25}})
+        >>> optimizer.meta_loss(problems.simple(), 2).update().losses.tolist()
+        [1.0, 0.25, 0.0625]
+    """
+
+    def __init__(self, /, **nets: Mapping[str, object]) -> None:
+        super().__init__(**(nets or {"coordinatewise": DEFAULT_NET}))
+        self._saved_assignments = self.net_assignments
         self._warned_of: set[str] = set()
-        loaded = {net_id: c.loaded for net_id, c in self._configured.items() if c.loaded}
-        self._variables = {net_id: saved.variables for net_id, saved in loaded.items()}
-        self._patterns = {net_id: saved.assignment for net_id, saved in loaded.items() if saved.assignment is not None}
-        self._saved_patterns = self.net_assignments
-
-    @property
-    def net_assignments(self) -> dict[str, list[str]] | None:
-        """Those that it was last bound or saved with, if any."""
-        return dict(self._patterns) if self._patterns.keys() == self.nets.keys() else None
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "MetaOptimizer":
-        """The optimizer that `save` wrote to a folder. It keeps its net assignments unless given others."""
-        folder = shipped.resolved(Path(path))
-        files = {folder.stem: folder} if folder.is_file() else net_file.in_folder(folder)
-        if not files:
-            raise UserError(
-                f"{folder} holds no {net_file.SUFFIX} file" if folder.exists() else f"{folder} does not exist"
-            )
-        for file in files.values():
-            saved = net_file.read(file).description
-            if saved is None:
-                raise UserError(f"{file} is the original's format, which has no options; load it with net_path")
-            if len(saved.saved_with) > len(files) and folder.is_dir():
-                raise UserError(
-                    f"{file} was saved as one of {listing(saved.saved_with)}, but {folder} has {listing(files)}"
-                )
-        return cls(**{net_id: {"net_path": file} for net_id, file in files.items()})
-
-    def save(self, path: str | os.PathLike[str] | None = None) -> dict[str, Weights]:
-        """Writes `<net id>.l2l` for each net, and returns the weights by file, or by net id if there is no path."""
-        weights = {net_id: get_weights(net) for net_id, net in self.nets.items()}
-        if path is None:
-            return weights
-        folder = Path(path).expanduser()
-        contents = {net_id: net_file.encode(weights[net_id], self._describe(net_id)) for net_id in self.nets}
-        files = {net_id: folder / f"{net_id}{net_file.SUFFIX}" for net_id in self.nets}
-        make_folder(folder)
-        for net_id, file in files.items():
-            write_atomically(file, contents[net_id])
-        return {str(file): weights[net_id] for net_id, file in files.items()}
 
     def meta_loss(
         self,
-        problem: Any,
+        problem: Problems,
         len_unroll: int,
         net_assignments: Assignments | None = None,
         second_derivatives: bool = False,
         seed: int | None = None,
-        **options: Any,
-    ) -> Unrolling:
-        """Binds the nets to a problem, or to a list of problems, from which each episode draws one."""
-        settings = parse(UnrollOptions, {"second_derivatives": second_derivatives, **options})
-        return Unrolling(*self._bind(problem, len_unroll, net_assignments, seed, settings))
+        **options: object,
+    ) -> BoundOptimizer:
+        """Binds the nets to a problem, to run them without training.
+
+        Args:
+            problem: A callable that returns the loss, or a list of them, from which each episode draws one.
+            len_unroll: The steps in an unroll.
+            net_assignments: `{net id: [variable names or patterns]}`. A single net gets every variable by default.
+            second_derivatives: Whether meta-gradients go through what a net receives, or take it as constant.
+            seed: Fixes the start values, data and batches. It also fixes the start weights of nets that nothing has
+                used or looked at yet, unless `tf.random.set_seed` has.
+            **options: `backend`, `objective`, `episodes_per_update`, `estimator`, `particles` and `sigma`.
+
+        Returns:
+            The bound optimizer, at the start of episode 0.
+
+        Raises:
+            UserError: If an argument is wrong, or the problem can't be run so.
+        """
+        checked = parse(UnrollOptions, {"second_derivatives": second_derivatives, **options})
+        length = check(Length, len_unroll, "len_unroll")
+        assembly, seed = self._assemble(problem, net_assignments, seed, checked)
+        return BoundOptimizer(assembly, length, seed, checked)
 
     def meta_minimize(
         self,
-        problem: Any,
+        problem: Problems,
         len_unroll: int,
-        learning_rate: float | Schedule = 0.01,
+        learning_rate: LearningRate = 0.01,
         net_assignments: Assignments | None = None,
         second_derivatives: bool = False,
         seed: int | None = None,
-        **options: Any,
-    ) -> Training:
-        """As `meta_loss`, with `step()` to train the nets. `learning_rate` may be a function of the update count."""
-        rate = learning_rate if callable(learning_rate) else check(NonNegative, learning_rate, "learning_rate")
-        settings = parse(TrainingOptions, {"second_derivatives": second_derivatives, **options})
-        arguments = self._bind(problem, len_unroll, net_assignments, seed, settings)
-        return Training(*arguments, learning_rate=rate, updating=settings)
+        **options: object,
+    ) -> TrainingOptimizer:
+        """Binds the nets to a problem, to train them on it, as in Andrychowicz et al. (2016), arXiv:1606.04474.
 
-    def _bind(
-        self, problem: Any, length: int, assignments: Any, seed: int | None, settings: UnrollOptions
-    ) -> tuple[Any, ...]:
-        length = check(Length, length, "len_unroll")
-        seed = int(tf.random.uniform([], maxval=2**62, dtype=tf.int64)) if seed is None else check(Whole, seed, "seed")
-        assignments = self._saved_patterns if assignments is None else assignments
+        Args:
+            problem: As for `meta_loss`.
+            len_unroll: The steps that one meta-gradient covers.
+            learning_rate: That of the optimizer that trains the nets. It may be a function of the updates so far.
+            net_assignments: As for `meta_loss`.
+            second_derivatives: As for `meta_loss`.
+            seed: As for `meta_loss`.
+            **options: Those of `meta_loss`, and `descent`, `clip_norm` and `first_unroll_weight`.
+
+        Returns:
+            The bound optimizer, with `step()` to train.
+
+        Raises:
+            UserError: If an argument is wrong, or the problem can't be run so.
+        """
+        if not callable(learning_rate):
+            learning_rate = check(NonNegative, learning_rate, "learning_rate")
+        checked = parse(TrainingOptions, {"second_derivatives": second_derivatives, **options})
+        length = check(Length, len_unroll, "len_unroll")
+        assembly, seed = self._assemble(problem, net_assignments, seed, checked)
+        return TrainingOptimizer(assembly, length, seed, checked, learning_rate)
+
+    def _assemble(
+        self, problem: Problems, assignments: Assignments | None, given_seed: int | None, options: UnrollOptions
+    ) -> tuple[Assembly, int]:
+        if given_seed is None:
+            seed = int(tf.random.uniform([], maxval=_SEED_LIMIT, dtype=tf.int64))
+        else:
+            seed = check(Whole, given_seed, "seed")
+            self._seed_start(seed)
+        bindings = bind(problem, derive_seed(seed, "bind"))
+        assembly = Assembly(self.nets, bindings, self._assign(assignments, bindings), options)
+        if given_seed is not None and any(map(batches.uses_iterator, bindings)):
+            warning = f"The seed can't fix batches that come from an iterator, so episodes differ. {batches.ADVICE}"
+            warnings.warn(warning, stacklevel=1)
+        return assembly, seed
+
+    def _assign(self, assignments: Assignments | None, bindings: list[Binding]) -> NamesByNet:
+        """The names of each net's variables. They are kept for saving."""
+        if assignments is None:
+            assignments = self._saved_assignments
+        models = [binding.model for binding in bindings]
         with inside("net_assignments"):
             patterns = patterns_of(assignments, list(self.nets))
-        bindings = bind(problem, derive_seed(seed, "bind"))
-        with inside("net_assignments"):
-            self._variables = assigned = assign(patterns, self.nets, bindings)
-        if left := [name for name in unassigned(assigned, bindings) if name not in self._warned_of]:
-            warnings.warn(f"These variables have no net, so they keep their values: {listing(left)}", stacklevel=3)
-            self._warned_of.update(left)
+            assigned = assign(patterns, self.nets, models)
+        self._variables = assigned
         self._patterns = {} if assignments is None else {net_id: patterns.get(net_id, []) for net_id in self.nets}
-        return self.nets, bindings, assigned, length, seed, settings
 
-    def _describe(self, net_id: str) -> net_file.Description:
-        options, unsaved = self._configured[net_id].saved_options()
-        return net_file.Description(
-            net=class_name(type(self.nets[net_id])),
-            net_options=options,
-            unsaved_options=unsaved,
-            variables=self._variables.get(net_id, []),
-            assignment=self._patterns.get(net_id),
-            saved_with=list(self.nets),
-        )
+        left_out = [name for name in unassigned(assigned, models) if name not in self._warned_of]
+        if left_out:
+            warnings.warn(unassigned_warning(left_out), stacklevel=4)
+            self._warned_of.update(left_out)
+        return assigned
 
 
 def pretrained(name: str) -> MetaOptimizer:
-    """One of the optimizers that come with l2l. Each binds to any problem's variables."""
-    return MetaOptimizer.load(shipped.file_of(name))
+    """One of the optimizers that come with l2l. Each binds to any problem's variables, and its weights never change.
+
+    Args:
+        name: `general`, `mnist`, `mnist-lstm` or `quadratic`.
+
+    Returns:
+        A new optimizer with those weights.
+
+    Raises:
+        UserError: If there is no such name.
+    """
+    return MetaOptimizer.load(file_of(name))

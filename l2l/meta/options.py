@@ -1,34 +1,55 @@
 """The options of an unroll and of its meta-gradient, shared by the library, the command line and sweeps."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import pydantic
+from pydantic import Field
 
+from l2l._support.readable import Json
 from l2l._support.validation import Count, NonNegative, Positive, Settings
+from l2l.errors import UserError
 
-DEFAULT_NET: dict[str, Any] = {
+DEFAULT_NET: dict[str, Json] = {
     "net": "CoordinateWiseDeepLSTM",
     "net_options": {"layers": (20, 20), "preprocess_name": "LogAndSign", "preprocess_options": {"k": 5}, "scale": 0.01},
 }
+
+MAX_STEPS = 10_000_000
+MAX_RECORDED_STEPS = 1_000_000  # Even on a scalar, each takes about a kilobyte.
+MAX_COPIES = 100_000
+
 Backend = Literal["auto", "fused", "tensorflow"]
-Length = Annotated[Count, pydantic.Field(le=10_000_000)]
+Length = Annotated[Count, Field(le=MAX_STEPS)]
 
 
 class UnrollOptions(Settings):
-    second_derivatives: bool = pydantic.Field(False, description="Differentiate through the problem's gradients.")
-    backend: Backend = pydantic.Field("auto", description="What runs the nets; auto takes the fused kernel if it can.")
-    estimator: Literal["backprop", "pes", "nres"] = pydantic.Field("backprop", description="How to get meta-gradients.")
-    particles: Count = pydantic.Field(8, le=100_000, multiple_of=2, description="Particles for pes and nres; even.")
-    sigma: Positive = pydantic.Field(0.01, description="The size of the particles' noise.")
-    objective: Literal["sum", "log", "final"] = pydantic.Field("sum", description="The meta-loss of an unroll.")
-    episodes_per_update: Count = pydantic.Field(1, le=100_000, description="Episodes that each meta-gradient averages.")
+    """What `meta_loss` takes."""
+
+    second_derivatives: bool = Field(False, description="Differentiate through the problem's gradients.")
+    backend: Backend = Field("auto", description="What runs the nets; auto takes the fused kernel if it can.")
+    estimator: Literal["backprop", "pes", "nres"] = Field("backprop", description="How to get meta-gradients.")
+    particles: Count = Field(8, le=MAX_COPIES, multiple_of=2, description="Particles for pes and nres; even.")
+    sigma: Positive = Field(0.01, description="The size of the particles' noise.")
+    objective: Literal["sum", "log", "final"] = Field("sum", description="The meta-loss of an unroll.")
+    episodes_per_update: Count = Field(1, le=MAX_COPIES, description="Episodes that each meta-gradient averages.")
 
 
 class UpdateOptions(Settings):
-    descent: Literal["adam", "soap"] = pydantic.Field("adam", description="The optimizer that trains the nets.")
-    clip_norm: Positive | None = pydantic.Field(None, description="The largest norm of a meta-gradient.")
-    first_unroll_weight: NonNegative = pydantic.Field(1.0, description="Scales an episode's first meta-gradient.")
+    """How a meta-gradient changes the weights."""
+
+    descent: Literal["adam", "soap"] = Field("adam", description="The optimizer that trains the nets.")
+    clip_norm: Positive | None = Field(None, description="The largest norm of a meta-gradient.")
+    first_unroll_weight: NonNegative = Field(1.0, description="Scales an episode's first meta-gradient.")
 
 
 class TrainingOptions(UpdateOptions, UnrollOptions):
-    pass
+    """What `meta_minimize` takes."""
+
+
+def check_recorded_steps(length: int, place: str) -> None:
+    """Refuses an unroll that is too long to backpropagate through."""
+    if length > MAX_RECORDED_STEPS:
+        raise UserError(
+            f"backpropagation keeps every step in memory, and its limit is {MAX_RECORDED_STEPS:,}; got {length:,}. "
+            "Lower it, or use the nres estimator",
+            place,
+        )

@@ -2,27 +2,25 @@
 
 import fnmatch
 import reprlib
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, TypeGuard
 
 from l2l.errors import UserError, inside, listing, unknown
-from l2l.nets.base import Net
+from l2l.nets.base import Net, Shape
 
-Assignments = Sequence[tuple[str, Sequence[str]]] | Mapping[str, Sequence[str]]
-
-
-class Owner(Protocol):
-    """A bound problem or a Keras model, with its variables by name."""
-
-    @property
-    def variables(self) -> Mapping[str, Any]: ...
-
-    @property
-    def data_variables(self) -> Mapping[str, Any]: ...
+Assignments = Sequence[tuple[str, Sequence[str]]] | Mapping[str, Sequence[str]]  # as users write them
+NamesByNet = dict[str, list[str]]
 
 
-def patterns_of(assignments: Any, net_ids: Sequence[str]) -> dict[str, list[str]]:
-    """The names and patterns that each net was given."""
+class Model(NamedTuple):
+    """The variables of a problem or of a Keras model."""
+
+    shapes: Mapping[str, Shape]  # of those that can be stepped, by name
+    fixed: Collection[str] = ()  # the names of the others
+
+
+def patterns_of(assignments: Assignments | None, net_ids: Sequence[str]) -> NamesByNet:
+    """The names and patterns that each net was given. A single net gets every variable by default."""
     if assignments is None:
         if len(net_ids) > 1:
             raise UserError(f"is required, since there are several nets: {listing(net_ids)}")
@@ -30,60 +28,74 @@ def patterns_of(assignments: Any, net_ids: Sequence[str]) -> dict[str, list[str]
     pairs = list(assignments.items()) if isinstance(assignments, Mapping) else assignments
     if not _is_list(pairs) or not pairs or not all(_is_list(pair) and len(pair) == 2 for pair in pairs):
         raise UserError(f"should pair net ids with lists of variable names; got {reprlib.repr(assignments)}")
-    patterns: dict[str, list[str]] = {}
+    patterns: NamesByNet = {}
     for net_id, names in pairs:
         if net_id not in net_ids:
             raise unknown("net id", net_id, net_ids)
         if net_id in patterns:
             raise UserError(f'the net id "{net_id}" is repeated; list each once (nets: {listing(net_ids)})')
-        names = [names] if isinstance(names, str) else names
-        if not _is_list(names) or not all(isinstance(name, str) for name in names):
-            raise UserError(f"should be a list of variable names; got {reprlib.repr(names)}", net_id)
-        patterns[net_id] = list(names)
+        with inside(net_id):
+            patterns[net_id] = _checked_names(names)
     return patterns
 
 
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple)
-
-
-def assign(patterns: Mapping[str, list[str]], nets: Mapping[str, Net], owners: Sequence[Owner]) -> dict[str, list[str]]:
+def assign(patterns: NamesByNet, nets: Mapping[str, Net], models: Sequence[Model]) -> NamesByNet:
     """The names of each net's variables. In a family, a name need only be in some member."""
-    names = _variable_names(owners)
+    names = _variable_names(models)
     assigned = {}
-    for net_id, own in patterns.items():
+    for net_id, own_patterns in patterns.items():
         with inside(net_id):
-            matched = {name for pattern in own for name in _matches(pattern, names, owners)}
-            assigned[net_id] = [name for name in names if name in matched]
-            for owner in owners:
-                _check_shapes(nets[net_id], owner, matched)
+            matched = {name for pattern in own_patterns for name in _matches(pattern, names, models)}
+            for model in models:
+                _check_shapes(nets[net_id], {name: shape for name, shape in model.shapes.items() if name in matched})
+        assigned[net_id] = [name for name in names if name in matched]
     if not any(assigned.values()):
         raise UserError(f"gives no net a variable (variables: {listing(names)})")
     return assigned
 
 
-def unassigned(assigned: Mapping[str, list[str]], owners: Sequence[Owner]) -> list[str]:
-    return [name for name in _variable_names(owners) if not any(name in own for own in assigned.values())]
+def unassigned(assigned: NamesByNet, models: Sequence[Model]) -> list[str]:
+    """The names of the variables that no net steps."""
+    stepped = {name for names in assigned.values() for name in names}
+    return [name for name in _variable_names(models) if name not in stepped]
 
 
-def _variable_names(owners: Sequence[Owner]) -> list[str]:
-    return list(dict.fromkeys(name for owner in owners for name in owner.variables))
+def unassigned_warning(names: Sequence[str]) -> str:
+    """What to tell the user of them."""
+    return f"These variables have no net, so they keep their values: {listing(names)}"
 
 
-def _matches(pattern: str, names: list[str], owners: Sequence[Owner]) -> list[str]:
+def _is_list(value: object) -> TypeGuard[Sequence]:
+    return isinstance(value, list | tuple)
+
+
+def _checked_names(names: object) -> list[str]:
+    if isinstance(names, str):
+        return [names]
+    if not _is_list(names) or not all(isinstance(name, str) for name in names):
+        raise UserError(f"should be a list of variable names; got {reprlib.repr(names)}")
+    return list(names)
+
+
+def _variable_names(models: Sequence[Model]) -> list[str]:
+    return list(dict.fromkeys(name for model in models for name in model.shapes))
+
+
+def _matches(pattern: str, names: list[str], models: Sequence[Model]) -> list[str]:
     pattern = pattern.removesuffix(":0")
-    if found := [pattern] if pattern in names else [name for name in names if fnmatch.fnmatchcase(name, pattern)]:
-        return found
-    if any(pattern in owner.data_variables for owner in owners):
+    if pattern in names:
+        return [pattern]
+    matches = [name for name in names if fnmatch.fnmatchcase(name, pattern)]
+    if matches:
+        return matches
+    if any(pattern in model.fixed for model in models):
         raise UserError(f'the variable "{pattern}" is not trainable (trainable: {listing(names)})')
     raise unknown("variable", pattern, names)
 
 
-def _check_shapes(net: Net, owner: Owner, names: set[str]) -> None:
-    for name, variable in owner.variables.items():
+def _check_shapes(net: Net, shapes: Mapping[str, Shape]) -> None:
+    for name, shape in shapes.items():
         try:
-            if name in names:
-                net.check_shape(tuple(variable.shape))
+            net.check_shape(shape)
         except ValueError as error:
-            shape = list(variable.shape)
-            raise UserError(f'{type(net).__name__} can\'t step "{name}", of shape {shape}: {error}') from None
+            raise UserError(f'{type(net).__name__} can\'t step "{name}", of shape {list(shape)}: {error}') from None

@@ -6,34 +6,88 @@ from typing import Any, NamedTuple
 import sonnet as snt
 import tensorflow as tf
 
-State = Any  # a nest of tensors
+State = Any  # a nest of tensors of fixed shapes
+Shape = tuple[int, ...]
 
 
 class Context(NamedTuple):
-    """What a net may look at besides the gradient."""
+    """What a net may look at besides the gradient.
 
-    value: tf.Tensor  # the variable, before the step
-    step: tf.Tensor  # int32: the steps taken so far in this episode
+    Attributes:
+        value: The variable, before the step.
+        step: The steps taken so far in this episode, as an int32 scalar.
+    """
+
+    value: tf.Tensor
+    step: tf.Tensor
 
 
 class Net(snt.Module):
-    """Proposes steps for one variable at a time. All variables share its weights."""
+    """Proposes steps for one variable at a time. All variables share its weights.
+
+    A subclass's constructor's arguments are its `net_options`. Its weights may be variables, Sonnet modules or Keras
+    layers, and may be made on first use.
+
+    Args:
+        name: The module's name; by default, its class's in lower case.
+
+    Examples:
+        >>> class SignDescent(Net):
+        ...     def __call__(self, gradient, state, context=None):
+        ...         return -0.5 * tf.sign(gradient), state
+        >>> step, _ = SignDescent()(tf.constant([3.0, -2.0]), ())
+        >>> step.numpy().tolist()
+        [-0.5, 0.5]
+    """
 
     def __init__(self, name: str | None = None) -> None:
-        # Graphs refuse a scope whose name starts with an underscore.
-        super().__init__(name=(name or type(self).__name__.lower()).lstrip("_") or "net")
+        name = name or type(self).__name__.lower()
+        super().__init__(name=name.lstrip("_") or "net")  # Graphs refuse a scope that starts with an underscore.
 
     def initial_state(self, value: tf.Tensor) -> State:
-        """The state at the start of an episode, for a variable like `value`."""
+        """The state at the start of an episode.
+
+        Args:
+            value: The variable's first value.
+
+        Returns:
+            A nest of tensors, whose shapes and types no step may change.
+        """
         return ()
 
     @abc.abstractmethod
     def __call__(self, gradient: tf.Tensor, state: State, context: Context | None = None) -> tuple[tf.Tensor, State]:
-        """Returns the step to add to the variable and the next state. It has no side effects."""
+        """One step, with no side effects.
 
-    def check_shape(self, shape: tuple[int, ...]) -> None:
-        """Raises ValueError, saying what it takes, if the net can't step a variable of `shape`."""
+        Args:
+            gradient: The loss's gradient for one variable.
+            state: What the last step, or `initial_state`, returned for that variable.
+            context: The variable's value, and the step's number.
 
-    def example_shape(self) -> tuple[int, ...]:
-        """A shape that the net takes. One step on it makes any weights that are built on first use."""
+        Returns:
+            The step to add to the variable, and the next state.
+        """
+
+    def check_shape(self, shape: Shape) -> None:
+        """Refuses variables that the net can't step.
+
+        Args:
+            shape: A variable's.
+
+        Raises:
+            ValueError: Saying what the net takes.
+        """
+
+    def example_shape(self) -> Shape:
+        """A shape that the net takes. One step on it makes any weights that are built on first use.
+
+        Returns:
+            `(2, 2)`, unless a subclass says otherwise.
+        """
         return (2, 2)
+
+
+def example_step(net: Net) -> tuple[tf.Tensor, State]:
+    """One step on a variable of ones."""
+    value = tf.ones(net.example_shape())
+    return net(value, net.initial_state(value), Context(value, tf.constant(0)))

@@ -7,7 +7,12 @@ from l2l.nets.base import Context, Net, State
 
 
 class Sgd(Net):
-    """step = −learning_rate · g"""
+    """Gradient descent: step = −learning_rate · g.
+
+    Args:
+        learning_rate: At least 0.
+        name: The module's name.
+    """
 
     def __init__(self, learning_rate: float = 0.001, name: str | None = None) -> None:
         super().__init__(name=name)
@@ -18,7 +23,15 @@ class Sgd(Net):
 
 
 class Adam(Net):
-    """step = −learning_rate · m̂ / (√v̂ + ε), from Kingma and Ba (2015), arXiv:1412.6980."""
+    """Adam (Kingma and Ba, 2015, arXiv:1412.6980): step = −learning_rate · m̂ / (√v̂ + ε).
+
+    Args:
+        learning_rate: At least 0.
+        beta1: The decay of m, the gradient's mean.
+        beta2: The decay of v, its mean square.
+        epsilon: ε.
+        name: The module's name.
+    """
 
     def __init__(
         self,
@@ -51,4 +64,5 @@ class Adam(Net):
 def _root(x: tf.Tensor) -> tf.Tensor:
     """√x, with slope 0 at 0: an infinite one would turn second derivatives into NaN."""
     is_zero = tf.equal(x, 0)
-    return tf.where(is_zero, tf.zeros_like(x), tf.sqrt(tf.where(is_zero, tf.ones_like(x), x)))
+    never_zero = tf.where(is_zero, tf.ones_like(x), x)
+    return tf.where(is_zero, tf.zeros_like(x), tf.sqrt(never_zero))

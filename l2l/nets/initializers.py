@@ -1,15 +1,18 @@
 """Turns the `initializer` option into start weights."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import sonnet as snt
 import tensorflow as tf
 
+from l2l._support.naming import Weights
 from l2l.errors import UserError, inside, unknown
+from l2l.nets.base import Shape
 
-Shapes = dict[str, dict[str, tuple[int, ...]]]
+Initializer = Any  # a name, an array or an initializer object, or these by layer or by field
+LayerShapes = dict[str, Shape]  # by field, with the layer's matrix first
 
 _NAMED = {
     "zeros": snt.initializers.Zeros(),
@@ -23,43 +26,52 @@ _NAMED = {
 }
 
 
-def initial_weights(initializer: Any, shapes: Shapes) -> dict[str, dict[str, np.ndarray]]:
-    """A value for every field of every layer; what `initializer` leaves out gets the default."""
+def initial_weights(initializer: Initializer, shapes: dict[str, LayerShapes]) -> Weights:
+    """A value for every field of every layer. What `initializer` leaves out gets the default."""
     with inside("initializer"):
-        if isinstance(initializer, Mapping):
-            fields = dict.fromkeys(field for layer in shapes.values() for field in layer)
-            _check_keys(initializer, [*shapes, *fields], "layer or field")
-        return {layer: _layer_weights(initializer, layer, fields) for layer, fields in shapes.items()}
+        fields = dict.fromkeys(field for layer in shapes.values() for field in layer)
+        _check_keys(initializer, [*shapes, *fields], "layer or field")
+        return {layer: _layer_weights(initializer, layer, own) for layer, own in shapes.items()}
 
 
-def _layer_weights(initializer: Any, layer: str, shapes: dict[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
+def with_output_default(initializer: Initializer, default: Initializer) -> Initializer:
+    """The initializer, with `default` for the last layer's matrix unless it says something of that."""
+    if initializer is None:
+        initializer = {}
+    if not isinstance(initializer, Mapping) or "linear" in initializer or "w" in initializer:
+        return initializer
+    return {"linear": {"w": default}, **initializer}
+
+
+def _layer_weights(initializer: Initializer, layer: str, shapes: LayerShapes) -> dict[str, np.ndarray]:
     rows = next(iter(shapes.values()))[0]
-    default = snt.initializers.TruncatedNormal(stddev=rows**-0.5)
+    choices = dict.fromkeys(shapes, snt.initializers.TruncatedNormal(stddev=rows**-0.5)) | {"b": "zeros"}
+    choices |= _by_field(initializer, shapes)
     weights = {}
     with inside(layer):
-        choices = _by_field(initializer, shapes)
         if isinstance(initializer, Mapping) and layer in initializer:
-            if isinstance(initializer[layer], Mapping):
-                _check_keys(initializer[layer], list(shapes), "field")
+            _check_keys(initializer[layer], shapes, "field")
             choices |= _by_field(initializer[layer], shapes)
         for field, shape in shapes.items():
             with inside(field):
-                weights[field] = _draw(choices.get(field, "zeros" if field == "b" else default), shape)
+                weights[field] = _draw(choices[field], shape)
     return weights
 
 
-def _by_field(initializer: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
+def _by_field(initializer: Initializer, fields: Collection[str]) -> dict[str, Initializer]:
     choices = initializer if isinstance(initializer, Mapping) else dict.fromkeys(fields, initializer)
     return {field: choices[field] for field in fields if choices.get(field) is not None}
 
 
-def _check_keys(initializer: Mapping[str, Any], known: list[str], kind: str) -> None:
+def _check_keys(initializer: Initializer, known: Collection[str], kind: str) -> None:
+    if not isinstance(initializer, Mapping):
+        return
     for key in initializer:
         if key not in known:
             raise unknown(kind, key, known)
 
 
-def _draw(choice: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _draw(choice: Initializer, shape: Shape) -> np.ndarray:
     if isinstance(choice, str):
         if choice not in _NAMED:
             raise unknown("initializer", choice, _NAMED)

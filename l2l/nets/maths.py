@@ -1,23 +1,35 @@
-"""Variables seen as matrices."""
+"""Arithmetic that several nets share."""
 
 import math
 
 import tensorflow as tf
 
-from l2l.nets.averages import EPSILON
+# It goes inside square roots and logs, so that second derivatives are finite at a zero gradient.
+EPSILON = 1e-16
 
-_BLOCK = 128  # Wider matrices go in blocks of columns, which bounds the work for each coordinate.
-_QUINTIC = 3.4445, -4.7750, 2.0315  # Muon's Newton-Schulz iteration, from Jordan et al. (2024)
+_BLOCK_COLUMNS = 128  # Wider matrices go in blocks, which bounds the work for each coordinate.
+
+# Muon's Newton-Schulz iteration (Jordan et al., 2024) takes each singular value s to a·s + b·s³ + c·s⁵.
+_QUINTIC = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 4
+
+
+def averaged(mean: tf.Tensor, value: tf.Tensor, decay: float | tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """Adam's bias-corrected mean, after `value` has come in as the `count`-th."""
+    share = tf.stop_gradient((1 - decay) / (1 - decay**count))
+    return mean + share * (value - mean)
 
 
 def as_matrix(tensor: tf.Tensor) -> tf.Tensor:
     """Inputs by outputs, as layers lay out their weights. A vector is one column."""
     shape = tensor.shape.as_list()
-    return tf.reshape(tensor, [math.prod(shape[:-1]), shape[-1]] if len(shape) > 1 else [math.prod(shape), 1])
+    if len(shape) < 2:
+        return tf.reshape(tensor, [math.prod(shape), 1])
+    return tf.reshape(tensor, [math.prod(shape[:-1]), shape[-1]])
 
 
 def mean_square(tensor: tf.Tensor) -> tf.Tensor:
+    """It is never zero."""
     return tf.reduce_mean(tf.square(tensor)) + EPSILON
 
 
@@ -26,24 +38,29 @@ def orthogonalized(matrix: tf.Tensor, damping: tf.Tensor) -> tf.Tensor:
     rows, columns = matrix.shape
     if columns > rows:
         return tf.transpose(orthogonalized(tf.transpose(matrix), damping))
-    if columns <= _BLOCK:
-        return _orthogonalized(matrix, damping)
-    count = -(-columns // _BLOCK)
-    width = -(-columns // count)
-    blocks = tf.reshape(tf.pad(matrix, [[0, 0], [0, count * width - columns]]), [rows, count, width])
-    blocks = _orthogonalized(tf.transpose(blocks, [1, 0, 2]), damping)
-    return tf.reshape(tf.transpose(blocks, [1, 0, 2]), [rows, count * width])[:, :columns]
+    if columns <= _BLOCK_COLUMNS:
+        return _newton_schulz(matrix, damping)
+    count = math.ceil(columns / _BLOCK_COLUMNS)
+    width = math.ceil(columns / count)
+    padded = tf.pad(matrix, [[0, 0], [0, count * width - columns]])
+    blocks = tf.transpose(tf.reshape(padded, [rows, count, width]), [1, 0, 2])
+    blocks = _newton_schulz(blocks, damping)
+    padded = tf.reshape(tf.transpose(blocks, [1, 0, 2]), [rows, count * width])
+    return padded[:, :columns]
 
 
-def _orthogonalized(tall: tf.Tensor, damping: tf.Tensor) -> tf.Tensor:
+def _newton_schulz(tall: tf.Tensor, damping: tf.Tensor) -> tf.Tensor:
     """Iterates on the small Gram matrix, so that the tall one is in only two products."""
     a, b, c = _QUINTIC
     gram = tf.matmul(tall, tall, transpose_a=True)
-    scale = tf.math.rsqrt(tf.reduce_sum(tf.square(gram), [-2, -1], keepdims=True) + EPSILON) / tf.square(damping)
-    gram, identity = gram * scale, tf.eye(gram.shape[-1], dtype=gram.dtype)
-    product = factor = a * identity + b * gram + c * (gram @ gram)
+    squared_norm = tf.reduce_sum(tf.square(gram), [-2, -1], keepdims=True)
+    scale = tf.math.rsqrt(squared_norm + EPSILON) / tf.square(damping)
+    gram = gram * scale
+    identity = tf.eye(gram.shape[-1], dtype=gram.dtype)
+    factor = a * identity + b * gram + c * (gram @ gram)
+    product = factor
     for _ in range(_ITERATIONS - 1):
         gram = factor @ gram @ factor
         factor = a * identity + b * gram + c * (gram @ gram)
-        product @= factor
+        product = product @ factor
     return tall @ (product * tf.sqrt(scale))

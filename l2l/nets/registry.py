@@ -4,11 +4,9 @@ import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from l2l._support.importing import import_object, path_of
 from l2l.errors import UserError, unknown
-from l2l.nets.base import Context, Net
+from l2l.nets.base import Net, example_step
 from l2l.nets.classic import Adam, Sgd
 from l2l.nets.feature_mlp import FeatureMLP
 from l2l.nets.lstm import CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM
@@ -21,34 +19,35 @@ BUILT_IN: dict[str, type[Net]] = {
 }
 
 
-def class_name(net: type[Net]) -> str:
-    return net.__name__ if net in BUILT_IN.values() else path_of(net)
+def is_built_in(net: Net) -> bool:
+    """A subclass of a built-in net is not."""
+    return type(net) in BUILT_IN.values()
 
 
-def find_class(net: Any) -> type[Net]:
+def class_name(net_class: type[Net]) -> str:
+    """What a file calls the class."""
+    return net_class.__name__ if net_class in BUILT_IN.values() else path_of(net_class)
+
+
+def find_class(written: object) -> type[Net]:
     """The class for what a user wrote: a built-in name, `package.module:Class` or a class."""
-    if isinstance(net, str):
-        if ":" not in net and net not in BUILT_IN:
-            raise unknown("net", net, BUILT_IN)
-        net = BUILT_IN.get(net) or import_object(net)
-    if not (isinstance(net, type) and issubclass(net, Net)) or inspect.isabstract(net):
-        raise UserError(f"should be a subclass of l2l.nets.Net that defines __call__; got {net!r}")
-    return net
+    found = written
+    if isinstance(written, str):
+        if ":" not in written and written not in BUILT_IN:
+            raise unknown("net", written, BUILT_IN)
+        found = BUILT_IN.get(written) or import_object(written)
+    if not isinstance(found, type) or not issubclass(found, Net) or inspect.isabstract(found):
+        raise UserError(f"should be a subclass of l2l.nets.Net that defines __call__; got {found!r}")
+    return found
 
 
 def find_saved_class(name: str) -> type[Net]:
     """The class that a file names. Only the user may cause an import, so it must be defined already."""
-    defined = {class_name(net): net for net in _subclasses(Net)}
+    defined = {class_name(net_class): net_class for net_class in _subclasses(Net)}
     if name not in defined:
         module = name.partition(":")[0]
         raise UserError(f'it needs the net "{name}"; import {module} first (--import on the command line)')
     return defined[name]
-
-
-def _subclasses(base: Any) -> Iterator[type[Net]]:
-    for subclass in base.__subclasses__():
-        yield subclass
-        yield from _subclasses(subclass)
 
 
 def build(net_class: type[Net], options: Mapping[str, Any]) -> Net:
@@ -57,6 +56,12 @@ def build(net_class: type[Net], options: Mapping[str, Any]) -> Net:
     if name is not None and not (isinstance(name, str) and name.isidentifier()):
         raise UserError(f"should be made of letters, digits and underscores; got {name!r}", "name")
     net = net_class(**options)
-    value = tf.ones(net.example_shape())
-    net(value, net.initial_state(value), Context(value, tf.constant(0)))
+    example_step(net)
     return net
+
+
+def _subclasses(base: type) -> Iterator[type[Net]]:
+    subclass: type[Net]
+    for subclass in base.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)

@@ -2,51 +2,39 @@
 
 import io
 import json
-from pathlib import Path
-from typing import Any
 
 from l2l._support.files import write_atomically
 from l2l._support.importing import import_extra
-from l2l.report.summary import Summary
-from l2l.results.records import TrialResult, is_number
-from l2l.results.rows import as_csv, flat
+from l2l._support.readable import Json
+from l2l.report.summary import Summary, VariantSummary
+from l2l.results.rows import as_csv, flat, is_number
+from l2l.results.trials import TrialResult
+
+_TRIAL_FIELDS = ("tag", "repeat", "state", "cause", "score", "config", "result")
+_EVENTS_FILE = "events.out.tfevents.0.l2l"
+_LARGEST_FLOAT32 = 3e38
 
 
 def json_text(summaries: list[Summary]) -> str:
-    def trial(result: TrialResult) -> dict[str, Any]:
-        own = {key: getattr(result, key) for key in ("tag", "repeat", "state", "cause", "score", "config", "result")}
-        return own | {"folder": str(result.folder)}
-
-    def experiment(summary: Summary) -> dict[str, Any]:
-        variants = [
-            {
-                "rank": rank,
-                "options": v.options,
-                "mean": v.mean,
-                "standard_error": v.error,
-                "trials": list(map(trial, v.trials)),
-            }
-            for rank, v in enumerate(summary.variants, start=1)
-        ]
-        return {"metric": summary.metric, "mode": summary.mode, "variants": variants}
-
-    return json.dumps({"experiments": {summary.name: experiment(summary) for summary in summaries}}, indent=2) + "\n"
+    """Every variant and trial."""
+    experiments = {summary.name: _experiment_json(summary) for summary in summaries}
+    return json.dumps({"experiments": experiments}, indent=2) + "\n"
 
 
 def csv_text(summaries: list[Summary]) -> str:
+    """A line for each variant."""
     options = list(dict.fromkeys(option for summary in summaries for option in summary.options))
-    lines: list[list[Any]] = [
-        ["experiment", "rank", *options, "metric", "mean", "standard_error", "trials", "state", "folder"]
-    ]
+    header = ["experiment", "rank", *options, "metric", "mean", "standard_error", "trials", "state", "folder"]
+    lines: list[list[Json]] = [header]
     for summary in summaries:
         for rank, variant in enumerate(summary.variants, start=1):
-            values = [json.dumps(v) if isinstance(v, list | dict) else v for v in map(variant.options.get, options)]
+            values = [_one_cell(variant.options.get(option)) for option in options]
             outcome = [summary.metric, variant.mean, variant.error, len(variant.trials), variant.states]
             lines.append([summary.name, rank, *values, *outcome, str(variant.trials[0].folder)])
     return as_csv(lines)
 
 
-def write_events(result: TrialResult) -> Path:
+def write_events(result: TrialResult) -> None:
     """Writes the trial's numbers into its folder, for `tensorboard --logdir`."""
     protos = import_extra("tensorboard.compat.proto.event_pb2")
     content = io.BytesIO()
@@ -56,7 +44,30 @@ def write_events(result: TrialResult) -> Path:
         event = protos.Event(step=step)
         for name, value in flat(row).items():
             if is_number(value):
-                event.summary.value.add(tag=name, simple_value=max(-3e38, min(3e38, value)))
+                clipped = max(-_LARGEST_FLOAT32, min(_LARGEST_FLOAT32, value))
+                event.summary.value.add(tag=name, simple_value=clipped)
         writer.write(event.SerializeToString())
-    write_atomically(path := result.folder / "events.out.tfevents.0.l2l", content.getvalue())
-    return path
+    write_atomically(result.folder / _EVENTS_FILE, content.getvalue())
+
+
+def _experiment_json(summary: Summary) -> Json:
+    variants = [_variant_json(rank, variant) for rank, variant in enumerate(summary.variants, start=1)]
+    return {"metric": summary.metric, "mode": summary.mode, "variants": variants}
+
+
+def _variant_json(rank: int, variant: VariantSummary) -> Json:
+    return {
+        "rank": rank,
+        "options": variant.options,
+        "mean": variant.mean,
+        "standard_error": variant.error,
+        "trials": [_trial_json(trial) for trial in variant.trials],
+    }
+
+
+def _trial_json(result: TrialResult) -> Json:
+    return {name: getattr(result, name) for name in _TRIAL_FIELDS} | {"folder": str(result.folder)}
+
+
+def _one_cell(value: Json) -> Json:
+    return json.dumps(value) if isinstance(value, list | dict) else value

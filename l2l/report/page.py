@@ -1,12 +1,16 @@
 """One self-contained HTML page for a sweep. It has no scripts, and all text is escaped."""
 
 import base64
+from collections.abc import Sequence
 from html import escape
 
 from matplotlib.figure import Figure
 
 from l2l.report import plots, tables
 from l2l.report.summary import Summary
+from l2l.report.tables import Table
+
+_MOST_EFFECTS = 30
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -27,41 +31,62 @@ p { color: #525c6b }
 """
 
 
-def _table(header: list[str], rows: list[list[str]], kind: str) -> str:
-    def line(cells: list[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
+def html(summaries: list[Summary]) -> str:
+    """The page, with a section for each experiment."""
+    names = ", ".join(summary.name for summary in summaries)
+    parts = [_HEAD, f"<title>{escape(names)}</title>"]
+    for summary in summaries:
+        parts += [*_ranking(summary), *_command(summary), *_plots(summary), *_trouble(summary)]
+    return "\n".join([*parts, "</html>\n"])
 
-    body = "".join(line(row, "td") for row in rows)
-    return f'<table class="{kind}"><thead>{line(header, "th")}</thead><tbody>\n{body}</tbody></table>'
+
+def _ranking(summary: Summary) -> list[str]:
+    caption = f"Trials: {len(summary.trials)}."
+    if summary.metric:
+        better = "lower" if summary.mode == "min" else "higher"
+        caption += f" Ranked by {summary.metric}, where {better} is better; repeats show as mean ± standard error."
+    return [f"<h1>{escape(summary.name)}</h1>", f"<p>{escape(caption)}</p>", _table(tables.ranking(summary), "ranking")]
+
+
+def _command(summary: Summary) -> list[str]:
+    command = summary.evaluate_command()
+    if not command:
+        return []
+    return ["<h2>Evaluate the best nets</h2>", f"<pre>{escape(command, quote=False)}</pre>"]
+
+
+def _plots(summary: Summary) -> list[str]:
+    if not summary.metric or not any(variant.scores for variant in summary.variants):
+        return []
+    parts = ["<h2>Curves</h2>", _image(plots.curves(summary), "The best variants' results over time")]
+    if summary.options:
+        parts += ["<h2>Each option's effect</h2>", "<p>A dot is a trial, and a bar is the mean for that value.</p>"]
+    for option in summary.options[:_MOST_EFFECTS]:
+        figure = plots.effect(option, summary.effects(option), summary.metric)
+        parts.append(_image(figure, f"{summary.metric} by {option}"))
+    return parts
+
+
+def _trouble(summary: Summary) -> list[str]:
+    rows = [
+        [trial.tag, trial.state, trial.cause or "", str(trial.log)] for trial in summary.trials if trial.has_trouble
+    ]
+    if not rows:
+        return []
+    table = Table(["trial", "state", "cause", "log"], rows)
+    return ["<h2>Trials that failed or diverged</h2>", _table(table, "trouble")]
+
+
+def _table(table: Table, css_class: str) -> str:
+    head = _row(table.header, "th")
+    body = "".join(_row(row, "td") for row in table.rows)
+    return f'<table class="{css_class}"><thead>{head}</thead><tbody>\n{body}</tbody></table>'
+
+
+def _row(cells: Sequence[str], tag: str) -> str:
+    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
 
 
 def _image(figure: Figure, description: str) -> str:
     content = base64.b64encode(plots.rendered(figure, "svg")).decode()
     return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{content}">'
-
-
-def _section(summary: Summary) -> list[str]:
-    better = "lower" if summary.mode == "min" else "higher"
-    ranked = f" Ranked by {summary.metric}, where {better} is better; repeats show as mean ± standard error."
-    parts = [f"<h1>{escape(summary.name)}</h1>"]
-    parts.append(f"<p>Trials: {len(summary.trials)}.{escape(ranked) if summary.metric else ''}</p>")
-    parts.append(_table(*tables.ranking(summary), "ranking"))
-    if command := summary.evaluate_command():
-        parts += ["<h2>Evaluate the best nets</h2>", f"<pre>{escape(command, quote=False)}</pre>"]
-    if summary.metric and any(variant.scores for variant in summary.variants):
-        parts += ["<h2>Curves</h2>", _image(plots.curves(summary), "The best variants' results over time")]
-        if effects := summary.effects():
-            parts += ["<h2>Each option's effect</h2>", "<p>A dot is a trial, and a bar is the mean for that value.</p>"]
-        for option, scores in list(effects.items())[:30]:
-            parts.append(_image(plots.effect(option, scores, summary.metric), f"{summary.metric} by {option}"))
-    if troubled := [[t.tag, t.state, t.cause or "", str(t.log)] for t in summary.trials if t.has_trouble]:
-        parts += [
-            "<h2>Trials that failed or diverged</h2>",
-            _table(["trial", "state", "cause", "log"], troubled, "trouble"),
-        ]
-    return parts
-
-
-def html(summaries: list[Summary]) -> str:
-    title = f"<title>{escape(', '.join(summary.name for summary in summaries))}</title>"
-    return "\n".join([_HEAD, title, *(part for summary in summaries for part in _section(summary)), "</html>\n"])

@@ -2,105 +2,122 @@
 
 import json
 import math
-import shlex
 import statistics
 from collections import Counter
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+from l2l._support.readable import Json
+from l2l.report.command import evaluate_command
+from l2l.report.text import text
 from l2l.results import records
-from l2l.results.records import TrialResult
+from l2l.results.rows import is_number
+from l2l.results.trials import DIVERGED, PRUNED, TrialResult, as_loss, ranked
 from l2l.space.tags import names_of
-
-_PROBLEM_KEYS = ("problem", "mode", "data_dir", "num_steps")
-
-
-def mean_and_error(values: list[float]) -> tuple[float | None, float | None]:
-    scale = max(map(abs, values), default=0) or 1  # The squares of huge losses would overflow.
-    error = scale * statistics.stdev(v / scale for v in values) / math.sqrt(len(values)) if len(values) > 1 else None
-    return (scale * statistics.fmean(v / scale for v in values) if len(values) > 1 else next(iter(values), None)), error
+from l2l.space.trees import Path
 
 
-@dataclass
-class Variant:
-    options: dict[str, Any]  # those that differ between variants
-    trials: list[TrialResult]  # best first
+class Effect(NamedTuple):
+    """One value of an option, with the scores of the trials that had it."""
 
-    def __post_init__(self) -> None:
-        sound = [t for t in self.trials if not t.has_trouble]
-        self.scores = [trial.score for trial in sound if trial.score is not None]
+    value: Json
+    scores: list[float]
+
+
+class VariantSummary:
+    """The repeats of one variant.
+
+    Args:
+        options: The values that differ between variants.
+        trials: Its repeats, best first.
+    """
+
+    def __init__(self, options: dict[str, Json], trials: list[TrialResult]) -> None:
+        self.options = options
+        self.trials = trials
+        self.scores = [trial.score for trial in trials if trial.score is not None and not trial.has_trouble]
         self.mean, self.error = mean_and_error(self.scores)
-        counts = Counter(trial.state for trial in self.trials)
-        self.states = ", ".join(f"{n} {state}" if len(self.trials) > 1 else state for state, n in counts.items())
 
+    @property
+    def states(self) -> str:
+        """How its repeats ended, such as `2 done, 1 failed`."""
+        if len(self.trials) == 1:
+            return self.trials[0].state
+        counts = Counter(trial.state for trial in self.trials)
+        return ", ".join(f"{count} {state}" for state, count in counts.items())
+
+    @property
     def label(self) -> str:
+        """Its options in one line."""
         return ", ".join(f"{name}={text(value)}" for name, value in self.options.items()) or "the only variant"
 
 
 class Summary:
+    """An experiment's variants, best first. The results' configs must be JSON values."""
+
     def __init__(self, name: str, results: list[TrialResult]) -> None:
-        self.name, self.trials = name, records.ranked(results)
-        self.metric, self.mode = (results[0].metric, results[0].mode) if results else (None, "min")
+        self.name = name
+        self.trials = ranked(results)
+        self.metric = results[0].metric if results else None
+        self.mode = results[0].mode if results else "min"
+
         groups: dict[str, list[TrialResult]] = {}
         for trial in self.trials:
             groups.setdefault(trial.group, []).append(trial)
         leaves = [_leaves(trials[0].config) | {("run",): trials[0].run} for trials in groups.values()]
-        paths = {path for own in leaves for path in own}
-        varied = sorted(path for path in paths if len({json.dumps(own.get(path)) for own in leaves}) > 1)
-        names = names_of(tuple(varied))
-        self.options = list(names.values())
+        names = names_of(_varying_paths(leaves))
         options = [{name: own.get(path) for path, name in names.items()} for own in leaves]
-        self.variants = sorted(map(Variant, options, groups.values()), key=self._rank)
+        self.options = list(names.values())
+        self.variants = sorted(map(VariantSummary, options, groups.values()), key=self._rank)
 
-    def _rank(self, variant: Variant) -> tuple[Any, ...]:
-        """A variant that diverged in any repeat comes after those that never did."""
-        diverged = any(trial.state == records.DIVERGED for trial in variant.trials)
-        pruned = all(trial.cause == records.PRUNED for trial in variant.trials)
-        return variant.mean is None, diverged, pruned, (variant.mean or 0) * (-1 if self.mode == "max" else 1)
-
-    def effects(self) -> dict[str, list[tuple[Any, list[float]]]]:
-        """For each option, its values with the scores of the trials that had them."""
-        effects = {}
-        for option in self.options:
-            scores: dict[str, list[float]] = {}
-            for variant in self.variants:
-                scores.setdefault(json.dumps(variant.options[option]), []).extend(variant.scores)
-            pairs = [(json.loads(value), own) for value, own in scores.items()]
-            effects[option] = sorted(
-                pairs, key=lambda p: (0, p[0], "") if records.is_number(p[0]) else (1, 0, text(p[0]))
-            )
-        return effects
+    def effects(self, option: str) -> list[Effect]:
+        """An option's values in order, with their scores."""
+        scores: dict[str, list[float]] = {}
+        for variant in self.variants:
+            scores.setdefault(json.dumps(variant.options[option]), []).extend(variant.scores)
+        effects = [Effect(json.loads(value), own) for value, own in scores.items()]
+        return sorted(effects, key=lambda effect: _numbers_first(effect.value))
 
     def evaluate_command(self) -> str | None:
         """The command that compares the best variant's best nets with tuned baselines."""
-        for trial in (trial for variant in self.variants for trial in variant.trials if trial.score is not None):
-            if (nets := trial.folder / records.NETS).is_dir():
-                return evaluate_command(trial.config, nets)
+        for variant in self.variants:
+            for trial in variant.trials:
+                nets = trial.folder / records.NETS
+                if trial.score is not None and nets.is_dir():
+                    return evaluate_command(trial.config, nets)
         return None
 
-
-def evaluate_command(config: dict[str, Any], nets: Path) -> str:
-    flags = {key: config[key] for key in _PROBLEM_KEYS if config.get(key) is not None}
-    flags["path"] = str(nets.relative_to(Path.cwd()) if nets.is_relative_to(Path.cwd()) else nets)
-    words = ["l2l", "evaluate", *(f"--{key}={v if isinstance(v, str) else json.dumps(v)}" for key, v in flags.items())]
-    classes = [config.get("net"), *(net.get("net") for net in (config.get("nets") or {}).values())]
-    modules = {name.partition(":")[0] for name in classes if isinstance(name, str) and ":" in name}
-    return shlex.join([*words, *(f"--import={module}" for module in sorted(modules))])
+    def _rank(self, variant: VariantSummary) -> tuple[float, ...]:
+        """A variant that diverged in any repeat comes after those that never did."""
+        has_diverged = any(trial.state == DIVERGED for trial in variant.trials)
+        is_pruned = all(trial.cause == PRUNED for trial in variant.trials)
+        return variant.mean is None, has_diverged, is_pruned, as_loss(variant.mean, self.mode)
 
 
-def _leaves(config: dict[str, Any], path: tuple[str, ...] = ()) -> dict[tuple[str, ...], Any]:
-    leaves: dict[tuple[str, ...], Any] = {}
+def mean_and_error(values: list[float]) -> tuple[float | None, float | None]:
+    """The mean and its standard error, where there are enough values for each."""
+    if not values:
+        return None, None
+    if len(values) == 1:
+        return values[0], None
+    scale = max(map(abs, values)) or 1  # The squares of huge losses would overflow.
+    scaled = [value / scale for value in values]
+    return scale * statistics.fmean(scaled), scale * statistics.stdev(scaled) / math.sqrt(len(values))
+
+
+def _leaves(config: dict[str, Json], path: Path = ()) -> dict[Path, Json]:
+    leaves: dict[Path, Json] = {}
     for key, value in config.items():
-        leaves |= _leaves(value, (*path, key)) if isinstance(value, dict) and value else {(*path, key): value}
+        if isinstance(value, dict) and value:
+            leaves |= _leaves(value, (*path, key))
+        else:
+            leaves[(*path, key)] = value
     return leaves
 
 
-def text(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _varying_paths(configs: list[dict[Path, Json]]) -> tuple[Path, ...]:
+    paths = {path for config in configs for path in config}
+    return tuple(sorted(path for path in paths if len({json.dumps(config.get(path)) for config in configs}) > 1))
 
 
-def with_error(mean: float | None, error: float | None) -> str:
-    return "-" if mean is None else f"{mean:.4g}" + ("" if error is None else f" ± {error:.2g}")
+def _numbers_first(value: Json) -> tuple[float, str]:
+    return (value, "") if is_number(value) else (math.inf, text(value))

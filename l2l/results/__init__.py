@@ -1,3 +1,1 @@
 """What a run leaves on disk, and reading it back."""
-
-import l2l.sweep  # noqa: F401

@@ -1,132 +1,74 @@
-"""What a sweep's folders record, and the results read from them."""
+"""The JSON files in a sweep's folders."""
 
 import json
-import math
 import sys
-from collections.abc import Iterable
+import warnings
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from l2l._support.files import write_atomically
-from l2l.checkpoint import net_file
-from l2l.errors import UserError, listing
-from l2l.results.rows import Row, flat, read_rows
+from l2l._support.readable import Json, readable
+from l2l.errors import UserError
+
+Record = dict[str, Json]
 
 VERSION = 1
-EXPERIMENT, TRIAL, PARAMS, LOG, NETS = "experiment.json", "trial.json", "params.json", "trial.log", "nets"
-RUNNING, DONE, STOPPED, DIVERGED, FAILED = "running", "done", "stopped", "diverged", "failed"
-PRUNED = "successive halving stopped it"
+
+EXPERIMENT = "experiment.json"
+SEARCH = "search.json"
+TRIAL = "trial.json"
+PARAMS = "params.json"
+LOG = "trial.log"
+NETS = "nets"
+
+_PACKAGES = ("l2l", "tensorflow", "dm-sonnet", "numpy", "numba")
 
 
-@dataclass
-class TrialResult:
-    experiment: str
-    tag: str
-    run: str
-    config: dict[str, Any]
-    repeat: int
-    group: str  # the same for the repeats of a variant
-    folder: Path
-    metric: str | None
-    mode: str
-    state: str = RUNNING
-    cause: str | None = None
-    rows: list[Row] = field(default_factory=list, repr=False)
-
-    @property
-    def result(self) -> Row:
-        return self.rows[-1] if self.rows else {}
-
-    @property
-    def score(self) -> float | None:
-        """The last value reported for the metric."""
-        values = (row[self.metric] for row in map(flat, reversed(self.rows)) if self.metric in row)
-        return value if is_number(value := next(values, None)) else None
-
-    @property
-    def has_trouble(self) -> bool:
-        return self.state in (FAILED, DIVERGED)
-
-    @property
-    def log(self) -> Path:
-        return self.folder / LOG
+def write(path: Path, record: Record) -> None:
+    """Writes the file whole, unless it holds the record already."""
+    content = (json.dumps(record, indent=2) + "\n").encode()
+    if not path.exists() or path.read_bytes() != content:
+        write_atomically(path, content)
 
 
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
-
-
-def ranked(results: Iterable[TrialResult]) -> list[TrialResult]:
-    """Best first. Trials that were pruned come after those that weren't, and then those that diverged or failed."""
-
-    def key(result: TrialResult) -> tuple[Any, ...]:
-        score = result.score
-        signed = math.inf if score is None else -score if result.mode == "max" else score
-        return result.state == FAILED, result.state == DIVERGED, score is None, result.cause == PRUNED, signed
-
-    return sorted(results, key=key)
-
-
-def write_json(path: Path, value: Any) -> None:
-    write_atomically(path, (json.dumps(value, indent=2) + "\n").encode())
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """Empty if the file is missing or damaged."""
-    with suppress(FileNotFoundError, NotADirectoryError, ValueError, TypeError):
+def read(path: Path) -> Record:
+    """A file's record. It is empty if the file is missing, or damaged, which gets a warning."""
+    try:
         return dict(json.loads(path.read_bytes()))
-    return {}
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (ValueError, TypeError):
+        warnings.warn(f"{path} is damaged or cut short; running its sweep again writes it anew", stacklevel=1)
+        return {}
 
 
-@cache
-def versions() -> dict[str, str]:
-    found = {"python": sys.version.split()[0]}
-    for package in ("l2l", "tensorflow", "dm-sonnet", "numpy", "numba"):
-        with suppress(metadata.PackageNotFoundError):
-            found[package] = metadata.version(package)
-    return found
+def write_experiment(folder: Path, name: str, spec: object, metric: str | None, mode: str) -> None:
+    """Records what an experiment is, and which packages ran it."""
+    record = {
+        "format_version": VERSION,
+        "name": name,
+        "metric": metric,
+        "mode": mode,
+        "spec": readable(spec),
+        "versions": _versions(),
+    }
+    write(folder / EXPERIMENT, record)
 
 
-def read_experiment(folder: Path) -> dict[str, Any]:
-    record = read_json(folder / EXPERIMENT)
+def read_experiment(folder: Path) -> Record:
+    """What `write_experiment` wrote. A newer format is a UserError."""
+    record = read(folder / EXPERIMENT)
     if record.get("format_version", VERSION) > VERSION:
         raise UserError(f"{folder} has format version {record['format_version']}, and this l2l reads up to {VERSION}")
     return record
 
 
-def read_results(folder: Path) -> list[TrialResult]:
-    """All of an experiment's trials so far, ranked."""
-    experiment, results = read_experiment(folder), []
-    shared = {"experiment": experiment["name"], "metric": experiment["metric"], "mode": experiment["mode"]}
-    for path in sorted(folder.glob(f"*/{TRIAL}")):
-        with suppress(KeyError):
-            record = read_json(path)
-            own = {key: record[key] for key in ("tag", "run", "config", "repeat", "group", "state", "cause")}
-            results.append(TrialResult(folder=path.parent, rows=read_rows(path.parent), **shared, **own))
-    return ranked(results)
-
-
-def experiment_folders(folder: Path) -> list[Path]:
-    """The folder itself if it is an experiment's, and otherwise those within it."""
-    candidates = (
-        [folder] if (folder / EXPERIMENT).is_file() else sorted(p.parent for p in folder.glob(f"*/{EXPERIMENT}"))
-    )
-    return [candidate for candidate in candidates if {"name", "metric", "mode"} <= read_experiment(candidate).keys()]
-
-
-def nets_within(place: Path) -> Path:
-    """The nets of a trial's folder, or the best of a sweep's. Any other place stands for itself."""
-    if (place / NETS).is_dir() and not net_file.in_folder(place):
-        return place / NETS
-    if not (experiments := experiment_folders(place) if place.is_dir() else []):
-        return place
-    if len(experiments) > 1:
-        raise UserError(f"{place} holds several sweeps; name one of: {listing(experiments)}")
-    for result in read_results(experiments[0]):
-        if net_file.in_folder(result.folder / NETS):
-            return result.folder / NETS
-    raise UserError(f"no trial in {place} has saved nets yet")
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"python": sys.version.split()[0]}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions

@@ -3,78 +3,111 @@
 import csv
 import io
 import json
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypeGuard
 
 from l2l._support.files import write_atomically
+from l2l._support.readable import Json
 
-RESULTS, PROGRESS = "result.json", "progress.csv"
-Row = dict[str, Any]
+Row = dict[str, Json]
+
+RESULTS = "result.json"
+PROGRESS = "progress.csv"
+ITERATION = "training_iteration"  # a row's number, from 1
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def is_number(value: object) -> TypeGuard[float]:
+    """Whether a result is a finite number."""
+    return isinstance(value, int | float) and math.isfinite(value)
+
+
+def flat(values: Mapping[str, Json], prefix: str = "") -> Row:
+    """Nested results under names such as `test/loss`."""
+    row: Row = {}
+    for key, value in values.items():
+        if isinstance(value, dict) and value:
+            row |= flat(value, f"{prefix}{key}/")
+        else:
+            row[f"{prefix}{key}"] = value
+    return row
 
 
 def read_rows(folder: Path) -> list[Row]:
     """The rows up to the first that is cut short or damaged."""
     rows: list[Row] = []
-    try:
+    with suppress(FileNotFoundError, ValueError, TypeError):
         for line in (folder / RESULTS).read_bytes().splitlines():
             if line.strip():
                 rows.append(dict(json.loads(line)))
-    except (FileNotFoundError, ValueError, TypeError):
-        pass
     return rows
 
 
-def flat(values: Mapping[str, Any], prefix: str = "") -> Row:
-    """Nested results under names such as `test/loss`."""
-    row: Row = {}
-    for key, value in values.items():
-        row |= flat(value, f"{prefix}{key}/") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
-    return row
+def mended(rows: list[Row], count: int, last: Row) -> list[Row] | None:
+    """The first `count` rows, given a record of the last, which a crash may have cut short."""
+    if count == 0:
+        return []
+    earlier = rows[: count - 1]
+    if len(earlier) < count - 1:
+        return None  # The file lost rows that the record covers.
+    return [*earlier, last]
 
 
-def as_csv(lines: Iterable[Sequence[Any]]) -> str:
+def as_csv(lines: Iterable[Sequence[Json]]) -> str:
+    """A table in which text stays text."""
     text = io.StringIO()
-    csv.writer(text).writerows([_cell(value) for value in line] for line in lines)
+    csv.writer(text).writerows(map(_cell, line) for line in lines)
     return text.getvalue()
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: Json) -> Json:
     """A spreadsheet would run text that starts as a formula does."""
-    is_formula = isinstance(value, str) and (value.lstrip()[:1] in tuple("=+-@") or value[:1] in ("\t", "\r"))
-    return f"'{value}" if is_formula else value
+    if isinstance(value, str) and (value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r"))):
+        return f"'{value}"
+    return value
 
 
 class RowWriter:
-    """Makes the files hold exactly `rows`, and then adds to them."""
+    """Makes a folder's files hold exactly `rows`, and then adds to them."""
 
     def __init__(self, folder: Path, rows: list[Row]) -> None:
-        self._folder, self.rows = folder, rows
+        self.rows = rows
+        self._folder = folder
         self._replace(RESULTS, "".join(map(_line, rows)))
         self._rewrite_table()
 
     def add(self, row: Row) -> None:
+        """Appends a row to `rows` and to both files."""
         self.rows.append(row)
         self._append(RESULTS, _line(row))
-        if (cells := flat(row)).keys() <= set(self._columns):
-            self._append(PROGRESS, as_csv([[cells.get(column) for column in self._columns]]))
+        cells = flat(row)
+        if cells.keys() <= set(self._columns):
+            self._append(PROGRESS, as_csv([self._in_columns(cells)]))
         else:
             self._rewrite_table()
 
     def sync(self) -> None:
-        """Call it before recording that the rows are there."""
+        """Waits until the rows are on disk. Call it before recording that they are."""
         with (self._folder / RESULTS).open("ab") as file:
             os.fsync(file.fileno())
 
     def _rewrite_table(self) -> None:
         rows = [flat(row) for row in self.rows]
         self._columns = list(dict.fromkeys(column for row in rows for column in row))
-        lines: list[Sequence[Any]] = [self._columns, *([row.get(column) for column in self._columns] for row in rows)]
-        self._replace(PROGRESS, as_csv(lines if rows else []))
+        lines = [self._columns, *map(self._in_columns, rows)] if rows else []
+        self._replace(PROGRESS, as_csv(lines))
+
+    def _in_columns(self, cells: Row) -> list[Json]:
+        return [cells.get(column) for column in self._columns]
 
     def _replace(self, name: str, text: str) -> None:
-        path, content = self._folder / name, text.encode(errors="replace")
+        path = self._folder / name
+        content = text.encode(errors="replace")
         if not path.exists() or not path.stat().st_size:
             self._append(name, text)
         elif path.read_bytes() != content:

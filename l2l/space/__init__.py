@@ -1,3 +1,1 @@
 """Turns a spec into its variants."""
-
-import l2l.sweep  # noqa: F401

@@ -1,183 +1,222 @@
-"""The values in a spec that vary: grids, computed values and random ones."""
+"""The values in a spec that vary: grids, computed values and random ones.
+
+These classes' names and fields are part of stored trials' identities.
+"""
 
 import inspect
+import itertools
 import math
 import random
 import reprlib
-import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from l2l._support.validation import Finite, Positive, check
-from l2l.errors import UserError, inside
-from l2l.space import expressions, trees
-from l2l.space.trees import Path
+from l2l.errors import UserError
+from l2l.space.limits import MAX_TRIALS
+from l2l.space.trees import Tree
+
+_LONGEST_RANGE = 10_000_000  # It is listed in memory.
 
 
 @dataclass
 class Literal:
-    value: Any
+    """A value that stands for itself."""
+
+    value: Tree
 
 
 @dataclass
 class Grid:
-    values: list[Any]
+    """Each of the values in turn."""
+
+    values: list[Tree]
 
 
 @dataclass
 class Computed:
-    function: Callable[[Any], Any]
+    """A function of the rest of the variant."""
 
-    def __call__(self, spec: Any) -> Any:
-        return self.function(spec)
+    function: Callable[[Tree], Tree]
+
+    @property
+    def parameter(self) -> str:
+        """The name that the function has for its argument."""
+        return next(iter(inspect.signature(self.function).parameters))
 
 
 @dataclass
 class Choice:
-    options: list[Any]
+    """One of the options, at random."""
 
-    def sample(self) -> Any:
+    options: list[Tree]
+
+    def sample(self) -> Tree:
+        """Draws from Python's global generator."""
         return random.choice(self.options)
 
 
 @dataclass
 class Range:
+    """A random number: `uniform`, `loguniform` or `randint`."""
+
     kind: str
-    low: Any
+    low: Any  # an int for randint, and otherwise a float
     high: Any
 
-    def sample(self) -> Any:
+    def sample(self) -> float:
+        """Draws from Python's global generator."""
         if self.kind == "randint":
             return random.randrange(self.low, self.high)
         if self.kind == "uniform":
             return random.uniform(self.low, self.high)
-        return min(max(math.exp(random.uniform(math.log(self.low), math.log(self.high))), self.low), self.high)
+        drawn = math.exp(random.uniform(math.log(self.low), math.log(self.high)))
+        return min(max(drawn, self.low), self.high)  # Rounding may carry it past a bound.
 
 
 Varying = Grid | Computed | Choice | Range
 
 
-def _as_list(values: Any) -> Any:
-    return (
-        values.tolist()
-        if isinstance(values, np.ndarray)
-        else list(values)
-        if isinstance(values, range | tuple)
-        else values
-    )
+def grid_search(values: Iterable[Tree]) -> dict[str, Tree]:
+    """Each of the values in turn. Grids multiply, and a value may hold more grids.
+
+    Args:
+        values: Any finite iterable, such as a list, a range or `itertools.product(...)`.
+
+    Returns:
+        `{"grid_search": [...]}`, as a file would have it.
+
+    Raises:
+        UserError: If an iterator has more values than an experiment may have trials.
+
+    Examples:
+        >>> grid_search(range(2))
+        {'grid_search': [0, 1]}
+    """
+    return {"grid_search": _listed(values)}
 
 
-def _filled_list(kind: str, values: Any) -> list[Any]:
-    if not isinstance(values, list) or not values:
-        raise UserError(f"{kind} takes a list of at least one value; got {reprlib.repr(values)}")
-    return values
+def sample_from(function: Callable[..., Tree]) -> Computed:
+    """What a function returns for each variant.
 
+    Args:
+        function: It takes no argument, or one that holds both the spec's keys and the config's. So `spec.config.a`
+            and `config["a"]` both work. It may read other computed values, and may return a grid.
 
-def grid_search(values: Sequence[Any]) -> dict[str, Any]:
-    """Each of the values in turn."""
-    return {"grid_search": _as_list(values)}
+    Returns:
+        A value for a spec.
 
-
-def sample_from(function: Callable[[Any], Any]) -> Computed:
-    """What `function` returns for the variant."""
+    Raises:
+        UserError: If `function` isn't callable.
+    """
     if not callable(function):
         raise UserError(f"sample_from takes a function; got {function!r}")
-    return Computed(function if inspect.signature(function).parameters else lambda spec: function())  # type: ignore[call-arg]
+    return Computed(function if inspect.signature(function).parameters else lambda spec: function())
 
 
-def literal(value: Any) -> Literal:
-    """The value itself, even if it looks like a grid or a computed value."""
+def literal(value: Tree) -> Literal:
+    """The value itself, even if it looks like a grid or a computed value.
+
+    Args:
+        value: Anything, such as a one-argument lambda that a trial should get as it is.
+
+    Returns:
+        A value for a spec.
+    """
     return Literal(value)
 
 
-def choice(options: Sequence[Any]) -> Choice:
-    return Choice(_filled_list("choice", _as_list(options)))
+def choice(options: Iterable[Tree]) -> Choice:
+    """One of the options, drawn for each variant.
 
+    Args:
+        options: Any finite iterable.
 
-def _range(kind: str, number: Any, low: Any, high: Any) -> Range:
-    low, high = check(number, low), check(number, high)
-    if low > high or (low == high and kind == "randint"):
-        raise UserError(f"{kind} takes the lower bound first; got {low} and {high}")
-    return Range(kind, low, high)
+    Returns:
+        A value for a spec.
+
+    Raises:
+        UserError: If there are no options.
+    """
+    return Choice(checked_values("choice", options))
 
 
 def uniform(lower: float, upper: float) -> Range:
-    return _range("uniform", Finite, lower, upper)
+    """A number drawn uniformly for each variant.
+
+    Args:
+        lower: The least value.
+        upper: The greatest value.
+
+    Returns:
+        A value for a spec.
+
+    Raises:
+        UserError: If the bounds aren't finite numbers in order.
+    """
+    return _range("uniform", check(Finite, lower), check(Finite, upper))
 
 
 def loguniform(lower: float, upper: float) -> Range:
-    return _range("loguniform", Positive, lower, upper)
+    """A number whose logarithm is drawn uniformly for each variant.
+
+    Args:
+        lower: The least value.
+        upper: The greatest value.
+
+    Returns:
+        A value for a spec.
+
+    Raises:
+        UserError: If the bounds aren't positive numbers in order.
+    """
+    return _range("loguniform", check(Positive, lower), check(Positive, upper))
 
 
 def randint(lower: int, upper: int) -> Range:
-    """An integer from `lower` up to, but not including, `upper`."""
-    return _range("randint", int, lower, upper)
+    """An integer drawn for each variant.
+
+    Args:
+        lower: The least value.
+        upper: One more than the greatest value.
+
+    Returns:
+        A value for a spec.
+
+    Raises:
+        UserError: If the bounds aren't integers with a value between them.
+    """
+    return _range("randint", check(int, lower), check(int, upper))
 
 
-_RANGES: dict[str, Callable[..., Range]] = {"uniform": uniform, "loguniform": loguniform, "randint": randint}
+def checked_values(kind: str, values: object) -> list[Tree]:
+    """A grid's or a choice's values, as a list of at least one."""
+    listed = _listed(values)
+    if not isinstance(listed, list) or not listed:
+        raise UserError(f"{kind} takes a list of at least one value; got {reprlib.repr(listed)}")
+    return listed
 
 
-def meaning(value: Any) -> Varying | Literal | None:
-    """What a value stands for, in whichever way it is written; None for a plain value or container."""
-    if isinstance(value, dict):
-        return _written(*next(iter(value.items()))) if len(value) == 1 else None
-    if isinstance(value, types.FunctionType):
-        names = list(inspect.signature(value).parameters)
-        return Computed(value) if names == ["spec"] or (len(names) == 1 and value.__name__ == "<lambda>") else None
-    return value if isinstance(value, Varying | Literal) else None
+def _listed(values: object) -> object:
+    """An iterable as a list. Anything else stays as it is, for an error that can name its place."""
+    if isinstance(values, list | str | bytes) or not isinstance(values, Iterable):
+        return values
+    if isinstance(values, np.ndarray):
+        return values.tolist()
+    if isinstance(values, set | frozenset):
+        return sorted(values, key=repr)  # A set's own order differs from run to run.
+    if isinstance(values, tuple) or (isinstance(values, range) and not values[_LONGEST_RANGE:]):
+        return list(values)
+    listed = list(itertools.islice(values, MAX_TRIALS + 1))
+    if len(listed) > MAX_TRIALS:
+        raise UserError(f"{reprlib.repr(values)} has more values than the limit of {MAX_TRIALS:,}")
+    return listed
 
 
-def _written(key: Any, argument: Any) -> Varying | Literal | None:
-    if key == "grid_search":
-        return Grid(_filled_list(key, argument))
-    if key == "eval" and isinstance(argument, str):
-        return Computed(expressions.compiled(argument))
-    if key == "literal":
-        return Literal(argument)
-    if key == "choice":
-        return choice(argument)
-    if key in _RANGES and not isinstance(argument, bool):
-        if not isinstance(argument, list | tuple) or len(argument) != 2:
-            raise UserError(f"{key} takes [lower, upper]; got {reprlib.repr(argument)}")
-        return _RANGES[key](*argument)
-    return None
-
-
-def meaning_at(value: Any, path: Path) -> Varying | Literal | None:
-    try:
-        return meaning(value)
-    except UserError:
-        with inside(trees.place(path)):
-            raise
-
-
-def find_varying(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Varying]]:
-    """The outermost values that vary."""
-    if (found := meaning_at(tree, path)) is None:
-        for key, child in trees.children(tree, path):
-            yield from find_varying(child, (*path, key))
-    elif not isinstance(found, Literal):
-        yield path, found
-
-
-def plain(tree: Any, as_is: bool = False) -> Any:
-    """A copy of the containers in a tree where nothing varies any more."""
-    if not as_is and isinstance(found := meaning(tree), Literal):
-        return plain(found.value, as_is=True)
-    if trees.is_container(tree):
-        return trees.mapped(tree, lambda _, child: plain(child, as_is))
-    return set(tree) if type(tree) is set else tree
-
-
-def least_variants(tree: Any, path: Path = ()) -> int:
-    """Counts without expanding, and checks every option. Only computed grids and choices can make it more."""
-    count = 1
-    for place, found in find_varying(tree, path):
-        if isinstance(found, Grid):
-            count *= sum(least_variants(value, place) for value in found.values)
-        elif isinstance(found, Choice):
-            count *= min(least_variants(option, place) for option in found.options)
-    return count
+def _range(kind: str, low: float, high: float) -> Range:
+    if low > high or (low == high and kind == "randint"):
+        raise UserError(f"{kind} takes the lower bound first; got {low} and {high}")
+    return Range(kind, low, high)

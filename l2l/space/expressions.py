@@ -1,111 +1,88 @@
 """`{eval: ...}`: expressions that can compute, and can do nothing else."""
 
 import ast
-import builtins
-import math
-import random
-from collections.abc import Callable
 from functools import lru_cache
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 import simpleeval
 
 from l2l.errors import UserError
-from l2l.space.views import DictView
+from l2l.space import limits, operations
+from l2l.space.trees import Tree
+from l2l.space.views import DictView, ListView
 
 MAX_LENGTH = 10_000  # characters
-MAX_ITEMS = 100_000  # in a range or an array
+_CHARACTERS_SHOWN = 100
+_LOOKUPS = (ast.Name, ast.Attribute)  # They make nothing, so a config's own large values can be read.
 
 
-def _sized(function: Callable[..., Any], size: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, refusing arguments for which `size` is past the limit."""
+class Expression:
+    """A function of the spec, from its text.
 
-    def bounded(*arguments: Any, **named: Any) -> Any:
-        if math.prod(abs(float(n)) for n in np.ravel(size(*arguments, **named) or 1)) > MAX_ITEMS:
-            raise ValueError(f"it would make more items than the limit of {MAX_ITEMS:,}")
-        return function(*arguments, **named)
+    Raises:
+        UserError: If the text is too long, or isn't an expression.
+    """
 
-    return bounded
+    def __init__(self, text: str) -> None:
+        if len(text) > MAX_LENGTH:
+            raise UserError(f"the expression is longer than the limit of {MAX_LENGTH:,} characters")
+        shown = repr(text[:_CHARACTERS_SHOWN])
+        try:
+            self._tree = ast.parse(text.strip(), mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            raise UserError(f"{shown} is not an expression: {getattr(error, 'msg', error)}") from None
+        if any(isinstance(node, ast.Attribute) and node.attr.startswith("__") for node in ast.walk(self._tree)):
+            raise UserError(f"{shown}: an expression can't reach __ attributes")
+        self.text = text
+
+    def __call__(self, spec: Tree) -> Tree:
+        names = operations.MODULES | {"spec": spec}
+        evaluator = _Evaluator(operations.OPERATORS, dict(operations.FUNCTIONS), names)
+        try:
+            value = evaluator.eval(self.text, self._tree)
+        except MemoryError:
+            raise ValueError("it would go past the limit of this machine's memory") from None
+        if isinstance(value, np.ndarray):
+            return value.tolist()
+        return list(value) if isinstance(value, range) else value
 
 
-def _argument(position: int, name: str) -> Callable[..., Any]:
-    return lambda *arguments, **named: arguments[position] if position < len(arguments) else named.get(name)
-
-
-def _span(start: float = 0, stop: float | None = None, step: float = 1, **others: Any) -> float:
-    return start if stop is None else (stop - start) / step
-
-
-def _namespace(module: Any, names: str, **more: Any) -> SimpleNamespace:
-    return SimpleNamespace(**{name: getattr(module, name) for name in names.split()}, **more)
-
-
-_SIZE_POSITIONS = {
-    **dict.fromkeys(["random", "random_sample", "standard_normal"], 0),
-    **dict.fromkeys(["choice", "exponential", "geometric", "poisson"], 1),
-    **dict.fromkeys(["beta", "binomial", "gamma", "laplace", "lognormal", "normal", "randint", "uniform"], 2),
-}
-_NUMPY = _namespace(
-    np,
-    "all amax amin any argmax argmin argsort around array asarray average clip concatenate cumprod cumsum diff dot e "
-    "float32 float64 inf int32 int64 isclose max mean median min nan pi prod round sort std sum unique var where",
-    **{name: value for name, value in vars(np).items() if isinstance(value, np.ufunc)},
-    **{name: _sized(getattr(np, name), _argument(2, "num")) for name in ("linspace", "logspace", "geomspace")},
-    **{name: _sized(getattr(np, name), _argument(0, "shape")) for name in ("zeros", "ones", "full")},
-    arange=_sized(np.arange, _span),
-    random=SimpleNamespace(
-        **{name: _sized(getattr(np.random, name), _argument(at, "size")) for name, at in _SIZE_POSITIONS.items()},
-        **{name: _sized(getattr(np.random, name), lambda *shape: shape) for name in ("rand", "randn")},
-        permutation=_sized(np.random.permutation, lambda x: x if isinstance(x, int) else 1),
-    ),
-)
-_RANDOM = _namespace(
-    random,
-    "betavariate choice expovariate gammavariate gauss lognormvariate normalvariate randint random randrange sample "
-    "triangular uniform",
-    choices=_sized(random.choices, _argument(9, "k")),
-)
-_MATH = _namespace(math, "ceil cos e exp floor gcd inf isqrt log log10 log2 pi pow prod sin sqrt tan tanh")
-_BUILTINS = (
-    "abs all any bool dict divmod enumerate float int len list max min reversed round set sorted str sum tuple zip"
-)
-_FUNCTIONS = vars(_namespace(builtins, _BUILTINS, range=_sized(range, _span), pow=simpleeval.safe_power))
-
-# Other attributes, such as an array's `tofile`, are out of reach.
-_ATTRIBUTES = (
-    "astype count endswith get index item items join keys lower max mean min round shape size split startswith strip "
-    "sum tolist upper values"
-)
+parsed = lru_cache(maxsize=4096)(Expression)
 
 
 class _Evaluator(simpleeval.EvalWithCompoundTypes):
-    def _eval_attribute(self, node: ast.Attribute) -> Any:
+    def _eval(self, node: ast.AST) -> Tree:
+        value = super()._eval(node)
+        if isinstance(value, DictView | ListView):  # Measuring one would work out all that it holds.
+            limits.spend(1)
+        elif isinstance(node, (*_LOOKUPS, ast.Subscript)):
+            limits.spend(min(limits.size_of(value), limits.MAX_ITEMS))
+        else:
+            operations.measured(value)
+        return value
+
+    def _eval_attribute(self, node: ast.Attribute) -> Tree:
         owner = self._eval(node.value)
-        if isinstance(owner, DictView) and node.attr in owner:
+        if isinstance(owner, SimpleNamespace):
+            if node.attr in vars(owner):
+                return getattr(owner, node.attr)
+        elif isinstance(owner, DictView) and (node.attr in owner or node.attr not in operations.ATTRIBUTES):
             return owner[node.attr]
-        if node.attr in (vars(owner) if isinstance(owner, SimpleNamespace) else _ATTRIBUTES.split()):
-            return getattr(owner, node.attr)
-        if isinstance(owner, DictView):
-            return owner[node.attr]  # Its error lists the keys.
+        elif node.attr in operations.ATTRIBUTES:
+            return operations.method_of(owner, node.attr)
         raise AttributeError(f'"{node.attr}" is not available in an expression')
 
+    def _eval_subscript(self, node: ast.Subscript) -> Tree:
+        container = self._eval(node.value)
+        index = self._eval(node.slice)
+        operations.check_index(container, index)
+        return container[index]
 
-@lru_cache(maxsize=4096)
-def compiled(text: str) -> Callable[[Any], Any]:
-    if len(text) > MAX_LENGTH:
-        raise UserError(f"the expression is longer than the limit of {MAX_LENGTH:,} characters")
-    try:
-        tree = ast.parse(text.strip(), mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise UserError(f"{text[:100]!r} is not an expression: {getattr(error, 'msg', error)}") from None
-    if any(isinstance(node, ast.Attribute) and node.attr.startswith("__") for node in ast.walk(tree)):
-        raise UserError(f"{text[:100]!r}: an expression can't reach __ attributes")
-
-    def evaluate(spec: Any) -> Any:
-        names = {"spec": spec, "np": _NUMPY, "random": _RANDOM, "math": _MATH}
-        value = _Evaluator(names=names, functions=dict(_FUNCTIONS)).eval(text, tree)
-        return value.tolist() if isinstance(value, np.ndarray) else list(value) if isinstance(value, range) else value
-
-    return evaluate
+    def _eval_formattedvalue(self, node: ast.FormattedValue) -> Tree:
+        value = self._eval(node.value)
+        if not node.format_spec:
+            return value
+        specification = self._eval(node.format_spec)
+        operations.check_format(specification)
+        return format(value, specification)

@@ -3,36 +3,64 @@
 import hashlib
 import os
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from l2l._support.fingerprints import readable
+from l2l._support.readable import Json, readable
 from l2l.errors import UserError
-from l2l.space import distributions as space
-from l2l.space import trees
+from l2l.space import limits, syntax, trees
 from l2l.space.distributions import Choice, Computed, Grid, Literal, Range
-from l2l.space.resolver import Resolver
-from l2l.space.trees import Path
-from l2l.space.views import solid
+from l2l.space.resolver import Resolver, Unresolved
+from l2l.space.trees import Path, Tree
+from l2l.space.views import read_in_full
 
-Resolvers = dict[tuple[str, str], Any]
-_OBJECT, _FUNCTION = "__ref_ph", "__fn_ph"
+Placeholder = tuple[str, str]  # its kind, and a digest of its path
+Resolvers = dict[Placeholder, Tree]
+
+_OBJECT = "__ref_ph"
+_FUNCTION = "__fn_ph"
+_DIGEST_LENGTH = 8
 
 
 def create_resolvers_map() -> Resolvers:
+    """A place for what `inject_placeholders` takes out.
+
+    Returns:
+        An empty map.
+    """
     return {}
 
 
-def inject_placeholders(config: Any, resolvers: Resolvers) -> Any:
-    """A copy of `config` that holds only primitives and distributions. `resolvers` gets what was taken out."""
+def inject_placeholders(config: Tree, resolvers: Resolvers) -> Tree:
+    """A copy of a config that holds only primitives and distributions, for search tools that take nothing else.
 
-    def hold(kind: str, value: Any, path: Path) -> tuple[str, str]:
-        resolvers[_placeholder(kind, path)] = value
-        return _placeholder(kind, path)
+    Args:
+        config: It isn't changed.
+        resolvers: From `create_resolvers_map`. It gets what was taken out.
 
-    def inject(value: Any, path: Path) -> Any:
-        found = space.meaning_at(value, path)
+    Returns:
+        The copy, with each object as `("__ref_ph", id)` and each computed value as `("__fn_ph", id)`.
+
+    Raises:
+        UserError: If a grid is malformed, or lies inside an object.
+
+    Examples:
+        >>> resolvers = create_resolvers_map()
+        >>> plain = inject_placeholders({"activation": abs}, resolvers)
+        >>> plain["activation"][0]
+        '__ref_ph'
+        >>> resolve_placeholders(plain, resolvers)
+        >>> plain
+        {'activation': <built-in function abs>}
+    """
+
+    def hold(kind: str, value: Tree, path: Path) -> Placeholder:
+        placeholder = _placeholder(kind, path)
+        resolvers[placeholder] = value
+        return placeholder
+
+    def inject(value: Tree, path: Path) -> Tree:
+        found = syntax.meaning(value, path)
         if isinstance(found, Grid | Choice):
             options = inject(found.values if isinstance(found, Grid) else found.options, path)
             return dict.fromkeys(value, options) if isinstance(value, dict) else Choice(options)
@@ -42,67 +70,89 @@ def inject_placeholders(config: Any, resolvers: Resolvers) -> Any:
             return hold(_FUNCTION, found, path)
         if trees.is_container(value):
             return trees.mapped(value, lambda key, child: inject(child, (*path, key)), path)
-        is_kept = value is None or isinstance(value, bool | int | float | str | Range)
-        return value if is_kept else hold(_OBJECT, value, path)
+        if _is_primitive(value) or isinstance(value, Range):
+            return value
+        return hold(_OBJECT, value, path)
 
+    syntax.refuse_spaces_in_objects(config)
     return inject(config, ())
 
 
-def resolve_placeholders(config: Any, resolvers: Resolvers) -> None:
-    """Puts the objects back, in place, and then the functions' results."""
-    functions: dict[Path, Computed] = {}
+def resolve_placeholders(config: Tree, resolvers: Resolvers) -> None:
+    """Puts the very same objects back, in place, and then the results of the computed values.
 
-    def mark(value: Any, path: Path) -> Any:
-        """A tree in which only the functions are left to work out."""
-        if not _is_placeholder(value):
-            if not trees.is_container(value):
-                return Literal(value)
-            marked = trees.mapped(value, lambda key, child: mark(child, (*path, key)), path)
-            return marked if any(own[: len(path)] == path for own in functions) else Literal(_restored(value, held))
-        if value[0] == _FUNCTION:
-            functions[path] = held(value, path)
-            return functions[path]
-        return Literal(held(value, path))
+    Args:
+        config: A variant of what `inject_placeholders` returned. It may have been through JSON.
+        resolvers: The map that `inject_placeholders` filled.
 
-    def held(placeholder: Any, path: Path) -> Any:
-        if tuple(placeholder) not in resolvers:
+    Raises:
+        UserError: If a placeholder isn't in the map, or a value can't be computed.
+    """
+    functions: list[Path] = []
+
+    def held(placeholder: Placeholder, path: Path) -> Tree:
+        if placeholder not in resolvers:
             raise UserError(f"the placeholder {placeholder[1]} is not in this map", trees.place(path))
-        return resolvers[tuple(placeholder)]
+        return resolvers[placeholder]
 
-    results, _ = Resolver(mark(config, ()), lambda _, function, view: Literal(solid(function(view)))).resolve(functions)
+    def as_spec(value: Tree, path: Path) -> Tree:
+        """A tree in which only the functions are left to work out."""
+        if _is_placeholder(value) and value[0] == _FUNCTION:
+            functions.append(path)
+            return held(tuple(value), path)
+        if trees.is_container(value) and not _is_placeholder(value):
+            functions_before = len(functions)
+            spec = trees.mapped(value, lambda key, child: as_spec(child, (*path, key)), path)
+            if len(functions) > functions_before:
+                return spec
+        return Literal(_restored(value, held, path, in_place=False))
 
-    def final(placeholder: Any, path: Path) -> Any:
-        return space.plain(trees.at(results, path)) if path in functions else held(placeholder, path)
+    def evaluate(path: Path, computed: Unresolved, view: Tree) -> Literal:
+        assert isinstance(computed, Computed)
+        return Literal(read_in_full(computed.function(view)))
 
-    _restored(config, final, in_place=True)
+    def final(placeholder: Placeholder, path: Path) -> Tree:
+        return syntax.without_literals(trees.at(results, path)) if path in functions else held(placeholder, path)
+
+    with limits.counting_work():
+        results, _ = Resolver(as_spec(config, ()), evaluate).resolve(functions)
+    _restored(config, final, (), in_place=True)
 
 
-def storable(config: Any, path: Path = ()) -> Any:
+def storable(config: Tree, path: Path = ()) -> Json:
     """A resolved config as JSON, with placeholders for its objects."""
     if isinstance(config, dict):
         return {str(key): storable(child, (*path, key)) for key, child in config.items()}
     if trees.is_container(config):
         return [storable(child, (*path, index)) for index, child in enumerate(config)]
-    if config is None or isinstance(config, bool | int | float | str):
+    if _is_primitive(config):
         return config
-    return readable(config) if isinstance(config, os.PathLike | np.generic) else _placeholder(_OBJECT, path)
+    if isinstance(config, os.PathLike | np.generic):
+        return readable(config)
+    return _placeholder(_OBJECT, path)
 
 
-def _placeholder(kind: str, path: Path) -> tuple[str, str]:
-    return kind, hashlib.sha256(str(path).encode()).hexdigest()[:8]
+def _is_primitive(value: Tree) -> bool:
+    return value is None or isinstance(value, bool | int | float | str)
 
 
-def _is_placeholder(value: Any) -> bool:
-    is_pair = isinstance(value, list | tuple) and len(value) == 2 and all(isinstance(part, str) for part in value)
-    return is_pair and value[0] in (_OBJECT, _FUNCTION)
+def _placeholder(kind: str, path: Path) -> Placeholder:
+    return kind, hashlib.sha256(str(path).encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
-def _restored(value: Any, held: Callable[[Any, Path], Any], in_place: bool = False, path: Path = ()) -> Any:
+def _is_placeholder(value: Tree) -> bool:
+    match value:
+        case [str(kind), str()]:
+            return kind in (_OBJECT, _FUNCTION)
+    return False
+
+
+def _restored(value: Tree, held: Callable[[Placeholder, Path], Tree], path: Path, in_place: bool) -> Tree:
     if _is_placeholder(value):
-        return held(value, path)
+        return held(tuple(value), path)
     if not trees.is_container(value):
         return value
-    restored = trees.mapped(value, lambda key, child: _restored(child, held, in_place, (*path, key)), path)
+    restored = trees.mapped(value, lambda key, child: _restored(child, held, (*path, key), in_place), path)
     if not in_place or isinstance(value, tuple):
         return restored
     for key, child in trees.children(restored):

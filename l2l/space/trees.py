@@ -1,26 +1,34 @@
 """Nested dicts, lists and tuples, and paths into them."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 from l2l.errors import UserError
 
-Path = tuple[Any, ...]
+Tree = Any  # a dict, list or tuple of trees, or any other value as a leaf
+Path = tuple[Hashable, ...]  # the keys and indices that lead to a value
+
 MAX_DEPTH = 100
+_KEYS_SHOWN = 3  # of a path that is too deep to show whole
 
 
-def is_container(value: Any) -> bool:
+def is_container(value: object) -> bool:
+    """Whether a spec is searched within this value."""
     return isinstance(value, dict | list | tuple)
 
 
-def children(value: Any, path: Path = ()) -> Iterable[tuple[Any, Any]]:
+def children(tree: Tree, path: Path = ()) -> Iterable[tuple[Hashable, Tree]]:
+    """Each key or index with its value. A leaf has none."""
     if len(path) > MAX_DEPTH:
-        raise UserError(f"nesting is deeper than the limit of {MAX_DEPTH}, or a value holds itself", place(path[:3]))
-    return value.items() if isinstance(value, dict) else enumerate(value) if is_container(value) else ()
+        message = f"nesting is deeper than the limit of {MAX_DEPTH}, or a value holds itself"
+        raise UserError(message, place(path[:_KEYS_SHOWN]))
+    if isinstance(tree, dict):
+        return tree.items()
+    return enumerate(tree) if is_container(tree) else ()
 
 
-def mapped(container: Any, function: Callable[[Any, Any], Any], path: Path = ()) -> Any:
+def mapped(container: Tree, function: Callable[[Hashable, Tree], Tree], path: Path = ()) -> Tree:
     """A container of the same type that holds `function(key, child)` for each child."""
     items = {key: function(key, child) for key, child in children(container, path)}
     if type(container) is dict:
@@ -29,29 +37,32 @@ def mapped(container: Any, function: Callable[[Any, Any], Any], path: Path = ())
         result = copy.copy(container)
         result.update(items)
         return result
-    return getattr(container, "_make", type(container))(items.values())
+    make = getattr(container, "_make", type(container))  # Named tuples have the first.
+    return make(items.values())
 
 
-def at(tree: Any, path: Path) -> Any:
+def at(tree: Tree, path: Path) -> Tree:
+    """The value that `path` leads to."""
     for key in path:
         tree = tree[key]
     return tree
 
 
-def replaced(tree: Any, values: Mapping[Path, Any]) -> Any:
+def replaced(tree: Tree, values: Mapping[Path, Tree]) -> Tree:
     """The tree with `values` at their paths. The branches that don't change are shared."""
     if () in values:
         return values[()]
-    inner: dict[Any, dict[Path, Any]] = {}
+    by_branch: dict[Hashable, dict[Path, Tree]] = {}
     for path, value in values.items():
-        inner.setdefault(path[0], {})[path[1:]] = value
-    return mapped(tree, lambda key, child: replaced(child, inner[key]) if key in inner else child)
+        by_branch.setdefault(path[0], {})[path[1:]] = value
+    return mapped(tree, lambda key, child: replaced(child, by_branch[key]) if key in by_branch else child)
 
 
-def order(path: Path) -> list[tuple[bool, Any]]:
-    """Sorts indices as numbers and all else as text."""
+def order(path: Path) -> list[tuple[bool, int | str]]:
+    """A key that sorts indices as numbers, and all else as text."""
     return [(False, key) if isinstance(key, int) else (True, str(key)) for key in path]
 
 
 def place(path: Path) -> str:
+    """The path as errors show it."""
     return ".".join(map(str, path))

@@ -1,194 +1,173 @@
-"""One trial, from wherever it stands to its end. All of its records are written here, in the driver."""
+"""The side of a trial that is in the driver: it takes the trial from wherever it stands to its end."""
 
-import shutil
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import cloudpickle
 
-from l2l._support.files import remove_partial_files, write_atomically
-from l2l._support.fingerprints import readable
-from l2l._support.importing import import_extra
 from l2l._support.seeds import derive_seed
 from l2l.checkpoint import state as checkpoints
-from l2l.errors import DamagedError, UserError, inside
-from l2l.results import records
-from l2l.results.records import TrialResult
-from l2l.results.rows import Row, RowWriter, flat, read_rows
-from l2l.space import tags
+from l2l.checkpoint.state import StateTree
+from l2l.errors import UserError, inside
+from l2l.results import uploads
+from l2l.results.rows import Row, is_number
+from l2l.results.trials import FAILED, PRUNED, STOPPED, TrialResult
+from l2l.results.writing import TrialWriter
 from l2l.space.placeholders import storable
-from l2l.sweep.experiments import Experiment, Planned
-from l2l.sweep.runner import CRASHED, Context, Update
+from l2l.sweep import stopping
+from l2l.sweep.experiments import Experiment
+from l2l.sweep.identities import Identity
+from l2l.sweep.runner import CRASHED, Start, TrialContext, TrialRunner, Update, mirror_of
+from l2l.sweep.stopping import Ending
 from l2l.sweep.trials import Trial
-from l2l.workers.pool import Slot, WorkerDiedError
+from l2l.workers.base import Resources, Worker, WorkerDiedError
 
-
-def pickled(trial: Trial) -> bytes:
-    try:
-        return cloudpickle.dumps((trial.run, trial.config))
-    except Exception as error:
-        raise UserError(f"the trial can't be sent to a worker: {error}") from None
-
-
-def restored_state(trial: Trial) -> Any:
-    if not trial.restore_path:
-        return None
-    path = Path(trial.restore_path).expanduser()
-    with inside("restore"):
-        return checkpoints.read(path / checkpoints.FILE if path.is_dir() else path)["state"]
+OnChange = Callable[[TrialResult], None]  # It may raise, to leave the trial as an interrupted one.
 
 
 class Job:
-    def __init__(self, experiment: Experiment, planned: Planned, folders: dict[str, Path]) -> None:
-        """`folders` holds the trials that are on disk, by identity."""
-        self.trial = trial = planned.trial
+    """One trial and its folder. Making one writes nothing."""
+
+    def __init__(self, experiment: Experiment, trial: Trial, identity: Identity) -> None:
+        self.trial = trial
+        self.identity = identity
+        self.resources = Resources(**trial.resources)
+        self.should_prune: Callable[[Row], bool] = lambda row: False  # A search sets it, and hears of every row.
+        self.result = TrialResult(
+            experiment=experiment.name,
+            tag=trial.label,
+            run=trial.trainable_name,
+            config=trial.config,
+            repeat=trial.repeat,
+            group=identity.group,
+            folder=identity.folder,
+            metric=experiment.metric,
+            mode=experiment.mode,
+        )
         self._seed = derive_seed(experiment.seed, "trial", trial.repeat)
-        name = "_".join(filter(None, [tags.safe_name(trial.experiment_tag.partition("_")[2]), planned.identity]))
-        self._folder = folder = folders.get(planned.identity, experiment.folder / name)
-        shared = experiment.name, trial.experiment_tag, trial.trainable_name, trial.config, trial.repeat, planned.group
-        self.result = TrialResult(*shared, folder, experiment.metric, experiment.mode)
-        self._record = records.read_json(folder / records.TRIAL) if planned.identity in folders else {}
-        self.is_finished = self._has_finished(may_prune=bool(experiment.search and experiment.search.halving))
-        if self.is_finished:
-            self.result.state, self.result.cause = self._record["state"], self._record["cause"]
+        self._writer = TrialWriter(self.result, identity.trial)
+        may_prune = bool(experiment.search and experiment.search.halving)
+        self.is_finished = self._writer.recall_ending() and self._ending_still_holds(may_prune)
 
-    def _has_finished(self, may_prune: bool) -> bool:
-        state, cause = self._record.get("state"), self._record.get("cause")
-        if state not in (records.DONE, records.STOPPED, records.DIVERGED):
-            return False
-        rows, count, last = read_rows(self._folder), self._record["rows"], self._record["last_row"]
-        self.result.rows = rows = _mended(rows, count, last) or []
-        if len(rows) != count:
-            return False
-        return state != records.STOPPED or (may_prune if cause == records.PRUNED else self._reached_stop(last))
+    def check(self, worker: Worker[TrialRunner], resources: Resources, thorough: bool) -> None:
+        """Raises a UserError if the trial can't run."""
+        worker.prepare(resources)
+        try:
+            fault = worker.call(TrialRunner.check, self._pickled(), self._restored_state(), thorough)
+        except WorkerDiedError as error:
+            fault = UserError(f"cannot be checked: {error}", "run")
+        if fault:
+            has_values = "_" in self.trial.label
+            which = f" (in trial {self.trial.label})" if has_values else ""
+            raise UserError(fault.message + which, fault.place)
 
-    def run(self, slot: Slot, should_prune: Callable[[Row], bool], changed: Callable[[TrialResult], None]) -> None:
-        """`changed` may raise, to leave the trial as an interrupted one."""
+    def run(self, worker: Worker[TrialRunner], on_change: OnChange) -> None:
+        """Runs what is left of the trial, and uploads its folder."""
+        params = storable(self.trial.config)
         if self.is_finished:
-            for row in RowWriter(self._folder, self.result.rows).rows:
-                should_prune(row)
+            self._writer.mend(params)
+            for row in self.result.rows:
+                self.should_prune(row)
         else:
-            self._folder.mkdir(exist_ok=True)
-            remove_partial_files(self._folder)
-            records.write_json(self._folder / records.PARAMS, storable(self.trial.config))
-            self._record = {}
-            self._write_record()
-            for _ in range(self.trial.max_failures + 1):
-                changed(self.result)
-                ending, cause = self._attempt(slot, should_prune, changed)
-                if ending != CRASHED:
-                    break
-            changed(self.result)
-            self._finish(ending, cause)
+            self._writer.begin(params)
+            ending = self._run_with_retries(worker, on_change)
+            on_change(self.result)
+            self._writer.end(*stopping.judged(ending, self.result))
         self._upload()
 
-    def _attempt(
-        self, slot: Slot, should_prune: Callable[[Row], bool], changed: Callable[[TrialResult], None]
-    ) -> tuple[str, str | None]:
-        trial, (rows, state) = self.trial, self._checkpoint()
-        if is_restored := state is None and bool(trial.restore_path):
-            state = restored_state(trial)
-        self._writer = RowWriter(self._folder, rows)
-        self.result.rows = rows
-        is_pruned = [should_prune(row) for row in rows][-1:] == [True]
-        if rows and (is_pruned or self._reached_stop(rows[-1])):
-            return records.STOPPED, None if self._reached_stop(rows[-1]) else records.PRUNED
-        try:
-            context = Context(self._folder, self._seed, trial.repeat, trial.stopping_criterion, state, is_restored)
-            slot.call(trial.resources, "start", pickled(trial), context)
-            while True:
-                is_due = trial.checkpoint_freq and (len(rows) + 1) % trial.checkpoint_freq == 0
-                update = self._keep(slot.call(trial.resources, "advance", bool(is_due)))
-                if update.ending:
-                    return update.ending, update.cause
-                if update.row is not None:
-                    changed(self.result)
-                    is_pruned, has_reached = should_prune(rows[-1]), self._reached_stop(rows[-1])
-                    if is_pruned or has_reached:
-                        self._keep(slot.call(trial.resources, "stop"))
-                        return records.STOPPED, None if has_reached else records.PRUNED
-        except WorkerDiedError as error:
-            return CRASHED, str(error)
-        except _UnsavableError as error:
-            slot.call(trial.resources, "stop")
-            return records.FAILED, str(error)
+    def _ending_still_holds(self, may_prune: bool) -> bool:
+        """A stopped trial goes on if its `stop` has been raised, or if halving has been turned off."""
+        if self.result.state != STOPPED:
+            return True
+        if self.result.cause == PRUNED:
+            return may_prune
+        return stopping.has_reached(self.trial.stopping_criterion, self.result.result)
 
-    def _checkpoint(self) -> tuple[list[Row], Any]:
-        """The rows that the checkpoint covers, and its state. Later rows will be made again."""
-        path = self._folder / checkpoints.FILE
-        if path.exists():
+    def _run_with_retries(self, worker: Worker[TrialRunner], on_change: OnChange) -> Ending:
+        for _ in range(self.trial.max_failures + 1):
+            on_change(self.result)
             try:
-                saved = checkpoints.read(path)
-                if (rows := _mended(read_rows(self._folder), saved["rows"], saved["last_row"])) is not None:
-                    return rows, saved["state"]
-            except DamagedError as error:
-                warnings.warn(f"{error}; its trial starts again", stacklevel=1)
-            path.unlink()
-        return [], None
+                ending = self._attempt(worker, on_change)
+            except WorkerDiedError as error:
+                ending = Ending(CRASHED, str(error))
+            if ending.state != CRASHED:
+                return ending
+        return Ending(FAILED, ending.cause)
 
-    def _keep(self, update: Update) -> Update:
-        rows = self._writer.rows
+    def _attempt(self, worker: Worker[TrialRunner], on_change: OnChange) -> Ending:
+        state = self._writer.rewind()
+        endings = [self._ending_after(row) for row in self.result.rows]
+        if endings and endings[-1]:
+            return endings[-1]
+        self._start(worker, state)
+        while True:
+            update = worker.call(TrialRunner.advance, self._is_checkpoint_due())
+            ending = self._keep(update)
+            if update.ending:
+                return ending or update.ending
+            if update.row is not None and not ending:
+                on_change(self.result)
+                ending = self._ending_after(self.result.result)
+            if ending:
+                return self._keep(worker.call(TrialRunner.stop)) or ending
+
+    def _start(self, worker: Worker[TrialRunner], state: StateTree) -> None:
+        is_restored = state is None and bool(self.trial.restore_path)
+        context = TrialContext(
+            folder=self.result.folder,
+            seed=self._seed,
+            repeat=self.trial.repeat,
+            stop=self.trial.stopping_criterion,
+            state=self._restored_state() if is_restored else state,
+            is_restored=is_restored,
+        )
+        seconds = self.result.result.get(stopping.TIME)
+        self._mirror = mirror_of(self.result.folder)
+        files = None if worker.shares_disk else self._mirror.changes()
+        worker.prepare(self.resources)
+        worker.call(TrialRunner.start, Start(self._pickled(), context, seconds if is_number(seconds) else 0, files))
+
+    def _is_checkpoint_due(self) -> bool:
+        period = self.trial.checkpoint_freq
+        return period > 0 and (len(self.result.rows) + 1) % period == 0
+
+    def _keep(self, update: Update) -> Ending | None:
+        """Writes an update to the folder. A state that can't be saved ends the trial."""
+        self._mirror.apply(update.files)
         if update.row is not None:
-            self._writer.add(update.row | {"training_iteration": len(rows) + 1})
+            self._writer.add_row(update.row)
         if update.state is not None:
             try:
-                content = checkpoints.encode({"rows": len(rows), "last_row": self.result.result, "state": update.state})
+                self._writer.write_checkpoint(update.state)
             except UserError as error:
-                raise _UnsavableError(error) from None
-            self._writer.sync()
-            write_atomically(self._folder / checkpoints.FILE, content)
-        return update
+                return Ending(FAILED, str(error))
+        return None
 
-    def _reached_stop(self, row: Row) -> bool:
-        values, limits = flat(row), self.trial.stopping_criterion
-        return any(records.is_number(values.get(name)) and values[name] >= limit for name, limit in limits.items())
+    def _ending_after(self, row: Row) -> Ending | None:
+        return stopping.ending_after(row, self.trial.stopping_criterion, self.should_prune(row))
 
-    def _finish(self, ending: str, cause: str | None) -> None:
-        result = self.result
-        if ending == CRASHED:
-            ending = records.FAILED
-        elif ending != records.FAILED and result.metric and result.score is None and cause is None:
-            if any(result.metric in flat(row) for row in result.rows):
-                ending, cause = records.DIVERGED, f"its {result.metric} is not a finite number"
-            else:
-                ending, cause = records.FAILED, f'it never reported the metric "{result.metric}"'
-        result.state, result.cause = ending, cause
-        self._writer.sync()
-        self._write_record()
+    def _pickled(self) -> bytes:
+        try:
+            return cloudpickle.dumps((self.trial.run, self.trial.config))
+        except Exception as error:
+            raise UserError(f"the trial can't be sent to a worker: {error}") from None
 
-    def _write_record(self) -> None:
-        result = self.result
-        self._record |= {key: getattr(result, key) for key in ("tag", "run", "repeat", "group", "state", "cause")}
-        self._record |= {"config": readable(result.config), "rows": len(result.rows), "last_row": result.result}
-        records.write_json(self._folder / records.TRIAL, self._record)
+    def _restored_state(self) -> StateTree:
+        if not self.trial.restore_path:
+            return None
+        path = Path(self.trial.restore_path).expanduser()
+        with inside("restore"):
+            return checkpoints.read(path / checkpoints.FILE if path.is_dir() else path)["state"]
 
     def _upload(self) -> None:
         target = self.trial.upload_dir
-        if not target or self._record.get("uploaded_to") == target:
+        if not target or self._writer.uploaded_to == target:
             return
-        place = f"{self._folder.parent.name}/{self._folder.name}"
         try:
-            if "://" in target:
-                system, root = import_extra("fsspec").url_to_fs(target)
-                for path in filter(Path.is_file, self._folder.rglob("*")):
-                    copy = f"{root.rstrip('/')}/{place}/{path.relative_to(self._folder).as_posix()}"
-                    system.makedirs(copy.rpartition("/")[0], exist_ok=True)
-                    system.put_file(str(path), copy)
-            else:
-                shutil.copytree(self._folder, Path(target).expanduser() / place, dirs_exist_ok=True)
-        except Exception as error:  # Each file system raises its own, and none is worth the rest of the sweep.
-            warnings.warn(f"cannot upload {place} to {target}: {error}; the next run tries again", stacklevel=1)
+            uploads.upload(self.result.folder, target)
+        except Exception as error:  # None is worth the rest of the sweep.
+            self.result.upload_error = f"cannot upload {self.result.folder.name} to {target}: {error}"
+            warnings.warn(f"{self.result.upload_error}; the next run tries again", stacklevel=1)
         else:
-            self._record["uploaded_to"] = target
-            self._write_record()
-
-
-class _UnsavableError(Exception):
-    pass
-
-
-def _mended(rows: list[Row], count: int, last: Row) -> list[Row] | None:
-    """The first `count` rows, though the last was cut short; None if more are gone."""
-    return None if len(rows) < count - 1 else [*rows[: count - 1], last] if count else []
+            self._writer.note_upload(target)

@@ -1,70 +1,41 @@
-"""An experiment's spec, checked, and the trials that it stands for."""
+"""The trials that a spec stands for."""
 
-import inspect
 import itertools
-import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
-import pydantic
-
-from l2l._support.validation import Count, Finite, NonNegative, Settings, Whole, parse
-from l2l.errors import UserError, inside, unknown
-from l2l.space import distributions as space
-from l2l.space.variants import Draw, expand
+from l2l._support.validation import parse
+from l2l.errors import UserError, inside
+from l2l.space import tags
+from l2l.space.trees import Tree
+from l2l.space.variants import Draw, Expansion, Variant
 from l2l.sweep.hyper_config import AttributeDict
-
-Text = Annotated[str, pydantic.BeforeValidator(lambda value: os.fspath(value) if isinstance(value, Path) else value)]
-_ALIASES = {"num_samples": "repeat", "resources_per_trial": "trial_resources"}
-
-
-class Resources(Settings):
-    cpu: NonNegative = 1
-    gpu: NonNegative = 0
-    extra_cpu: NonNegative = 0
-    extra_gpu: NonNegative = 0
-
-
-class Search(Settings):
-    sampler: Literal["tpe", "random"] = "tpe"
-    startup_trials: Count = 10
-    halving: bool = False
-    min_iterations: Count = 1
-    reduction_factor: Annotated[Count, pydantic.Field(ge=2)] = 3
-
-
-class Shared(Settings):
-    """The keys that are the same for all of an experiment's trials."""
-
-    repeat: Count = 1
-    seed: Whole = 0
-    metric: str | None = None
-    mode: Literal["min", "max"] = "min"
-    local_dir: Text = "runs"
-    search: Any = None
-
-
-class _Own(Settings):
-    run: Any
-    config: dict[Any, Any] = pydantic.Field(default_factory=dict)
-    stop: dict[str, Finite] = pydantic.Field(default_factory=dict)
-    trial_resources: Any = pydantic.Field(default_factory=dict)
-    checkpoint_freq: Whole = 0
-    max_failures: Whole = 3
-    restore: Text | None = None
-    upload_dir: Text | None = None
-    env: Any = None
-
-
-KEYS = (*_Own.model_fields, *Shared.model_fields, *_ALIASES)
+from l2l.sweep.spec import Config, Runnable, split, trial_keys
+from l2l.workers.base import Resources
 
 
 @dataclass
 class Trial:
-    run: Any
-    config: dict[Any, Any]
+    """One repeat of one variant of a spec.
+
+    Attributes:
+        run: `train`, an import path, a function, or a command as a list.
+        config: What it is given, with `env` if the spec has one.
+        experiment_tag: Its number and the values that vary, as Ray Tune writes them.
+        repeat: Which repeat of its variant it is, from 0.
+        local_dir: Its experiment's folder.
+        resources: `cpu`, `gpu`, `extra_cpu` and `extra_gpu`.
+        stopping_criterion: The spec's `stop`.
+        checkpoint_freq: How many reports lie between checkpoints.
+        restore_path: The spec's `restore`.
+        upload_dir: Where its folder is copied when it ends.
+        max_failures: How often it is retried after a crash.
+        label: As `experiment_tag`, but with `run`, `env` and resources too if they vary.
+    """
+
+    run: Runnable
+    config: Config
     experiment_tag: str
     repeat: int
     local_dir: str
@@ -74,74 +45,79 @@ class Trial:
     restore_path: str | None
     upload_dir: str | None
     max_failures: int
+    label: str = field(default="", compare=False)
 
     @property
     def trainable_name(self) -> str:
+        """The name of what it runs."""
         if isinstance(self.run, list):
             return " ".join(self.run)
-        return self.run if isinstance(self.run, str) else getattr(self.run, "__name__", type(self.run).__name__)
+        if isinstance(self.run, str):
+            return self.run
+        return getattr(self.run, "__name__", type(self.run).__name__)
 
 
-def split(spec: Any) -> tuple[Shared, dict[str, Any]]:
-    """The shared keys, and the part of the spec to expand."""
-    if not isinstance(spec, Mapping):
-        raise UserError(f"a spec is a mapping with keys such as run and config; got {type(spec).__name__}")
-    for key in spec:
-        if key not in KEYS:
-            raise unknown("key", key, KEYS, str(key))
-        if _ALIASES.get(key) in spec:
-            raise UserError(f"is another name for {_ALIASES[key]}; give one of them", key)
-    spec = {_ALIASES.get(key, key): value for key, value in spec.items() if value is not None}
-    shared = parse(Shared, {key: value for key, value in spec.items() if key in Shared.model_fields}, "key")
-    if (run := spec.get("run")) is None:
-        raise UserError("is required: train, package.module:function or a command as a list", "run")
-    if inspect.isfunction(run) and "spec" not in inspect.signature(run).parameters:
-        spec["run"] = space.literal(run)  # A lambda here is the trial itself.
-    if run == "train" and isinstance(spec.get("config"), dict):
-        spec["config"] = {key: _with_families_whole(value) for key, value in spec["config"].items()}
-    return shared, spec
+def generate_trials(spec: Mapping[str, Tree], output_path: str = "") -> Iterator[Trial]:
+    """Lazily expands an experiment's spec, without running anything.
 
+    Args:
+        spec: A mapping with keys such as `run`, `config` and `repeat`.
+        output_path: The experiment's folder within the spec's `local_dir`.
 
-def _with_families_whole(value: Any) -> Any:
-    """A family's space is drawn from within a trial, so the sweep leaves it alone."""
-    if isinstance(found := space.meaning(value) if isinstance(value, dict) else None, space.Grid):
-        return space.grid_search([_with_families_whole(option) for option in found.values])
-    return (
-        value | {"family": space.literal(value["family"])} if isinstance(value, dict) and "family" in value else value
-    )
+    Yields:
+        A trial for each repeat and variant.
 
+    Raises:
+        UserError: If the spec has an unknown key or a bad value.
 
-def generate_trials(spec: Mapping[str, Any], output_path: str = "") -> Iterator[Trial]:
-    """Lazily yields a Trial for each repeat and variant."""
+    Examples:
+        >>> spec = {"run": "train", "config": {"num_steps": {"grid_search": [10, 20]}}}
+        >>> [trial.experiment_tag for trial in generate_trials(spec)]
+        ['0_num_steps=10', '1_num_steps=20']
+    """
     return trials_of(spec, output_path)
 
 
-def trials_of(spec: Mapping[str, Any], output_path: str, draw: Draw | None = None) -> Iterator[Trial]:
-    shared, spec = split(spec)
-    folder, numbers = str(Path(shared.local_dir).expanduser() / output_path), itertools.count()
+def trials_of(
+    written: Mapping[str, Tree], output_path: str, draw: Draw | None = None, is_limited: bool = False
+) -> Iterator[Trial]:
+    """As `generate_trials`, with a search's draws, and with an experiment's limits."""
+    shared, spec = split(written)
+    folder = Path(shared.local_dir).expanduser() / output_path
+    numbers = itertools.count()
     for repeat in range(shared.repeat):
-        for tag, variant in expand(spec, shared.seed, repeat, draw):
-            own = parse(_Own, {key: value for key, value in variant.items() if key not in Shared.model_fields}, "key")
-            with inside("trial_resources"):
-                resources = parse(Resources, own.trial_resources, "resource")
-            yield Trial(
-                run=_checked_run(own.run),
-                config=own.config if own.env is None else own.config | {"env": own.env},
-                experiment_tag="_".join(filter(None, [str(next(numbers)), tag])),
-                repeat=repeat,
-                local_dir=folder,
-                resources=AttributeDict(resources.model_dump()),
-                stopping_criterion=own.stop,
-                checkpoint_freq=own.checkpoint_freq,
-                restore_path=own.restore,
-                upload_dir=own.upload_dir,
-                max_failures=own.max_failures,
-            )
+        expansion = Expansion(shared.seed, repeat, draw, shared.repeat if is_limited else None)
+        for variant in expansion.variants(spec):
+            yield _trial(variant, next(numbers), repeat, folder)
 
 
-def _checked_run(run: Any) -> Any:
-    if isinstance(run, list | tuple) and run and all(isinstance(part, str | int | float | Path) for part in run):
-        return [str(part) for part in run]
+def _trial(variant: Variant, number: int, repeat: int, folder: Path) -> Trial:
+    keys = trial_keys(variant.spec)
+    with inside("trial_resources"):
+        resources = parse(Resources, keys.trial_resources, "resource")
+    return Trial(
+        run=_checked_run(keys.run),
+        config=keys.config if keys.env is None else keys.config | {"env": keys.env},
+        experiment_tag=_numbered(number, tags.tag(variant.values)),
+        repeat=repeat,
+        local_dir=str(folder),
+        resources=AttributeDict(resources.model_dump()),
+        stopping_criterion=keys.stop,
+        checkpoint_freq=keys.checkpoint_freq,
+        restore_path=keys.restore,
+        upload_dir=keys.upload_dir,
+        max_failures=keys.max_failures,
+        label=_numbered(number, tags.label(variant.values)),
+    )
+
+
+def _numbered(number: int, tag: str) -> str:
+    return f"{number}_{tag}" if tag else str(number)
+
+
+def _checked_run(run: object) -> Runnable:
+    if isinstance(run, list | tuple) and run and all(isinstance(word, str | int | float | Path) for word in run):
+        return [str(word) for word in run]
     if isinstance(run, str) or callable(run):
         return run
     raise UserError(f"should be train, package.module:function, a callable or a command as a list; got {run!r}", "run")

@@ -5,15 +5,18 @@ import operator
 import re
 import string
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from problems.checks import ProblemError
 
-MISSING = 100
+Value = int | tuple[int, ...]
+Call = tuple[str, ...]  # a function's name and then its arguments
+
+MISSING = 100  # what a function gives for an item that isn't there
 LARGEST = 2**63  # Repeated squaring would otherwise never finish.
 
 # The functions that a statement can pass on, by kind.
-ARGUMENTS: dict[str, dict[str, Callable[..., Any]]] = {
+ARGUMENTS: dict[str, dict[str, Callable[..., int]]] = {
     "unary": {
         "plus_one": lambda x: x + 1,
         "minus_one": lambda x: x - 1,
@@ -32,9 +35,11 @@ _PASSED = {name: function for functions in ARGUMENTS.values() for name, function
 
 
 class Function(NamedTuple):
+    """What a statement can call, with the kinds of its arguments and of its result."""
+
     takes: tuple[str, ...]
     gives: str
-    apply: Callable[..., Any]
+    apply: Callable[..., Value]
 
 
 FUNCTIONS = {
@@ -57,40 +62,71 @@ FUNCTIONS = {
 VARIABLES = string.ascii_lowercase
 WORDS = (*FUNCTIONS, *_PASSED, *"=(),;", *VARIABLES, "out")
 
-Value = int | tuple[int, ...]
-Call = tuple[str, ...]  # a function's name and then its arguments
+_STATEMENT = re.compile(r"(?P<name>[a-z]|out)=(?P<function>\w+)\((?P<arguments>[\w,]+)\)")
+
+
+def run(program: str, a: Sequence[int]) -> int | list[int]:
+    """Interprets a program.
+
+    Args:
+        program: Statements that end with `;`, the last of which sets `out`.
+        a: Its input.
+
+    Returns:
+        The value of `out`.
+
+    Raises:
+        ProblemError: If a statement isn't well typed, or none sets `out`.
+        OverflowError: If a number passes 2⁶³.
+
+    Examples:
+        >>> run("b = map(sq, a);out = sum(b);", [1, 2, 3])
+        14
+    """
+    variables: dict[str, Value] = {"a": tuple(map(int, a))}
+    kinds = {name: kind for kind, functions in ARGUMENTS.items() for name in functions} | {"a": "list"}
+    without_spaces = "".join(program.split())
+    for statement in filter(None, without_spaces.split(";")):
+        name, call = _parse(statement, kinds)
+        variables[name] = evaluate(call, variables)
+        kinds[name] = FUNCTIONS[call[0]].gives
+    if "out" not in variables:
+        raise ProblemError("a program ends by setting out")
+    out = variables["out"]
+    return out if isinstance(out, int) else list(out)
 
 
 def evaluate(call: Call, variables: Mapping[str, Value]) -> Value:
-    value = FUNCTIONS[call[0]].apply(*(_PASSED.get(name) or variables[name] for name in call[1:]))
+    """One statement's value."""
+    function, *names = call
+    arguments = [_PASSED.get(name) or variables[name] for name in names]
+    value = FUNCTIONS[function].apply(*arguments)
     if max(map(abs, as_list(value)), default=0) > LARGEST:
-        raise OverflowError(f"{call[0]} gave a number beyond 2⁶³")
+        raise OverflowError(f"{function} gave a number beyond 2⁶³")
     return value
 
 
 def as_list(value: Value) -> list[int]:
+    """A number becomes a list of one."""
     return [value] if isinstance(value, int) else list(value)
 
 
 def text_of(calls: Sequence[Call]) -> str:
+    """The program whose statements set `b`, `c`, … and last `out`."""
     names = [*VARIABLES[1 : len(calls)], "out"]
-    return "".join(f"{name} = {call[0]}({', '.join(call[1:])});" for name, call in zip(names, calls, strict=True))
+    statements = zip(names, calls, strict=True)
+    return "".join(f"{name} = {function}({', '.join(arguments)});" for name, (function, *arguments) in statements)
 
 
 def words_of(program: str) -> list[str]:
+    """Its names and its punctuation, in order."""
     return re.findall(r"\w+|\S", program)
 
 
-def run(program: str, a: Sequence[int]) -> int | list[int]:
-    """What a program such as `b = map(sq, a);out = sum(b);` gives for the list `a`."""
-    variables: dict[str, Value] = {"a": tuple(map(int, a))}
-    kinds = {name: kind for kind, functions in ARGUMENTS.items() for name in functions} | {"a": "list"}
-    for statement in filter(None, "".join(program.split()).split(";")):
-        match = re.fullmatch(r"([a-z]|out)=(\w+)\(([\w,]+)\)", statement)
-        function = match and FUNCTIONS.get(match[2])
-        if not match or not function or tuple(map(kinds.get, match[3].split(","))) != function.takes:
-            raise ProblemError(f"{statement!r} is not a well-typed statement")
-        variables[match[1]], kinds[match[1]] = evaluate((match[2], *match[3].split(",")), variables), function.gives
-    if "out" not in variables:
-        raise ProblemError("a program ends by setting out")
-    return out if isinstance(out := variables["out"], int) else list(out)
+def _parse(statement: str, kinds: Mapping[str, str]) -> tuple[str, Call]:
+    match = _STATEMENT.fullmatch(statement)
+    if match and match["function"] in FUNCTIONS:
+        arguments = match["arguments"].split(",")
+        if tuple(map(kinds.get, arguments)) == FUNCTIONS[match["function"]].takes:
+            return match["name"], (match["function"], *arguments)
+    raise ProblemError(f"{statement!r} is not a well-typed statement")

@@ -1,17 +1,15 @@
 """The Neural GPU as a problem."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
 from problems import checks
 from problems.algorithmic.batches import get_batch
-from problems.algorithmic.model import Curriculum, NeuralGPU
+from problems.algorithmic.model import Curriculum, NeuralGPU, check_maps
 from problems.algorithmic.symbols import vocabulary_size
 from problems.algorithmic.tasks import sample, shortest
 from problems.data.sources import SPLITS
-from problems.seeds import Problem, or_random
+from problems.seeds import Metrics, Problem, or_random
 
 _HELD_OUT = 128
 _METRICS = ("held_out_loss", "accuracy", "sequence_accuracy")
@@ -28,15 +26,34 @@ def neural_gpu(
     curriculum: bool | Curriculum = False,
     model: NeuralGPU | None = None,
 ) -> Problem:
-    """The cross-entropy of a Neural GPU on an algorithmic task; with a curriculum, on lengths up to `length`.
+    """The cross-entropy of a Neural GPU on an algorithmic task.
 
-    A `model` and a Curriculum made outside are used in place of fresh ones, for training of your own.
+    Args:
+        task: One of `problems.algorithmic.TASKS`.
+        length: That of the examples, or the longest of a curriculum.
+        batch_size: The examples in each evaluation.
+        maps: The model's channels.
+        height: The rows of its state.
+        nclass: The number of ids in a task on plain symbols, padding included.
+        mode: The split to train on, `train` or `test`. Metrics are measured on the other.
+        curriculum: Whether to start with short examples, or a Curriculum of your own.
+        model: A NeuralGPU of your own, in place of a fresh one for each episode.
+
+    Returns:
+        The problem. Its metrics are `held_out_loss`, `accuracy` and `sequence_accuracy`.
+
+    Raises:
+        ProblemError: If an option is out of range.
     """
-    other = SPLITS[checks.one_of("mode", mode, SPLITS) == "train"]
-    get_batch(sample(task, length, 1, 0, nclass, mode), batch_size, height, bins=[length])  # checks the options
-    checks.count("maps", maps)
+    other = "test" if checks.one_of("mode", mode, SPLITS) == "train" else "train"
+    check_maps(maps)
+    shape = checks.count("batch_size", batch_size), checks.count("height", height), checks.count("length", length)
+    checks.tensor_size(
+        "length, batch_size, height or maps", *shape, maps, length
+    )  # A gradient needs every step's state.
+    get_batch(sample(task, length, 1, 0, nclass, mode), batch_size, height, bins=[length])  # for its checks
 
-    def batch(split: str, count: int, size: Any, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def batch(split: str, count: int, size: int | tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         def generate(size: np.ndarray, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             examples = sample(task, int(size), count, seed.view(np.uint32), nclass, split)
             return get_batch(examples, count, height, offset=0, bins=[int(size)])
@@ -45,7 +62,7 @@ def neural_gpu(
         known = size if isinstance(size, int) else None
         return tf.ensure_shape(inputs, [count, height, known]), tf.ensure_shape(targets, [count, 1, known])[:, 0]
 
-    def problem(seed: tf.Tensor | None = None, metrics: bool = False) -> Any:
+    def problem(seed: tf.Tensor | None = None, metrics: bool = False) -> tf.Tensor | Metrics:
         network = model or NeuralGPU(vocabulary_size(task, nclass), maps)
         lessons = Curriculum(shortest(task), length) if curriculum is True else curriculum
         for_length, for_batch, for_dropout = tf.unstack(tf.random.split(or_random(seed), 3))
@@ -63,7 +80,10 @@ def neural_gpu(
 
 
 def _scores(logits: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    right = tf.cast(tf.argmax(logits, axis=-1, output_type=tf.int32) == targets, tf.float32)
-    scored = tf.cast(targets > 0, tf.float32)
+    """In the order of `_METRICS`."""
+    is_right = tf.cast(tf.argmax(logits, axis=-1, output_type=tf.int32) == targets, tf.float32)
+    is_scored = tf.cast(targets > 0, tf.float32)
     loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits))
-    return loss, tf.reduce_sum(right * scored) / tf.reduce_sum(scored), tf.reduce_mean(tf.reduce_min(right, axis=1))
+    accuracy = tf.reduce_sum(is_right * is_scored) / tf.reduce_sum(is_scored)
+    sequence_accuracy = tf.reduce_mean(tf.reduce_min(is_right, axis=1))
+    return loss, accuracy, sequence_accuracy

@@ -1,68 +1,128 @@
 """A user's own data, and scikit-learn's digits."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from problems.checks import ProblemError
 from problems.data import npz
 from problems.data.sources import Split, Splits
 
+OwnData = str | os.PathLike[str] | Sequence[ArrayLike]  # an .npz file, or (inputs, targets)
+
+_DIGITS_TEST_SIZE = 360
+_BRIGHTEST_DIGIT_PIXEL = 16
+_BRIGHTEST_BYTE = 255
+
 
 def digits() -> Splits:
     """The 8×8 digits of Alpaydin and Kaynak (1998). The last fifth is the test split."""
-    from sklearn.datasets import load_digits
+    from sklearn.datasets import load_digits  # It is slow to import.
 
     images, labels = load_digits(return_X_y=True)
-    images, labels = (images / 16).astype(np.float32), labels.astype(np.int32)
-    return {"train": Split(images[:-360], labels[:-360]), "test": Split(images[-360:], labels[-360:])}
+    whole = Split((images / _BRIGHTEST_DIGIT_PIXEL).astype(np.float32), labels.astype(np.int32))
+    return {"train": whole.rows(slice(-_DIGITS_TEST_SIZE)), "test": whole.rows(slice(-_DIGITS_TEST_SIZE, None))}
 
 
-def own(data: Any, held_out: float, classes: bool) -> Splits:
-    """From an .npz file or `(inputs, targets)`. Without a test split, a fixed random share is held out."""
-    if isinstance(data, str | os.PathLike):
-        splits = npz.read(Path(data).expanduser())
-    elif isinstance(data, list | tuple) and len(data) == 2:
-        splits = {"train": Split(*data)}
-    else:
-        raise ProblemError(f"data should be an .npz file or a pair (inputs, targets); got a {type(data).__name__}")
-    splits = {name: _checked(split, classes) for name, split in splits.items()}
+def own(data: OwnData, held_out: float, has_classes: bool) -> Splits:
+    """Checked splits. Without a test split, a fixed random share is held out."""
+    splits = {name: _checked(split, has_classes) for name, split in _read(data).items()}
     if len({(split.inputs.shape[1:], split.targets.shape[1:]) for split in splits.values()}) > 1:
         raise ProblemError("the train and test examples differ in shape")
-    if classes:
-        known = np.unique(np.concatenate([split.targets for split in splits.values()]))
-        splits = {name: Split(x, np.searchsorted(known, y).astype(np.int32)) for name, (x, y) in splits.items()}
-    inputs, targets = splits["train"]
-    if "test" not in splits and (count := int(held_out * len(inputs))):
-        test, train = np.split(np.random.default_rng(0).permutation(len(inputs)), [count])
-        splits = {"train": Split(inputs[train], targets[train]), "test": Split(inputs[test], targets[test])}
-    return splits
+    if has_classes:
+        splits = _with_numbered_classes(splits)
+    whole = splits["train"]
+    test_size = int(held_out * len(whole.inputs))
+    if "test" in splits or not test_size:
+        return splits
+    order = np.random.default_rng(0).permutation(len(whole.inputs))
+    return {"train": whole.rows(order[test_size:]), "test": whole.rows(order[:test_size])}
 
 
-def _checked(split: Split, classes: bool) -> Split:
+def _read(data: OwnData) -> Splits:
+    if isinstance(data, str | os.PathLike):
+        return npz.read(Path(data).expanduser())
+    if isinstance(data, list | tuple) and len(data) == 2:
+        return {"train": Split(*data)}
+    raise ProblemError(f"data should be an .npz file or a pair (inputs, targets); got a {type(data).__name__}")
+
+
+def _checked(split: Split, has_classes: bool) -> Split:
     inputs = _numbers("inputs", split.inputs)
-    targets = _labels(np.asarray(split.targets)) if classes else _numbers("targets", split.targets)
+    if np.asarray(split.inputs).dtype == np.uint8:
+        inputs = inputs / _BRIGHTEST_BYTE
+    targets = _labels(split.targets) if has_classes else _numbers("targets", split.targets)
     if len(inputs) != len(targets):
         raise ProblemError(f"there are {len(inputs)} inputs but {len(targets)} targets")
-    return Split(inputs / 255 if np.asarray(split.inputs).dtype == np.uint8 else inputs, targets)
+    return Split(inputs, targets)
 
 
-def _numbers(name: str, values: Any) -> np.ndarray:
+def _numbers(name: str, values: ArrayLike) -> np.ndarray:
     try:
         with np.errstate(over="ignore"):
             array = np.asarray(values, np.float32)
     except (TypeError, ValueError):
         raise ProblemError(f"the {name} should be an array of numbers") from None
-    if not array.ndim or not array.size or not np.isfinite(array).all():
+    if not array.ndim or not array.size:
         raise ProblemError(f"the {name} should be finite numbers, with a row for each example")
+    _check_finite(name, array)
     return array.reshape(len(array), -1)
 
 
-def _labels(labels: np.ndarray) -> np.ndarray:
-    if labels.ndim == 2 and labels.dtype.kind in "biuf":
-        labels = labels[:, 0] if labels.shape[1] == 1 else labels.argmax(axis=1)  # a column, or one-hot rows
-    if labels.ndim != 1 or (labels.dtype.kind == "f" and (labels != np.round(labels)).any()):
+def _check_finite(name: str, array: np.ndarray) -> None:
+    places = np.argwhere(~np.isfinite(array))
+    if len(places):
+        value = "NaN" if np.isnan(array[tuple(places[0])]) else "infinite"
+        raise ProblemError(f"the {name} should be finite numbers, but row {places[0][0]} is {value}; drop or fill it")
+
+
+def _labels(targets: ArrayLike) -> np.ndarray:
+    """One class for each example, from a vector, a column or one-hot rows."""
+    labels = np.asarray(targets)
+    if labels.dtype.hasobject:
+        labels = _without_objects(labels)
+    if labels.ndim and labels.dtype.kind == "f":
+        _check_finite("targets", labels)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    elif labels.ndim == 2 and labels.dtype.kind in "biuf":
+        labels = _hot_columns(labels)
+    if labels.ndim != 1:
+        raise ProblemError(f"the targets should be one class for each example; got the shape {list(labels.shape)}")
+    if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
         raise ProblemError("the targets should be one class for each example; for real numbers, use regression")
     return labels
+
+
+def _without_objects(labels: np.ndarray) -> np.ndarray:
+    """pandas keeps text as objects, with None or NaN where a value is missing."""
+    for place, label in np.ndenumerate(labels):
+        if label is None or str(label) == "<NA>" or label != label:
+            raise ProblemError(f"row {place[0]} of the targets is missing (NaN or None); drop or fill it")
+    return np.array(labels.tolist())
+
+
+def _hot_columns(rows: np.ndarray) -> np.ndarray:
+    if not np.isin(rows, (0, 1)).all():
+        raise ProblemError(
+            "the targets' rows aren't one-hot, as they hold more than 0 and 1; for real numbers, use regression"
+        )
+    ones = rows.sum(axis=1)
+    if (ones != 1).any():
+        row = np.argmax(ones != 1)
+        raise ProblemError(
+            f"the targets' rows aren't one-hot, as row {row} has {ones[row]:.0f} ones; "
+            "classification takes one class for each example, and not multi-label targets"
+        )
+    return rows.argmax(axis=1)
+
+
+def _with_numbered_classes(splits: Splits) -> Splits:
+    classes = np.unique(np.concatenate([split.targets for split in splits.values()]))
+    return {
+        name: split._replace(targets=np.searchsorted(classes, split.targets).astype(np.int32))
+        for name, split in splits.items()
+    }

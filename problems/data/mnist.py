@@ -10,7 +10,13 @@ import numpy as np
 from problems.data import npz
 from problems.data.sources import ADDRESS, Source, Splits, check_size, labelled_images, reading
 
-_IDX = "train-images-idx3-ubyte, train-labels-idx1-ubyte and their two t10k- twins, gzipped or not"
+_IMAGE_SHAPE = (28, 28)
+_IMAGES_RANK = 3
+_LABELS_RANK = 1
+_IDX_FILES = "train-images-idx3-ubyte, train-labels-idx1-ubyte and their two t10k- twins, gzipped or not"
+_IDX_START = b"\0\0\x08"  # for unsigned bytes; the rank follows
+_IDX_LENGTH = np.dtype(">u4")
+_GZIP_START = b"\x1f\x8b"
 _PREFIXES = {"train": "train", "test": "t10k"}
 
 # The two sets' files have the same names, and only their contents tell them apart.
@@ -20,52 +26,70 @@ _FIRST_LABELS = {
 }
 
 
+def _read(name: str, folder: Path) -> Splits:
+    splits = _from_idx_files(folder) or _from_npz(folder / f"{name}.npz")
+    other_sets = [labels for other, own in _FIRST_LABELS.items() if other != name for labels in own]
+    is_other_set = any(
+        split.targets[: len(labels)].tolist() == labels for split in splits.values() for labels in other_sets
+    )
+    return {} if is_other_set else splits
+
+
+def _from_idx_files(folder: Path) -> Splits:
+    splits = {}
+    for split, prefix in _PREFIXES.items():
+        images = _find(folder, f"{prefix}-images", _IMAGES_RANK)
+        labels = _find(folder, f"{prefix}-labels", _LABELS_RANK)
+        if images and labels:
+            with reading(images):
+                arrays = _read_idx(images, _IMAGES_RANK), _read_idx(labels, _LABELS_RANK)
+                splits[split] = labelled_images(*arrays, _IMAGE_SHAPE)
+    return splits
+
+
+def _from_npz(path: Path) -> Splits:
+    if not path.is_file():
+        return {}
+    with reading(path):
+        return {split: labelled_images(*arrays, _IMAGE_SHAPE) for split, arrays in npz.read(path).items()}
+
+
+def _find(folder: Path, stem: str, rank: int) -> Path | None:
+    paths = [folder / f"{stem}{mark}idx{rank}-ubyte{suffix}" for mark in "-." for suffix in ("", ".gz")]
+    return next(filter(Path.is_file, paths), None)
+
+
 def _read_idx(path: Path, rank: int) -> np.ndarray:
     with reading(path), path.open("rb") as raw:
-        file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw  # Browsers unzip and keep ".gz".
-        if file.read(4) != bytes([0, 0, 8, rank]):
+        is_gzipped = raw.peek().startswith(_GZIP_START)  # Browsers unzip, and keep ".gz".
+        file = gzip.GzipFile(fileobj=raw) if is_gzipped else raw
+        start = _IDX_START + bytes([rank])
+        if file.read(len(start)) != start:
             raise ValueError(f"it doesn't start as an IDX file of {rank} dimensions does")
-        shape = np.frombuffer(file.read(4 * rank), ">u4", rank).tolist()
-        check_size(size := math.prod(shape))
-        if len(content := file.read(size + 1)) != size:
+        shape = np.frombuffer(file.read(rank * _IDX_LENGTH.itemsize), _IDX_LENGTH, rank).tolist()
+        size = math.prod(shape)
+        check_size(size)
+        content = file.read(size + 1)
+        if len(content) != size:
             raise ValueError(f"its header promises {size:,} bytes")
         return np.frombuffer(content, np.uint8).reshape(shape)
 
 
-def _find(folder: Path, stem: str, rank: int) -> Path | None:
-    names = [f"{stem}{mark}idx{rank}-ubyte{suffix}" for mark in "-." for suffix in ("", ".gz")]
-    return next((folder / name for name in names if (folder / name).is_file()), None)
-
-
-def _read(name: str, folder: Path) -> Splits:
-    splits = {}
-    for split, prefix in _PREFIXES.items():
-        images, labels = _find(folder, f"{prefix}-images", 3), _find(folder, f"{prefix}-labels", 1)
-        if images and labels:
-            with reading(images):
-                splits[split] = labelled_images(_read_idx(images, 3), _read_idx(labels, 1), (28, 28))
-    if not splits and (path := folder / f"{name}.npz").is_file():
-        with reading(path):
-            splits = {split: labelled_images(*arrays, (28, 28)) for split, arrays in npz.read(path).items()}
-    others = [labels for other, own in _FIRST_LABELS.items() if other != name for labels in own]
-    return {} if any(split.targets[:10].tolist() in others for split in splits.values()) else splits
-
-
 MNIST = Source(
-    "mnist",
-    (28, 28),
-    partial(_read, "mnist"),
-    f"mnist.npz, or {_IDX},",
-    ADDRESS,
-    {"mnist.npz": "sha256:731c5ac602752760c8e48fbffcf8c3b850d9dc2a2aedcf2cc48468fc17b673d1"},
+    name="mnist",
+    shape=_IMAGE_SHAPE,
+    read=partial(_read, "mnist"),
+    accepted=f"mnist.npz, or {_IDX_FILES},",
+    address=ADDRESS,
+    checksums={"mnist.npz": "sha256:731c5ac602752760c8e48fbffcf8c3b850d9dc2a2aedcf2cc48468fc17b673d1"},
 )
 FASHION_MNIST = Source(
-    "fashion_mnist",
-    (28, 28),
-    partial(_read, "fashion_mnist"),
-    f"Fashion-MNIST's {_IDX},",
-    ADDRESS,
-    {
+    name="fashion_mnist",
+    shape=_IMAGE_SHAPE,
+    read=partial(_read, "fashion_mnist"),
+    accepted=f"Fashion-MNIST's {_IDX_FILES},",
+    address=ADDRESS,
+    checksums={
         "train-images-idx3-ubyte.gz": "md5:8d4fb7e6c68d591d4c3dfef9ec88bf0d",
         "train-labels-idx1-ubyte.gz": "md5:25c81989df183df01b3e8a0aad5dffbe",
         "t10k-images-idx3-ubyte.gz": "md5:bef4ecab320f06d8554ea6380940ec79",

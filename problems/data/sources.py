@@ -4,7 +4,7 @@ import os
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -15,21 +15,44 @@ import platformdirs
 
 from problems.checks import ProblemError
 
+Folder = str | os.PathLike[str] | None
+
 VARIABLE = "L2L_DATA_DIR"
 ADDRESS = "https://storage.googleapis.com/tensorflow/tf-keras-datasets/"  # Keras keeps these copies up.
 MAX_BYTES = 2**31  # of one file, unpacked
 SPLITS = ("train", "test")
+CLASSES = 10  # in each built-in data set
+
+_TIMEOUT_SECONDS = 20
+_SIGNS_OF_DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    zlib.error,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
 
 
 class Split(NamedTuple):
+    """Examples, one to a row."""
+
     inputs: np.ndarray
     targets: np.ndarray
+
+    def rows(self, index: slice | np.ndarray) -> "Split":
+        """Some of the examples."""
+        return Split(self.inputs[index], self.targets[index])
 
 
 Splits = dict[str, Split]
 
 
 class Source(NamedTuple):
+    """A data set of images, and where to get it."""
+
     name: str
     shape: tuple[int, ...]  # of an image
     read: Callable[[Path], Splits]  # the splits that a folder has, if any
@@ -51,45 +74,18 @@ def shapes_only() -> Iterator[None]:
         _shapes_only.reset(token)
 
 
-def identity(source: Source, path: str | os.PathLike[str] | None) -> tuple[object, ...]:
+def identity(source: Source, path: Folder) -> Hashable:
     """Equal for two loads that give the same data."""
     return source.name, _data_folder(path), _shapes_only.get()
 
 
-def _data_folder(path: str | os.PathLike[str] | None) -> Path | None:
-    given = path or os.environ.get(VARIABLE)
-    return Path(given).expanduser().absolute() if given else None
-
-
-def load(source: Source, path: str | os.PathLike[str] | None = None) -> Splits:
+def load(source: Source, path: Folder = None) -> Splits:
     """From `path`, or else from L2L_DATA_DIR, or else from the user's cache, downloading once."""
     if _shapes_only.get():
-        return dict.fromkeys(SPLITS, Split(np.zeros((1, *source.shape), np.uint8), np.zeros(1, np.int32)))
-    if root := _data_folder(path):
-        for folder in (root / source.name, root / source.name.replace("_", "-"), root):
-            if splits := source.read(folder):
-                return splits
-        problem = f"{root} has no {source.name} data" if root.exists() else f"{root} does not exist"
-        raise ProblemError(f"{problem}; put {source.accepted} in {root / source.name}")
-    folder = platformdirs.user_cache_path("l2l") / source.name
-    if len(splits := source.read(folder)) == len(SPLITS):
-        return splits
-    _download(source, folder)
-    return source.read(folder)
-
-
-def _download(source: Source, folder: Path) -> None:
-    import pooch
-
-    for name, checksum in source.checksums.items():
-        try:
-            pooch.retrieve(source.address + name, checksum, name, folder, downloader=pooch.HTTPDownloader(timeout=20))
-        except (OSError, ValueError) as error:
-            reason = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
-            raise ProblemError(
-                f"cannot download {source.address}{name} ({reason}); put {source.accepted} in {folder}, "
-                f"or in a folder that --data-dir or {VARIABLE} names"
-            ) from None
+        blank = Split(np.zeros((1, *source.shape), np.uint8), np.zeros(1, np.int32))
+        return dict.fromkeys(SPLITS, blank)
+    root = _data_folder(path)
+    return _from_given_folder(source, root) if root else _from_cache(source)
 
 
 @contextmanager
@@ -99,20 +95,12 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except ProblemError:
         raise
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        LookupError,
-        TypeError,
-        zlib.error,
-        zipfile.BadZipFile,
-        tarfile.TarError,
-    ) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise ProblemError(f"{path} is damaged, cut short or not the expected file: {error}") from None
 
 
 def check_size(size: int) -> None:
+    """Raises ValueError for a file of more bytes than the limit."""
     if size > MAX_BYTES:
         raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES >> 30} GiB")
 
@@ -123,6 +111,44 @@ def labelled_images(images: np.ndarray, labels: np.ndarray, shape: tuple[int, ..
         raise ValueError(f"expected byte images of shape {list(shape)}; found {images.dtype} {list(images.shape)}")
     if labels.shape != (len(images),):
         raise ValueError(f"there are {len(images)} images but {labels.size} labels")
-    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() > 9:
-        raise ValueError("the labels should be 0 to 9")
+    if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() >= CLASSES:
+        raise ValueError(f"the labels should be 0 to {CLASSES - 1}")
     return Split(images, labels.astype(np.int32))
+
+
+def _data_folder(path: Folder) -> Path | None:
+    given = path or os.environ.get(VARIABLE)
+    return Path(given).expanduser().absolute() if given else None
+
+
+def _from_given_folder(source: Source, root: Path) -> Splits:
+    for folder in (root / source.name, root / source.name.replace("_", "-"), root):
+        splits = source.read(folder)
+        if splits:
+            return splits
+    fault = f"{root} has no {source.name} data" if root.exists() else f"{root} does not exist"
+    raise ProblemError(f"{fault}; put {source.accepted} in {root / source.name}")
+
+
+def _from_cache(source: Source) -> Splits:
+    folder = platformdirs.user_cache_path("l2l") / source.name
+    splits = source.read(folder)
+    if len(splits) == len(SPLITS):
+        return splits
+    _download(source, folder)
+    return source.read(folder)
+
+
+def _download(source: Source, folder: Path) -> None:
+    import pooch  # It is slow to import.
+
+    downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
+    for name, checksum in source.checksums.items():
+        try:
+            pooch.retrieve(source.address + name, checksum, name, folder, downloader=downloader)
+        except (OSError, ValueError) as error:
+            reason = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
+            raise ProblemError(
+                f"cannot download {source.address}{name} ({reason}); put {source.accepted} in {folder}, "
+                f"or in a folder that --data-dir or {VARIABLE} names"
+            ) from None

@@ -17,8 +17,7 @@ LAUGHS = "a0: &a0 [1, 1, 1, 1]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]
         (SPEC.encode(),),
         (SPEC.replace("\n", "\r\n").encode("utf-8-sig"),),
         (SPEC.encode("utf-16"),),
-        (SPEC.encode("cp1252"),),
-        (f"---\n{SPEC}".encode("utf-16-be"),),
+        (f"\ufeff---\n{SPEC}".encode("utf-16-be"),),
         (json.dumps({"é": {"run": "train", "config": CONFIG}}, indent="\t").encode(),),
     ]
 )
@@ -53,6 +52,13 @@ def test_files_as_people_save_them(content):
 def test_bad_files(text, message):
     Path("spec.yaml").write_text(text)
     with pytest.raises(UserError, match=message):
+        load("spec.yaml")
+
+
+@parameterized.expand(["cp1251", "cp1252", "shift_jis", "utf-16-le", "utf-16-be", "utf-32"])
+def test_other_encodings_are_not_guessed(encoding):
+    Path("spec.yaml").write_bytes("run: a\nconfig: {word: §°±}\n".encode(encoding))
+    with pytest.raises(UserError, match="save it as UTF-8"):
         load("spec.yaml")
 
 

@@ -5,7 +5,7 @@ import tensorflow as tf
 from parameterized import parameterized
 
 import l2l
-from l2l._tensorflow import single_thread as light
+from l2l._tensorflow import single_thread
 from l2l.meta.binding.binding import Binding
 from l2l.meta.binding.tracing import SEED
 from tests.helpers import BACKENDS, assert_close, lstm
@@ -45,7 +45,7 @@ def test_backends_agree_whether_or_not_a_problem_is_light(_, is_light, term):
         return tf.reduce_sum(term(tf.Variable(tf.random.normal([4, 3]))))
 
     binding = Binding(problem, 0)
-    assert light.is_light(binding.value_and_gradients, list(binding.variables.values()), SEED) == is_light
+    assert single_thread.is_light(binding.value_and_gradients, list(binding.variables.values()), SEED) == is_light
     tf.random.set_seed(0)
     optimizer, found = l2l.MetaOptimizer(net=lstm(layers=(3,), scale=0.1)), []
     for backend in BACKENDS:

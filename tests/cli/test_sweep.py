@@ -88,5 +88,5 @@ def test_the_shipped_specs_are_valid(path):
 
     with mock.patch.object(sys, "path", [*sys.path, str(Path(path).parent)]):
         for experiment in load(path):
-            for planned in experiment.plan():
-                train.check_config(planned.trial.config, None, thorough=False)
+            for trial in experiment.trials():
+                train.check_config(trial.config, None, thorough=False)

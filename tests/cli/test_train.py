@@ -11,6 +11,8 @@ from parameterized import parameterized
 import l2l
 from l2l.checkpoint import state
 from tests.helpers import ROOT, contents, python, real_data, run_l2l, start_l2l, wait_until
+from tests.meta import oracle
+from tests.meta.test_reference import CASES
 
 QUICK = ["--num_epochs=2", "--num-steps", 7, "--unroll_length", 5, "--evaluation_epochs=2"]
 OWN = """
@@ -93,7 +95,9 @@ def test_evaluation_counts_divergence_and_shows_metrics_and_the_split():
 
 def test_the_originals_files_are_evaluated_with_given_options():
     options = ["--path", ROOT / "tests/reference/legacy/two_layers", "--problem=quadratic", "--optimizer=L2L"]
-    assert evaluate(*options, "--net_options={layers: [3, 2], scale: 0.1}")["L2L"]["final_loss"] > 0
+    found = evaluate(*options, "--net_options={layers: [3, 2], scale: 0.1}", "--problem=simple", "--num_steps=3")
+    expected = oracle.losses_on_a_square(CASES["two_layers"], steps=3)
+    assert found["L2L"]["curve"] == pytest.approx(expected, rel=1e-5)
     assert "doesn't fit" in run_l2l("evaluate", *options).stderr
 
 
@@ -177,11 +181,13 @@ def test_problems_are_listed_without_their_data():
     assert "[5]" in run_l2l("problems", "{name: 'own:factory', options: {size: 5}}").stdout
 
 
-@parameterized.expand(["mnist", "mnist-lstm"])
-def test_pretrained_nets_beat_adam_at_its_best_rate_on_mnist(name):
+def test_pretrained_nets_beat_tuned_adam_on_mnist():
     data = ["--problem=mnist", "--data-dir", real_data("mnist"), "--num_epochs=10"]
-    found = evaluate(*data, f"--path=pretrained:{name}", "--optimizer=L2L,Adam", "--learning_rate=0.03")
-    assert found["L2L"]["final_loss"] < found["Adam"]["final_loss"]
+    adam = evaluate(*data, "--optimizer=Adam", "--tuning_epochs=3")["Adam"]
+    for name in ("mnist", "mnist-lstm"):
+        learned = evaluate(*data, f"--path=pretrained:{name}", "--optimizer=L2L")["L2L"]
+        assert learned["metrics"]["held_out_loss"] < adam["metrics"]["held_out_loss"]
+        assert learned["final_loss"] < adam["final_loss"]
 
 
 def test_pretrained_on_quadratics():

@@ -15,7 +15,7 @@ from parameterized import parameterized
 
 import l2l
 import problems
-from l2l.kernels.stack import Stack
+from l2l.kernels.stack import Derivatives, Stack
 from l2l.kernels.vectors import FEATURES, TILE
 from l2l.meta.unroll.fused import new_stack
 from l2l.nets.layered import Layer, LayeredNet
@@ -25,7 +25,7 @@ from tests.helpers import BACKENDS, ROOT, assert_close, lstm, python
 class Bare(LayeredNet):
     def __init__(self, inputs, layers):
         super().__init__()
-        self._build(inputs, [Layer(f"layer_{i}", *layer) for i, layer in enumerate(layers)], None)
+        self._make_layers(inputs, [Layer(f"layer_{i}", *layer) for i, layer in enumerate(layers)], None)
 
     def columns(self, shape):
         return shape[1]
@@ -53,10 +53,10 @@ def by_definition(net, inputs, d_outputs):
 def by_kernel(net, inputs, d_outputs, derivatives):
     stack, steps = new_stack(net), range(len(inputs))
     stack.begin(
-        [weight.numpy() for weight in net.weights], stack.initial_state(inputs.shape[2]), len(steps), derivatives
+        [weight.numpy() for weight in net.weights], stack.initial_cells(inputs.shape[2]), len(steps), derivatives
     )
     found = {"outputs": np.stack([stack.forward(t, inputs[t]) for t in steps])}
-    if derivatives == 1:
+    if derivatives == Derivatives.FIRST:
         stack.replay(d_outputs)
     else:
         found["d_inputs"] = np.stack([stack.backward(t, d_outputs[t]) for t in reversed(steps)][::-1])
@@ -76,7 +76,7 @@ def test_any_stack(width, layers, count, steps, size):
     inputs = (size * random.normal(size=(steps, width, count))).astype("f")
     d_outputs = random.normal(1, size=(steps, layers[-1][1], count)).astype("f")
     expected = by_definition(net, inputs, d_outputs)
-    for derivatives in (1, 2):
+    for derivatives in (Derivatives.FIRST, Derivatives.SECOND):
         found = by_kernel(net, inputs, d_outputs, derivatives)
         for key in found:
             for a, b in zip(tf.nest.flatten(found[key]), tf.nest.flatten(expected[key]), strict=True):
@@ -91,7 +91,7 @@ def test_an_extreme_gradient_acts_as_in_tensorflow_and_on_its_own_coordinate(val
     inputs[step, 0, count // 2] = value
     expected = by_definition(net, inputs, np.ones_like(inputs))
     assert np.isnan(expected["outputs"]).sum() == (3 - step if np.isnan(value) else 0)
-    for derivatives in (1, 2):
+    for derivatives in (Derivatives.FIRST, Derivatives.SECOND):
         found = by_kernel(net, inputs, np.ones_like(inputs), derivatives)
         assert_close(found, {key: expected[key] for key in found}, 1e-4)  # NaNs must be in the same places.
 
@@ -121,7 +121,7 @@ def test_stacks_that_take_turns_give_what_each_gives_alone():
     weights = [random.normal(size=shape) / 4 for shape in [(21, 80), (80,)]]
     inputs, stacks = random.normal(size=(200, 1, 3000)).astype("f"), [Stack(1, [("lstm", 20)]) for _ in range(3)]
     for stack in stacks:
-        stack.begin(weights, stack.initial_state(3000), len(inputs), 0)
+        stack.begin(weights, stack.initial_cells(3000), len(inputs), Derivatives.NONE)
     expected = [stacks[0].forward(t, own) for t, own in enumerate(inputs)]
     for first in range(0, len(inputs), 5):
         for stack in stacks[1:]:
@@ -134,11 +134,11 @@ SCRIPT = """
 import numpy as np
 from l2l.kernels import passes
 from l2l.kernels import vectors
-from l2l.kernels.stack import Stack
+from l2l.kernels.stack import Derivatives, Stack
 random, stack = np.random.default_rng(0), Stack(2, [("lstm", 20), ("linear", 1)])
 weights = [random.normal(size=shape) / 4 for shape in [(22, 80), (80,), (20, 1), (1,)]]
 inputs = random.normal(size=(3, 2, 20_001)).astype("f")
-stack.begin(weights, stack.initial_state(20_001), 3, 1)
+stack.begin(weights, stack.initial_cells(20_001), 3, Derivatives.FIRST)
 outputs = np.stack([stack.forward(t, inputs[t]) for t in range(3)])
 stack.replay(outputs)
 np.save("out.npy", np.concatenate([array.ravel() for array in [outputs * 1e4, *stack.weight_gradients()]]))
@@ -166,6 +166,18 @@ def test_narrower_vectors(processor, features, tile):
     narrow, (found, *_) = run_script(NUMBA_CPU_NAME=processor, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR="numba")
     assert found == tile
     assert_close(narrow, run_script()[0], 1e-5)
+
+
+def test_a_damaged_cache_is_compiled_again():
+    expected, _ = run_script()
+    shutil.copytree(ROOT / "l2l", "l2l")
+    for path in Path("l2l/kernels/__pycache__").glob("*.nb[ic]"):
+        if "passes" in path.name:
+            os.truncate(path, 0 if ("replay" in path.name) == (path.suffix == ".nbi") else path.stat().st_size // 2)
+    for cache_hits in ("0", "1"):
+        found, (_, hits, source) = run_script()
+        assert (found.tobytes(), hits) == (expected.tobytes(), cache_hits)
+    assert Path(source).is_relative_to(Path.cwd())
 
 
 def test_it_works_with_nowhere_to_cache():

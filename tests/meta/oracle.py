@@ -59,6 +59,16 @@ def _unroll(case, loss_of, weights, x, states, overwritten):
     return total + loss_of(**x), x, states
 
 
+def losses_on_a_square(case, steps):
+    """x² from x = 1, before each step of the case's one LSTM."""
+    x, state, losses = tf.ones([1], tf.float64), None, []
+    for _ in range(steps):
+        losses.append(float(x[0] ** 2))
+        step, state = _step(case["nets"]["cw"], case["weights"]["cw"], 2 * x, state, None)
+        x += step
+    return losses
+
+
 def training_losses(case, loss_of, start, overwrite_cells):
     """fx over 2 episodes of 3 unrolls. With `overwrite_cells`, it has the original's fault: see docs/original.md."""
     weights = {

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import threadpoolctl
 
 import l2l
 import problems
@@ -16,7 +17,7 @@ def test_soap_gets_down_a_slanted_valley_that_holds_adam_back():
     target, errors = random.normal(size=(7, 3)), {}  # a layer's matrix, and its bias as the last row
     for name, kind in DESCENTS.items():
         descent, weights = kind([(6, 3), (3,)]), np.zeros((7, 3))
-        state = descent.start
+        state = descent.first_averages
         for count in range(1, 301):
             batch = random.normal(size=(16, 7)) @ features
             direction, state = descent((batch.T @ batch @ (weights - target)).ravel(), state, count)
@@ -36,6 +37,18 @@ def test_soap_goes_on_exactly_from_a_checkpoint(tmp_path):
     assert_close(first.optimizer.save(), second.optimizer.save(), 0)
     with pytest.raises(l2l.UserError, match="not trained with adam"):
         Trainer(train_settings(values)).set_state(first.get_state())
+
+
+def test_soap_s_bits_do_not_depend_on_blas_s_threads():
+    gradients, found = np.random.default_rng(0).normal(size=(3, 301 * 400)), []
+    for threads in (1, 4):
+        descent = DESCENTS["soap"]([(300, 400), (400,)])
+        averages = descent.first_averages
+        with threadpoolctl.threadpool_limits(threads):
+            for count, gradient in enumerate(gradients, start=1):
+                direction, averages = descent(gradient, averages, count)
+        found.append(direction.tobytes())
+    assert found[0] == found[1]
 
 
 def test_soap_refuses_layers_that_would_take_too_long():

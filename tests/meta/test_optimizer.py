@@ -102,6 +102,15 @@ def test_clipping_and_schedules():
     assert abs(bias_after(learning_rate=0.05, clip_norm=1e-12)) < 1e-5  # Then Adam's ε outweighs the gradient.
 
 
+@parameterized.expand([(0.5, 0.5 / math.hypot(12, 6)), (20, 1)])
+def test_clipping_scales_a_meta_gradient_to_the_norm(clip_norm, factor):
+    optimizer = l2l.MetaOptimizer(net=lstm(layers=(), initializer="zeros"))
+    training = optimizer.meta_minimize(problems.simple(), 2, clip_norm=clip_norm)
+    training.step()
+    # x stays at 1, so the meta-loss's slope by the bias is 2·(0 + 1 + 2), and by w it is that times the gradient, 2.
+    assert training.get_state()["mean"] == pytest.approx(0.1 * factor * np.array([12, 6]))
+
+
 def test_the_first_unroll_s_weight():
     optimizer = l2l.MetaOptimizer(net=lstm(layers=(), initializer="zeros"))
     training, moved = optimizer.meta_minimize(problems.simple(), 2, first_unroll_weight=0), []

@@ -10,7 +10,7 @@ from parameterized import parameterized
 import l2l
 import problems
 from l2l.experiment.problem_specs import FUNCTIONS
-from l2l.meta.binding.binding import bind
+from l2l.meta.binding.family import bind
 from tests.helpers import assert_close, lstm, sgd
 from tests.problems.datasets import write_all
 

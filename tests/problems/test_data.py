@@ -145,7 +145,7 @@ def test_real_data(source, sizes, brightness):
 
 
 def test_own_data_gets_classes_and_a_held_out_share():
-    splits = arrays.own((np.arange(10).reshape(10, 1), ["cat", "dog"] * 5), 0.2, classes=True)
+    splits = arrays.own((np.arange(10).reshape(10, 1), ["cat", "dog"] * 5), 0.2, has_classes=True)
     assert [len(split.inputs) for split in splits.values()] == [8, 2]
     assert sorted(np.concatenate([split.inputs[:, 0] for split in splits.values()])) == list(range(10))
     assert all((split.inputs[:, 0] % 2 == split.targets).all() for split in splits.values())
@@ -157,7 +157,7 @@ def test_own_data_gets_classes_and_a_held_out_share():
         ({"x": np.full((3, 2), np.nan), "y": np.ones(3)}, "finite"),
         ({"x": np.ones((2, 2)), "y": np.array([0.5, 1])}, "use regression"),
         ({"images": np.ones(3)}, "should hold x and y.*it has images"),
-        ({"x": np.array([MakesAFolder()]), "y": np.ones(1)}, "not the expected file"),
+        ({"x": np.array([MakesAFolder()]), "y": np.ones(1)}, "array of Python objects"),
     ]
 )
 def test_bad_own_data(content, message):

@@ -211,5 +211,6 @@ def test_bad_specs(spec, message):
 
 
 def test_no_tensorflow_is_loaded():
-    script = "import sys, l2l.sweep, l2l.cli, l2l.report.page; print({'tensorflow', 'ray', 'numba'} & set(sys.modules))"
+    imports = "import sys, l2l.sweep, l2l.cli.app, l2l.report.page"
+    script = f"{imports}; print({{'tensorflow', 'ray', 'numba'}} & set(sys.modules))"
     assert python("-c", script).stdout == "set()\n"

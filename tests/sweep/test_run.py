@@ -1,6 +1,5 @@
 import csv
 import json
-import os
 import sys
 from collections import Counter
 from pathlib import Path
@@ -44,6 +43,7 @@ def test_only_new_trials_run_and_one_worker_runs_them_all():
     assert before.items() <= contents("runs").items()
 
 
+@pytest.mark.filterwarnings("ignore:stop. no trial reported")
 def test_a_raised_stop_goes_on_from_the_checkpoint():
     spec = COUNT | {"config": {"x": 0, "steps": 9}}
     for limit in (2, 2, 5):
@@ -117,9 +117,12 @@ def test_uploads(target):
 
 
 def test_workers_share_the_cores():
-    spec = {"run": lambda config: {"threads": os.environ["L2L_NUM_THREADS"]}, "repeat": 2}
-    cores = sweep.run(spec, local_dir="one")[0].result["threads"]
-    assert sweep.run(spec, local_dir="two", workers=2)[0].result["threads"] == str(max(1, int(cores) // 2))
+    Path("script.py").write_text(
+        "import os\nfrom l2l import sweep\n"
+        "spec = {'run': lambda config: {'threads': os.environ['L2L_NUM_THREADS']}}\n"
+        "print(*(sweep.run(spec, local_dir=str(n), workers=n)[0].result['threads'] for n in (1, 2, 4, 7)))\n"
+    )
+    assert python("script.py", L2L_NUM_THREADS="6").stdout == "6 3 1 1\n"
 
 
 @parameterized.expand(

@@ -27,6 +27,11 @@ def count(config, trial):
         yield {"loss": config["x"] + 1 / (step + 1), "padding": "." * config.get("padding", 0)}
 
 
+def holding_the_gil(config):
+    note("holding")
+    return sum(range(10**15))
+
+
 def troubled(config):
     note(fate := config["fate"])
     is_first = sum(step[0] == fate for step in steps()) == 1

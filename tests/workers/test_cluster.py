@@ -10,22 +10,30 @@ import psutil
 
 from l2l import sweep
 from l2l.workers.cluster import private_environment
-from tests.helpers import contents, start_l2l, wait_until
+from tests.helpers import contents, python, start_l2l, wait_until
 from tests.sweep.test_survival import SPEC, is_gone, records, unbroken
 from tests.sweep.trainables import steps
+
+NODE = {"object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
+
+
+@contextmanager
+def head_alone(cpus):
+    with private_environment() as variables, mock.patch.dict(os.environ, variables | {"RAY_AUTH_TOKEN": "0" * 64}):
+        from ray.cluster_utils import Cluster
+
+        cluster = Cluster()
+        try:
+            cluster.add_node(include_dashboard=False, num_cpus=cpus, **NODE)
+            yield cluster
+        finally:
+            cluster.shutdown()
 
 
 @contextmanager
 def two_nodes():
-    with private_environment() as variables, mock.patch.dict(os.environ, variables):
-        from ray.cluster_utils import Cluster
-
-        cluster, options = Cluster(), {"num_cpus": 1, "object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
-        try:
-            cluster.add_node(include_dashboard=False, **options)
-            yield cluster, cluster.add_node(**options)
-        finally:
-            cluster.shutdown()
+    with head_alone(cpus=1) as cluster:
+        yield cluster, cluster.add_node(num_cpus=1, **NODE)
 
 
 def test_a_node_is_removed_in_the_middle_of_a_sweep():
@@ -50,6 +58,37 @@ def test_a_node_is_removed_in_the_middle_of_a_sweep():
     assert len(steps()) == 24 + 1
     assert records("runs") == unbroken()
     assert all(log.count(b"at step") == 8 for log in contents("runs", "trial.log").values())
+
+
+def test_a_cluster_with_no_workers_yet_is_waited_for_and_used_as_it_grows():
+    Path("spec.json").write_text(json.dumps(SPEC))
+    Path("wait").touch()
+    with head_alone(cpus=0) as cluster:
+        Path("other_ray.py").write_text(
+            f"import ray, l2l.cli\nray.__version__ = '0.1'\nl2l.cli.main(['sweep', 'spec.json', '--address={cluster.address}'])"
+        )
+        refused = python("other_ray.py")
+        assert (refused.returncode, "mismatch" in refused.stderr, "Traceback" in refused.stderr) == (2, True, False)
+
+        driver = start_l2l("sweep", "spec.json", "--address", cluster.address)
+        assert any("waiting for the cluster to grow" in line for line in driver.stdout)
+        for nodes in (1, 2):
+            cluster.add_node(num_cpus=1, **NODE)
+            wait_until(lambda nodes=nodes: len(steps()) == 7 * nodes)  # A trial waits on each node.
+        Path("wait").unlink()
+        output = driver.communicate()[0]
+        assert driver.returncode == 0, output
+    assert len(steps()) == 24
+
+
+def test_it_starts_twice_in_one_process():
+    Path("script.py").write_text(
+        "import os\nfrom l2l import sweep\n"
+        "run = lambda config: {'gpus': os.environ['CUDA_VISIBLE_DEVICES'], 'n': config['n']}\n"
+        "print([sweep.run({'run': run, 'config': {'n': n}}, executor='ray')[0].result['n'] for n in (1, 2)])\n"
+    )
+    done = python("script.py", HOME=str(Path.cwd()))
+    assert done.stdout == "[1, 2]\n", done.stderr
 
 
 def test_training_on_a_cluster_of_its_own_gives_the_local_results():

@@ -1,7 +1,9 @@
 """l2l's nets as a Keras optimizer. This much doesn't load Keras."""
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
+
+from l2l._support.readable import Json
 
 REGISTERED_NAME = "l2l>KerasOptimizer"
 
@@ -10,9 +12,10 @@ class _StandIn:
     """Lets Keras open a saved model after a bare `import l2l`, and loads the real class only then."""
 
     @staticmethod
-    def from_config(config: dict[str, Any]) -> Any:
+    def from_config(config: dict[str, Json]) -> object:
         return import_module("l2l.frameworks.keras.optimizer").KerasOptimizer.from_config(config)
 
 
-def announce(keras: Any) -> None:
+def announce(keras: ModuleType) -> None:
+    """Tells Keras of the optimizer's name, once Keras has been imported."""
     keras.saving.get_custom_objects().setdefault(REGISTERED_NAME, _StandIn)

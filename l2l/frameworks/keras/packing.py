@@ -1,33 +1,37 @@
-"""A MetaOptimizer as JSON, for a Keras config: each net's .l2l file in Base64."""
+"""Nets as JSON, for a Keras config: each net's .l2l file in Base64."""
 
 import base64
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from l2l.checkpoint import net_file
+from l2l.checkpoint.net_set import NetSet
 from l2l.errors import UserError, listing
-from l2l.meta.optimizer import MetaOptimizer
+
+Packed = list[tuple[str, str]]  # each net's id and file
 
 
-def packed(optimizer: MetaOptimizer) -> list[tuple[str, str]]:
-    with tempfile.TemporaryDirectory() as folder:
-        files = dict(zip(optimizer.nets, map(Path, optimizer.save(folder)), strict=True))
-        for net_id, file in files.items():
-            if (description := net_file.read(file).description) and description.unsaved_options:
-                raise UserError(
-                    f"a Keras config can't hold Python objects as options: {listing(description.unsaved_options)}. "
-                    "Use model.save_weights or tf.train.Checkpoint",
-                    net_id,
-                )
-        return [(net_id, base64.b64encode(file.read_bytes()).decode()) for net_id, file in files.items()]
+def packed(net_set: NetSet) -> Packed:
+    """Raises a UserError if the nets couldn't be built again from their files."""
+    files = []
+    for net_id, weights in net_set.save().items():
+        description = net_set.describe(net_id)
+        if description.unsaved_options:
+            raise UserError(
+                f"a Keras config can't hold Python objects as options: {listing(description.unsaved_options)}. "
+                "Use model.save_weights or tf.train.Checkpoint",
+                net_id,
+            )
+        files.append((net_id, base64.b64encode(net_file.encode(weights, description)).decode()))
+    return files
 
 
-def unpacked(nets: Any) -> MetaOptimizer:
+def unpacked(files: Packed) -> NetSet:
+    """The nets that `packed` was given."""
     with tempfile.TemporaryDirectory() as folder:
         configs = {}
-        for number, (net_id, text) in enumerate(nets):
+        for number, (net_id, text) in enumerate(files):
             path = Path(folder, f"{number}{net_file.SUFFIX}")
             path.write_bytes(base64.b64decode(text))
             configs[net_id] = {"net_path": path}
-        return MetaOptimizer(**configs)
+        return NetSet(**configs)

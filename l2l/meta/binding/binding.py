@@ -1,145 +1,179 @@
 """A problem as variables, a way to draw them, and a loss of given values and a seed."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import tensorflow as tf
 
-from l2l._support.validation import takes
+from l2l._support.seeds import seeded_globals
+from l2l._support.signatures import takes
 from l2l._tensorflow import graphs
-from l2l._tensorflow.graphs import Tensors
+from l2l._tensorflow.graphs import Nest, Tensors
 from l2l.errors import UserError, listing
 from l2l.meta.binding import tracing
-from l2l.meta.binding.discovery import discover
-from l2l.meta.binding.starts import Starts, seed_pair
+from l2l.meta.binding.discovery import Found, discover
+from l2l.meta.binding.starts import Starts
+from l2l.meta.binding.tracing import Problem, Request, seed_pair
+from l2l.nets.assignments import Model
 
 
-def _read(variables: Sequence[tf.Variable]) -> Tensors:
-    return [variable.value() for variable in variables]
+class Values(NamedTuple):
+    """What an episode holds of a problem's variables."""
 
-
-def _is_stepped(variable: tf.Variable) -> bool:
-    return variable.trainable and variable.dtype.is_floating
+    x: Tensors  # those that are stepped
+    data: Tensors  # those that the problem makes and only reads
+    state: Tensors  # those that it writes, such as batch normalization's averages
 
 
 class Binding:
     """The problem runs on real variables, which are set before each evaluation; so any model code works.
 
-    An episode holds `x`, the values that are stepped, and `data`, those of the other variables made inside.
+    Args:
+        problem: A callable that returns the loss.
+        key: Fixes what the problem draws while it is traced.
+
+    Attributes:
+        variables: Those that are stepped, by name, in the order of `x`.
+        value_and_gradients: A compiled function of `x` and a seed.
+        hessian_product: A compiled function of `x`, a seed and a vector. It returns the loss too.
     """
 
-    def __init__(self, problem: tracing.Problem, key: int) -> None:
-        found = discover(problem, key)
-        self._problem = found.problem
-        self._made, self._outside = found.variables[: found.made_inside], found.variables[found.made_inside :]
-        self._made_names = found.names[: found.made_inside]
-        named = dict(zip(found.names, found.variables, strict=True))
-        self.variables = {name: variable for name, variable in named.items() if _is_stepped(variable)}
-        self.data_variables = {name: variable for name, variable in named.items() if name not in self.variables}
-        if not self.variables:
-            raise UserError(f"the problem has no trainable variable (it has: {listing(named)})")
-        self._stepped = list(self.variables.values())
-        self._data = [variable for variable in self._made if not _is_stepped(variable)]
-        self._borrowed = [variable for variable in self._outside if _is_stepped(variable)]
-        self._written = [variable for variable in found.written if not _is_stepped(variable)]
-        self._bound_values = _read(self._outside)
-        with self._restoring(self._outside):
-            self._starts = Starts(self._problem, self._made) if self._made else None
+    def __init__(self, problem: Problem, key: int) -> None:
+        self.discovery = discover(problem, key)
+        self._key = key
+        self.variables = {found.name: found.variable for found in self.discovery.variables if found.is_stepped}
+        self._check_variables()
+
+        self._made = self._select(lambda found: found.is_made_inside)
+        self._outside = self._select(lambda found: not found.is_made_inside)
+        self._stepped = self._select(lambda found: found.is_stepped)
+        self._data = self._select(lambda found: found.is_made_inside and not found.is_stepped and not found.is_written)
+        self.state_variables = self._select(_is_state)
+        self._written = self._select(lambda found: found.is_written and not found.is_stepped)
+        self._borrowed = self._select(lambda found: not found.is_made_inside and (found.is_stepped or _is_state(found)))
+
+        self._values_when_bound = graphs.values_of(self._outside)
+        with self.untouched():
+            self._starts = Starts(self.discovery.problem, self._made) if self._made else None
         self.value_and_gradients = graphs.compiled(self._value_and_gradients)
         self.hessian_product = graphs.compiled(self._hessian_product)
         self._metrics = graphs.compiled(self._measure)
 
-    def draw(self, key: int) -> tuple[Tensors, Tensors]:
-        """An episode's first `x` and `data`. Variables from outside go back to how they were when bound."""
-        with self._restoring(self._borrowed):
-            graphs.assign(self._outside, self._bound_values)
+    @property
+    def model(self) -> Model:
+        """The variables as net assignments see them."""
+        shapes = {name: tuple(variable.shape) for name, variable in self.variables.items()}
+        return Model(shapes, fixed=[found.name for found in self.discovery.variables if not found.is_stepped])
+
+    def draw(self, key: int) -> Values:
+        """An episode's first values. Those of variables from outside are the ones that they had when bound."""
+        with self.borrowing():
+            graphs.assign(self._outside, self._values_when_bound)  # A start may be computed from them.
             drawn = self._starts.draw(key) if self._starts else []
-            graphs.assign(self._outside, self._bound_values)
-        values = list(zip(self._made + self._outside, drawn + self._bound_values, strict=True))
-        x = [value for variable, value in values if _is_stepped(variable)]
-        return x, [value for variable, value in values[: len(drawn)] if not _is_stepped(variable)]
+            graphs.assign(self._outside, self._values_when_bound)
+        by_id = dict(zip(map(id, self._made + self._outside), drawn + self._values_when_bound, strict=True))
+        return Values(
+            x=[by_id[id(variable)] for variable in self._stepped],
+            data=[by_id[id(variable)] for variable in self._data],
+            state=[by_id[id(variable)] for variable in self.state_variables],
+        )
 
-    def borrowing(self) -> Any:
-        """Gives the user's trainable variables their values back afterwards."""
-        return self._restoring(self._borrowed)
+    def borrowing(self) -> AbstractContextManager[None]:
+        """Gives the user's model its weights and its state back afterwards."""
+        return graphs.restoring(self._borrowed)
 
-    def untouched(self) -> Any:
-        """Also undoes what the problem writes to the user's other variables."""
-        return self._restoring(self._outside)
+    def untouched(self) -> AbstractContextManager[None]:
+        """Also undoes what the problem adds to the user's counters."""
+        return graphs.restoring(self._outside)
 
-    def metrics(self, x: Tensors, data: Tensors, key: int) -> dict[str, float]:
-        if not takes(self._problem, "metrics"):
+    def metrics(self, values: Values, key: int) -> dict[str, float]:
+        """What the problem reports besides its loss."""
+        if not takes(self.discovery.problem, "metrics"):
             return {}
         with self.untouched():
-            return {name: float(value) for name, value in self._metrics(x, data, seed_pair(key)).items()}
+            return {name: float(value) for name, value in self._metrics(values, seed_pair(key)).items()}
+
+    def _select(self, is_wanted: Callable[[Found], bool]) -> list[tf.Variable]:
+        return [found.variable for found in self.discovery.variables if is_wanted(found)]
+
+    def _check_variables(self) -> None:
+        variables = self.discovery.variables
+        complex_names = [own.name for own in variables if own.variable.trainable and own.variable.dtype.is_complex]
+        advice = "nets step real variables, so keep a complex one as two and join them with tf.complex"
+        if not self.variables:
+            names = listing(found.name for found in variables)
+            hint = f"; {advice}" if complex_names else ""
+            raise UserError(f"the problem has no trainable variable (it has: {names}){hint}")
+        if complex_names:
+            warnings.warn(f"These variables keep their values: {listing(complex_names)}; {advice}", stacklevel=1)
 
     # What follows runs inside graphs.
 
-    def set_data(self, data: Tensors) -> None:
-        graphs.assign(self._data, data)
+    def load(self, values: Values) -> None:
+        """Sets the data and the state. Each evaluation is given its own `x`."""
+        graphs.assign(self._data + self.state_variables, values.data + values.state)
 
-    def get_data(self) -> Tensors:
-        return _read(self._data)
+    def set_x(self, x: Tensors) -> None:
+        """Sets the variables that are stepped."""
+        graphs.assign(self._stepped, x)
+
+    def state(self) -> Tensors:
+        """The state that the evaluations since `load` have led to."""
+        return graphs.values_of(self.state_variables)
 
     def snapshot(self) -> Tensors:
-        """What an evaluation may change, and so what repeating one needs."""
-        return _read(self._written)
+        """All that an evaluation may change, and so what repeating one needs."""
+        return graphs.values_of(self._written)
 
     def restore(self, snapshot: Tensors) -> None:
+        """Goes back to a snapshot."""
         graphs.assign(self._written, snapshot)
 
+    def call(self, seed: tf.Tensor, python_seed: int | None = None, **arguments: object) -> Nest:
+        """Traces the problem on its variables as they stand."""
+        remaining = iter(self._made)
+
+        def provide(request: Request) -> tf.Variable:
+            variable = next(remaining, None)
+            if variable is None:
+                names = listing(found.name for found in self.discovery.variables if found.is_made_inside)
+                raise UserError(
+                    f'the problem should make the same variables in every call, but "{request.name}" is new '
+                    f"(it made: {names})"
+                )
+            return variable
+
+        with seeded_globals(self._key if python_seed is None else python_seed):
+            return tracing.call(self.discovery.problem, seed, provide, **arguments)
+
+    def _value_and_gradients(self, x: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
+        self.set_x(x)
+        return self._differentiate(seed)
+
     def _hessian_product(self, x: Tensors, seed: tf.Tensor, vector: Tensors) -> tuple[tf.Tensor, Tensors]:
-        """The loss, and its Hessian times `vector`."""
-        graphs.assign(self._stepped, x)
+        self.set_x(x)
         with tf.GradientTape() as tape:
             loss, gradients = self._differentiate(seed)
         return loss, graphs.gradient(tape, gradients, self._stepped, vector)
 
-    def _value_and_gradients(self, x: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
-        graphs.assign(self._stepped, x)
-        return self._differentiate(seed)
-
     def _differentiate(self, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         with tf.GradientTape() as tape:
-            loss = tf.reshape(self._call(seed), [])
+            loss = tf.reshape(self.call(seed), [])
         return loss, graphs.gradient(tape, loss, self._stepped)
 
-    def _measure(self, x: Tensors, data: Tensors, seed: tf.Tensor) -> dict[str, tf.Tensor]:
-        graphs.assign(self._stepped + self._data, x + data)
-        metrics = self._call(seed, metrics=True)
-        if not isinstance(metrics, dict) or any(tf.convert_to_tensor(m).shape.rank for m in metrics.values()):
+    def _measure(self, values: Values, seed: tf.Tensor) -> dict[str, tf.Tensor]:
+        self.load(values)
+        self.set_x(values.x)
+        metrics = self.call(seed, metrics=True)
+        if not isinstance(metrics, dict) or any(tf.convert_to_tensor(value).shape.rank for value in metrics.values()):
             raise UserError("given metrics=True, the problem should return a dict of scalars")
         return metrics
 
-    def _call(self, seed: tf.Tensor, **arguments: Any) -> Any:
-        remaining = iter(self._made)
 
-        def provide(request: tracing.Request) -> tf.Variable:
-            if (variable := next(remaining, None)) is None:
-                raise UserError(
-                    f'the problem should make the same variables in every call, but "{request.name}" is new '
-                    f"(it made: {listing(self._made_names)})"
-                )
-            return variable
-
-        return tracing.call(self._problem, seed, provide, **arguments)
-
-    @contextmanager
-    def _restoring(self, variables: Sequence[tf.Variable]) -> Iterator[None]:
-        before = _read(variables)
-        try:
-            yield
-        finally:
-            graphs.assign(variables, before)
-
-
-def bind(problem: Any, key: int) -> list[Binding]:
-    """One binding for a problem, or one for each member of a family."""
-    if isinstance(problem, Binding):
-        return [problem]
-    if not isinstance(problem, list | tuple):
-        return [Binding(problem, key)]
-    if not problem:
-        raise UserError("a family needs at least one problem")
-    return [binding for member in problem for binding in bind(member, key)]
+def _is_state(found: Found) -> bool:
+    """A lone integer of the user's, in no module, is a counter that they read. It is left to count."""
+    is_lone_integer = found.variable.dtype.is_integer and found.variable.shape.rank == 0 and "/" not in found.name
+    is_counter = is_lone_integer and not found.is_made_inside
+    return found.is_written and not found.is_stepped and not is_counter

@@ -1,119 +1,149 @@
 """Finds a problem's variables: those that it makes, and those that it uses from outside."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
+from l2l._support.memory import check_room
 from l2l._support.naming import unique_name
-from l2l._support.seeds import seeded_globals
-from l2l._support.validation import takes
+from l2l._support.seeds import globals_position
 from l2l._tensorflow import graphs, randomness
+from l2l._tensorflow.private import ConcreteFunction, plain_variable
 from l2l.errors import UserError
 from l2l.meta.binding import tracing
-from l2l.meta.binding.starts import seed_pair, start_values
+from l2l.meta.binding.starts import start_values
+from l2l.meta.binding.tracing import Problem, Request, seed_pair
 
+_COPIES = 3  # of each variable, at least: itself, and the two draws that are compared
 _READS = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape"}
+_WRITE_WORDS = ("Assign", "ResourceScatter", "ResourceApply", "ResourceSparseApply", "CountUpTo", "Rng", "Stateful")
+
+
+class Found(NamedTuple):
+    """One of a problem's variables."""
+
+    name: str
+    variable: tf.Variable
+    is_made_inside: bool
+    is_written: bool  # whether the problem itself may change it
+
+    @property
+    def is_stepped(self) -> bool:
+        return self.variable.trainable and self.variable.dtype.is_floating
 
 
 class Discovery(NamedTuple):
-    problem: tracing.Problem  # in a form that can be traced
-    names: list[str]
-    variables: list[tf.Variable]  # first those made inside, in the order of making
-    made_inside: int
-    written: list[tf.Variable]  # those that the problem itself may change
+    """What one trace of a problem shows."""
+
+    problem: Problem  # in a form that can be traced
+    variables: list[Found]  # first those made inside, in the order of making
+    op_types: set[str]  # at any depth, apart from the random operations that follow the seed
+    uses_python_randomness: bool
 
 
-def discover(problem: tracing.Problem, key: int) -> Discovery:
+def discover(problem: Problem, key: int) -> Discovery:
+    """Traces the problem, and checks what it returns."""
     problem = getattr(problem, "python_function", problem)  # A tf.function would replay an earlier trace.
     tracing.check_signature(problem)
-    randomness.stream()
+    randomness.stream()  # It must be made before any variable creator is in force.
     try:
         return _discover(problem, key)
     except tf.errors.OperatorNotAllowedInGraphError:  # AutoGraph is slow, so only such problems pay for it.
         return _discover(tracing.with_autograph(problem), key)
 
 
-def _discover(problem: tracing.Problem, key: int) -> Discovery:
+def _discover(problem: Problem, key: int) -> Discovery:
     _build_lazy_modules(problem, key)
-    found: list[tuple[str, tf.Variable]] = []
+    made: list[tf.Variable] = []
+    requested_names: list[str] = []
+    positions = []
 
-    def provide(request: tracing.Request) -> tf.Variable:
-        found.append((request.name, _new_variable(request, request.initial_value())))
-        return found[-1][1]
+    def provide(request: Request) -> tf.Variable:
+        made.append(_new_variable(request, request.initial_value()))
+        requested_names.append(request.name)
+        return made[-1]
 
-    function = _trace(lambda seed: _checked_loss(tracing.call(problem, seed, provide)), key)
-    made = [variable for _, variable in found]
-    found = [(_as_when_eager(name, found), variable) for name, variable in found]
-    found += [(variable.name.removesuffix(":0"), variable) for variable in _others(function, made)]
-    names: list[str] = []
-    for name, _ in found:
-        names.append(unique_name(name, names))
-    variables = [variable for _, variable in found]
-    written = [variable for variable in variables if _is_written(variable, function.graph)]
-    return Discovery(problem, names, variables, len(made), written)
+    def loss(seed: tf.Tensor) -> tf.Tensor:
+        positions.append(globals_position())
+        result = tracing.call(problem, seed, provide)
+        positions.append(globals_position())
+        return _checked_loss(result)
+
+    function = tracing.trace(loss, key)
+    outside = _outside_variables(function, made)
+    names = _as_when_eager(requested_names, made) + [variable.name.removesuffix(":0") for variable in outside]
+    called_types = graphs.called_op_types(function.graph)
+    found: dict[str, Found] = {}
+    for index, variable in enumerate(made + outside):
+        name = unique_name(names[index], found)
+        found[name] = Found(name, variable, index < len(made), _is_written(variable, function.graph, called_types))
+    own_types = {op.type for op in function.graph.get_operations() if not randomness.is_swapped_out(op)}
+    return Discovery(problem, list(found.values()), own_types | called_types, positions[0] != positions[-1])
 
 
-def _build_lazy_modules(problem: tracing.Problem, key: int) -> None:
+def _build_lazy_modules(problem: Problem, key: int) -> None:
     """Calls the problem once, since a module from outside may make its variables on first use."""
     made: list[tf.Variable] = []
 
-    def make(index: int, request: tracing.Request, value: tf.Tensor) -> tf.Variable:
+    def make(index: int, request: Request, value: tf.Tensor) -> tf.Variable:
         made.append(_new_variable(request, value))
         return made[-1]
 
     def attempt(seed: tf.Tensor) -> None:
         with suppress(tf.errors.OperatorNotAllowedInGraphError):
-            problem(**({"seed": seed} if takes(problem, "seed") else {}))
+            problem(**tracing.seed_argument(problem, seed))
 
-    function = _trace(lambda seed: start_values(attempt, seed, make), key)
+    function = tracing.trace(lambda seed: start_values(attempt, seed, make), key)
     if made:
-        others = _others(function, made)
-        before = [variable.read_value() for variable in others]
-        for variable, value in zip(made + others, function(seed_pair(key)) + before, strict=True):
-            variable.assign(value)
+        with graphs.restoring(_outside_variables(function, made)):
+            graphs.assign(made, function(seed_pair(key)))
 
 
-def _as_when_eager(name: str, made: list[tuple[str, tf.Variable]]) -> str:
+def _as_when_eager(names: list[str], variables: list[tf.Variable]) -> list[str]:
     """`snt.BatchNorm` enters its scope twice, so a graph puts its averages in `norm/` and its weights in `norm_1/`."""
-    scope, found, rest = name.rpartition("_1/")
-    in_first = [variable for other, variable in made if other.startswith(f"{scope}/")]
-    return f"{scope}/{rest}" if found and in_first and not any(v.trainable for v in in_first) else name
+
+    def holds_only_averages(scope: str) -> bool:
+        within = [variable for name, variable in zip(names, variables, strict=True) if name.startswith(f"{scope}/")]
+        return bool(within) and not any(variable.trainable for variable in within)
+
+    def renamed(name: str) -> str:
+        scope, is_second, rest = name.rpartition("_1/")
+        return f"{scope}/{rest}" if is_second and holds_only_averages(scope) else name
+
+    return list(map(renamed, names))
 
 
-def _trace(run: Callable[[tf.Tensor], Any], key: int) -> Any:
-    with seeded_globals(key):
-        return tf.function(run, autograph=False).get_concrete_function(tracing.SEED)
-
-
-def _new_variable(request: tracing.Request, value: tf.Tensor) -> tf.Variable:
+def _new_variable(request: Request, value: tf.Tensor) -> tf.Variable:
     if not value.shape.is_fully_defined():
         raise UserError(f'the variable "{request.name}" needs a fixed shape; got {value.shape}')
+    check_room(_COPIES * graphs.bytes_of(value), f'the variable "{request.name}"')
     with tf.init_scope(), tf.name_scope(""):
-        return graphs.plain_variable(tf.zeros(value.shape, value.dtype), request.trainable, request.name)
+        return plain_variable(tf.zeros(value.shape, value.dtype), request.trainable, request.name)
 
 
-def _others(function: Any, made: list[tf.Variable]) -> list[tf.Variable]:
-    """The variables that `function` uses from outside, in the order of first use."""
-    own = {id(variable) for variable in [*made, randomness.stream()]}
-    used = {id(variable.handle): variable for variable in function.variables if id(variable) not in own}
-    return [used[id(handle)] for handle in function.captured_inputs if id(handle) in used]
+def _outside_variables(function: ConcreteFunction, made: list[tf.Variable]) -> list[tf.Variable]:
+    ours = {id(variable) for variable in [*made, randomness.stream()]}
+    return [variable for variable in graphs.used_variables(function) if id(variable) not in ours]
 
 
-def _checked_loss(loss: Any) -> tf.Tensor:
+def _checked_loss(loss: object) -> tf.Tensor:
     if not tf.is_tensor(loss):
         raise UserError(f"the problem should return its loss as a scalar tensor; got a {type(loss).__name__}")
-    loss = tf.convert_to_tensor(loss)
-    if loss.shape.rank or not loss.dtype.is_floating:
+    tensor = tf.convert_to_tensor(loss)
+    if tensor.shape.rank or not tensor.dtype.is_floating:
         raise UserError(
-            f"the loss should be a floating-point scalar; got {loss.dtype.name} of shape {loss.shape}. "
+            f"the loss should be a floating-point scalar; got {tensor.dtype.name} of shape {tensor.shape}. "
             "Reduce it, as with tf.reduce_mean"
         )
-    return loss
+    return tensor
 
 
-def _is_written(variable: tf.Variable, graph: Any) -> bool:
-    """Errs towards yes: a loop that is handed the variable counts as writing it."""
+def _is_written(variable: tf.Variable, graph: tf.Graph, called_types: set[str]) -> bool:
+    """Errs towards yes: a loop that is handed the variable counts as writing it, if any loop writes anything."""
+    calls_write = any(
+        word in op_type for op_type in called_types - {"StatefulPartitionedCall"} for word in _WRITE_WORDS
+    )
     handles = [inner for outer, inner in graph.captures if outer is variable.handle]
-    return any(op.type not in _READS for handle in handles for op in handle.consumers())
+    users = [op for handle in handles for op in handle.consumers()]
+    return any(calls_write if graphs.is_call(op) else op.type not in _READS for op in users)

@@ -6,31 +6,30 @@ from contextlib import suppress
 import numpy as np
 import tensorflow as tf
 
-from l2l._support.seeds import derive_seed, seeded_globals
+from l2l._tensorflow.graphs import Tensors
+from l2l._tensorflow.private import ConcreteFunction
 from l2l.meta.binding import tracing
+from l2l.meta.binding.tracing import Problem, Request, seed_pair
+
+VariableFor = Callable[[int, Request, tf.Tensor], tf.Variable]  # given its number, the request and the start value
 
 
 class _AllMadeError(Exception):
     """Cuts the problem short: its loss isn't needed."""
 
 
-def start_values(
-    problem: tracing.Problem,
-    seed: tf.Tensor,
-    variable_for: Callable[[int, tracing.Request, tf.Tensor], tf.Variable],
-    count: int | None = None,
-) -> list[tf.Tensor]:
+def start_values(problem: Problem, seed: tf.Tensor, variable_for: VariableFor, count: int | None = None) -> Tensors:
     """Traces the problem, no further than its `count`-th variable."""
-    graph = tf.compat.v1.get_default_graph()
+    outer_graph = tf.compat.v1.get_default_graph()
     drawn: list[tf.Tensor | tf.Variable] = []
 
-    def provide(request: tracing.Request) -> tf.Variable:
+    def provide(request: Request) -> tf.Variable:
         value = request.initial_value()
         variable = variable_for(len(drawn), request, value)
         variable.assign(value)  # Later variables may start from this one.
-        in_loop = tf.compat.v1.get_default_graph() is not graph  # Then only the variable gets out.
-        drawn.append(variable if in_loop else value)
-        if len(drawn) == count and not in_loop:
+        is_in_a_loop = tf.compat.v1.get_default_graph() is not outer_graph  # Then only the variable gets out.
+        drawn.append(variable if is_in_a_loop else value)
+        if len(drawn) == count and not is_in_a_loop:
             raise _AllMadeError
         return variable
 
@@ -39,24 +38,24 @@ def start_values(
     return [tf.convert_to_tensor(value) for value in drawn]
 
 
-def seed_pair(key: int) -> np.ndarray:
-    return np.array([key % 2**31, derive_seed(key) % 2**31], np.int32)
-
-
 class Starts:
-    def __init__(self, problem: tracing.Problem, variables: Sequence[tf.Variable]) -> None:
-        self._problem, self._variables = problem, variables
-        # Values that NumPy or a Keras initializer drew are constants in a graph, so they need a new one each time.
-        first, second = (self._trace(python_seed) for python_seed in (0, 1))
-        pairs = zip(first(seed_pair(0)), second(seed_pair(0)), strict=True)
-        self._graph = first if all(np.array_equal(a, b) for a, b in pairs) else None
+    """Draws from one graph if it can. Values from NumPy or a Keras initializer are constants, and need a new one."""
 
-    def draw(self, key: int) -> list[tf.Tensor]:
-        return (self._graph or self._trace(key))(seed_pair(key))
+    def __init__(self, problem: Problem, variables: Sequence[tf.Variable]) -> None:
+        self._problem = problem
+        self._variables = variables
+        first = self._trace(python_seed=0)
+        second = self._trace(python_seed=1)
+        has_same_constants = all(map(np.array_equal, first(seed_pair(0)), second(seed_pair(0))))
+        self._graph = first if has_same_constants else None
 
-    def _trace(self, python_seed: int) -> Callable[[np.ndarray], list[tf.Tensor]]:
-        def draw(seed: tf.Tensor) -> list[tf.Tensor]:
+    def draw(self, key: int) -> Tensors:
+        """A value for each variable."""
+        graph = self._graph or self._trace(python_seed=key)
+        return graph(seed_pair(key))
+
+    def _trace(self, python_seed: int) -> ConcreteFunction:
+        def draw(seed: tf.Tensor) -> Tensors:
             return start_values(self._problem, seed, lambda index, *_: self._variables[index], len(self._variables))
 
-        with seeded_globals(python_seed):
-            return tf.function(draw, autograph=False).get_concrete_function(tracing.SEED)
+        return tracing.trace(draw, python_seed)

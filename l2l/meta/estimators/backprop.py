@@ -1,87 +1,138 @@
-"""The exact meta-gradient of one unroll, by a sweep back through its steps."""
+"""The exact meta-gradient of one unroll, by a sweep back through its steps.
 
-from typing import Any
+A name that starts with `d_` is the meta-loss's derivative by what follows.
+"""
+
+from typing import NamedTuple
 
 import tensorflow as tf
 
+from l2l._support.memory import check_room
 from l2l._tensorflow import graphs
 from l2l._tensorflow.graphs import Tensors
 from l2l.errors import UserError
-from l2l.meta.binding.binding import Binding
+from l2l.meta.binding import batches
+from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.estimators.base import Outcome
 from l2l.meta.objectives import Objective
-from l2l.meta.unroll.loop import Episode, Group, Position, Unroll
-from l2l.meta.unroll.runner import Inputs
+from l2l.meta.options import check_recorded_steps
+from l2l.meta.unroll.loop import Episode, Group, Record, Trajectory, Unroll
+from l2l.meta.unroll.runner import Carry, Inputs
+
+# A repeated loss may differ by this much through another order of rounding.
+_RELATIVE_ROUNDING = 1e-3
+_ABSOLUTE_ROUNDING = 1e-5
+
+
+class _Sweep(NamedTuple):
+    """What the sweep back knows when it has come to a step."""
+
+    d_x: Tensors
+    carries: list[Carry]  # one for each group
+    has_repeated: tf.Tensor  # whether each step that was evaluated again gave its loss again
+
+
+class _Swept(NamedTuple):
+    loss: tf.Tensor
+    ends: list[Tensors]  # one for each group
+    has_repeated: tf.Tensor
 
 
 class Backprop:
     """Without second derivatives the sweep never calls the problem: dL/dx_t is a sum of recorded gradients."""
 
-    def __init__(self, binding: Binding, groups: dict[str, Group], objective: Objective, second: bool) -> None:
-        self._unroll = Unroll(binding, list(groups.values()))
-        self._groups, self._objective, self._second = groups, objective, second
+    def __init__(self, binding: Binding, groups: list[Group], objective: Objective, second_derivatives: bool) -> None:
+        self.binding = binding
+        self._groups = groups
+        self._objective = objective
+        self._second_derivatives = second_derivatives
+        self._unroll = Unroll(binding, groups)
+        self._longest_checked = 0
 
     def start(self, key: int) -> Episode:
         return self._unroll.start(key)
 
+    def values(self, episode: Episode) -> Values:
+        return episode.position.values
+
     def run(self, episode: Episode, length: int, differentiate: bool) -> Outcome:
         if not differentiate:
-            episode, losses = self._unroll.run(episode, length)
-            return Outcome(episode, episode.position.x, float(self._objective(losses)), losses, {})
-        episode, loss, losses, ends, repeated = self._unroll.call(
-            self._differentiate, episode, length, 1 + self._second
-        )
-        if not repeated:
+            episode, losses, _ = self._unroll.run(episode, length)
+            self._objective.check(losses)
+            return Outcome(episode, float(self._objective.of(losses)), losses, gradients={})
+        self._check_room(episode, length)
+        episode, losses, swept = self._unroll.run(episode, length, self._sweep_back)
+        self._objective.check(losses)
+        if not swept.has_repeated:
             raise UserError(
-                "second derivatives evaluate each step again, but the problem gave another loss. "
-                "Draw batches with tf.random or from the problem's `seed` argument, not from an iterator or NumPy"
+                f"second derivatives evaluate each step again, but the problem gave another loss. {batches.ADVICE}"
             )
-        pairs = zip(self._groups.items(), ends, strict=True)
-        gradients = {net_id: group.runner.weight_gradients(ended) for (net_id, group), ended in pairs}
-        return Outcome(episode, episode.position.x, float(loss), losses.numpy(), gradients)
+        pairs = zip(self._groups, swept.ends, strict=True)
+        gradients = {group.net_id: group.runner.weight_gradients(ended) for group, ended in pairs}
+        return Outcome(episode, float(swept.loss), losses, gradients)
 
-    def _differentiate(self, start: Position, step: tf.Tensor, seeds: tf.Tensor) -> tuple[Any, ...]:
-        binding, groups, second = self._unroll.binding, self._unroll.groups, self._second
-        end, losses, history = self._unroll.forward(start, step, seeds, record=True)
-        length = tf.shape(seeds)[0] - 1
+    def _check_room(self, episode: Episode, length: int) -> None:
+        if length <= self._longest_checked:
+            return
+        check_recorded_steps(length, "len_unroll")
+        x = episode.position.values.x
+        record = Record(x, x, episode.position.net_states, snapshot=[])
+        check_room(length * graphs.bytes_of(record), f"recording {length:,} steps")
+        self._longest_checked = length
+
+    # What follows runs inside the unroll's graph.
+
+    def _sweep_back(self, trajectory: Trajectory) -> _Swept:
+        length = tf.shape(trajectory.seeds)[0] - 1
         with tf.GradientTape() as tape:
-            tape.watch(losses)
-            loss = self._objective(losses)
-        d_losses = tf.convert_to_tensor(tape.gradient(loss, losses))
+            tape.watch(trajectory.losses)
+            loss = self._objective.of(trajectory.losses)
+        d_losses = tf.convert_to_tensor(tape.gradient(loss, trajectory.losses))
 
-        def weighted(t: tf.Tensor, gradients: Tensors) -> Tensors:
-            weight = d_losses[t]
-            return [tf.cast(weight, gradient.dtype) * gradient for gradient in gradients]
+        def retreat(steps_done: tf.Tensor, sweep: _Sweep) -> _Sweep:
+            t = length - 1 - steps_done
+            return self._step_back(trajectory, t, d_losses[t], sweep)
 
-        def retreat(done: tf.Tensor, carry: Any) -> Any:
-            d_next_x, carries, repeated = carry
-            t = length - 1 - done
-            record, next_states = graphs.read(history, t), graphs.read(history.states, t + 1)
-            d_x = graphs.added(d_next_x, weighted(t, record.gradients))
-            d_gradients, next_carries = graphs.zeros_like(d_x), []
-            for group, state, next_state, own in zip(groups, record.states, next_states, carries, strict=True):
-                inputs = Inputs(t, step + t, group.pick(record.gradients), group.pick(record.x))
-                d_inputs, own = group.runner.step_back(inputs, state, next_state, group.pick(d_next_x), own, second)
-                next_carries.append(own)
-                if second:
-                    d_gradients = group.add(d_gradients, d_inputs[: len(group.places)])
-                    d_x = group.add(d_x, d_inputs[len(group.places) :])
-            if second:
-                binding.restore(record.snapshot)
-                again, product = self._unroll.apply(binding.hessian_product, record.x, seeds[t], d_gradients)
-                d_x = graphs.added(d_x, product)
-                repeated &= ~_differs(tf.cast(again, tf.float64), losses[t])
-            return d_x, next_carries, repeated
+        last_snapshot = self.binding.snapshot()
+        last_states = zip(self._groups, trajectory.end.net_states, strict=True)
+        sweep = _Sweep(
+            d_x=_scaled(graphs.read(trajectory.records.gradients, length), d_losses[length]),
+            carries=[group.runner.start_back(state, length) for group, state in last_states],
+            has_repeated=tf.constant(True),
+        )
+        sweep = graphs.loop(length, retreat, sweep)
+        self.binding.restore(last_snapshot)
+        ends = [group.runner.end_back(carry) for group, carry in zip(self._groups, sweep.carries, strict=True)]
+        return _Swept(loss, ends, sweep.has_repeated)
 
-        snapshot = binding.snapshot()
-        d_x = weighted(length, graphs.read(history.gradients, length))
-        carries = [group.runner.start_back(s, length, second) for group, s in zip(groups, end.states, strict=True)]
-        _, carries, repeated = graphs.loop(length, retreat, (d_x, carries, tf.constant(True)))
-        binding.restore(snapshot)
-        ends = [group.runner.end_back(carry, second) for group, carry in zip(groups, carries, strict=True)]
-        return end, loss, losses, ends, repeated
+    def _step_back(self, trajectory: Trajectory, t: tf.Tensor, d_loss: tf.Tensor, later: _Sweep) -> _Sweep:
+        record: Record = graphs.read(trajectory.records, t)
+        next_states = graphs.read(trajectory.records.net_states, t + 1)
+        d_x = graphs.added(later.d_x, _scaled(record.gradients, d_loss))
+        d_gradients = graphs.zeros_like(d_x)
+        carries = []
+        for index, group in enumerate(self._groups):
+            inputs = Inputs(t, trajectory.first_step + t, group.pick(record.gradients), group.pick(record.x))
+            d_steps = group.pick(later.d_x)
+            d_inputs, carry = group.runner.step_back(
+                inputs, record.net_states[index], next_states[index], d_steps, later.carries[index]
+            )
+            carries.append(carry)
+            if self._second_derivatives:
+                d_gradients = group.add(d_gradients, d_inputs.gradients)
+                d_x = group.add(d_x, d_inputs.values)
+        if not self._second_derivatives:
+            return _Sweep(d_x, carries, later.has_repeated)
+
+        self.binding.restore(record.snapshot)
+        loss, product = self._unroll.apply(self.binding.hessian_product, record.x, trajectory.seeds[t], d_gradients)
+        has_repeated = later.has_repeated & ~_differs(tf.cast(loss, tf.float64), trajectory.losses[t])
+        return _Sweep(graphs.added(d_x, product), carries, has_repeated)
 
 
-def _differs(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
-    """By more than a different order of rounding would explain."""
-    return tf.abs(a - b) > 1e-3 * tf.abs(b) + 1e-5
+def _scaled(tensors: Tensors, factor: tf.Tensor) -> Tensors:
+    return [tf.cast(factor, tensor.dtype) * tensor for tensor in tensors]
+
+
+def _differs(loss: tf.Tensor, recorded: tf.Tensor) -> tf.Tensor:
+    return tf.abs(loss - recorded) > _RELATIVE_ROUNDING * tf.abs(recorded) + _ABSOLUTE_ROUNDING

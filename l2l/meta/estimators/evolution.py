@@ -8,12 +8,17 @@ from typing import cast
 import numpy as np
 import tensorflow as tf
 
+from l2l._support.cores import one_blas_thread
 from l2l._support.seeds import derive_seed
-from l2l.meta.binding.binding import Binding
-from l2l.meta.estimators.base import Outcome
+from l2l.meta.binding import batches
+from l2l.meta.binding.binding import Binding, Values
+from l2l.meta.estimators.base import Gradients, Outcome
 from l2l.meta.objectives import Objective
+from l2l.meta.options import UnrollOptions
 from l2l.meta.unroll.loop import Episode, Group, Unroll
-from l2l.meta.unroll.particles import Particles, Population
+from l2l.meta.unroll.particles import Particles, Population, averaged
+
+Noise = dict[str, list[np.ndarray]]  # by net id, an array for each weight, with a leading axis of pairs
 
 
 class Evolution:
@@ -22,36 +27,45 @@ class Evolution:
     The weights of a pair are θ ± σ·noise. PES draws noise for each unroll, and NRES once for the episode.
     """
 
-    def __init__(
-        self,
-        binding: Binding,
-        groups: dict[str, Group],
-        objective: Objective,
-        particles: int,
-        sigma: float,
-        reuse: bool,
-    ) -> None:
-        self._unroll = Unroll(Population(binding, particles), list(groups.values()))
-        self._runners = {net_id: cast(Particles, group.runner) for net_id, group in groups.items()}
-        self._objective, self._pairs, self._sigma, self._reuse = objective, particles // 2, sigma, reuse
+    def __init__(self, binding: Binding, groups: list[Group], objective: Objective, options: UnrollOptions) -> None:
+        batches.require_repeatable(binding, "evolution strategies' particles need")
+        self.binding = binding
+        self._unroll = Unroll(Population(binding, options.particles), groups)
+        self._runners = {group.net_id: cast(Particles, group.runner) for group in groups}
+        self._objective = objective
+        self._pairs = options.particles // 2
+        self._sigma = options.sigma
+        self._reuses_noise = options.estimator == "nres"
 
     def start(self, key: int) -> Episode:
         return self._unroll.start(key)
 
+    def values(self, episode: Episode) -> Values:
+        x, data, state = episode.position.values
+        return Values(averaged(x), data, averaged(state))
+
+    @np.errstate(all="ignore")
     def run(self, episode: Episode, length: int, differentiate: bool) -> Outcome:
-        random = np.random.default_rng(derive_seed(episode.key, "noise", 0 if self._reuse else episode.step))
-        noise = {
-            net_id: [random.standard_normal((self._pairs, *w.shape), np.float32) for w in runner.weights.values()]
-            for net_id, runner in self._runners.items()
-        }
+        noise = self._draw_noise(episode)
         for net_id, runner in self._runners.items():
             runner.perturb([self._sigma * np.concatenate([half, -half]) for half in noise[net_id]])
-        if episode.step and not self._reuse:
+        if episode.step and not self._reuses_noise:
             noise = tf.nest.map_structure(np.add, noise, episode.noise)
-        episode, losses = self._unroll.run(episode._replace(noise=noise), length)
-        with np.errstate(all="ignore"):
-            plus, minus = self._objective(tf.constant(losses)).numpy().reshape(2, -1)
-            slopes = (plus - minus) / (2 * self._sigma * self._pairs)
-            gradients = tf.nest.map_structure(lambda total: np.tensordot(slopes, total, 1).astype(np.float32), noise)
-            x = [tf.reduce_mean(value, axis=0) for value in episode.position.x]
-            return Outcome(episode, x, float(np.mean(plus + minus) / 2), losses.mean(axis=1), gradients)
+
+        episode, losses, _ = self._unroll.run(episode._replace(noise=noise), length)
+        self._objective.check(losses)
+        plus, minus = self._objective.of(tf.constant(losses)).numpy().reshape(2, self._pairs)
+        gradients = self._gradients(plus - minus, noise) if differentiate else {}
+        return Outcome(episode, float(np.mean(plus + minus) / 2), losses.mean(axis=1), gradients)
+
+    def _draw_noise(self, episode: Episode) -> Noise:
+        random = np.random.default_rng(derive_seed(episode.key, "noise", 0 if self._reuses_noise else episode.step))
+        return {
+            net_id: [random.standard_normal((self._pairs, *weight.shape), np.float32) for weight in runner.weights]
+            for net_id, runner in self._runners.items()
+        }
+
+    def _gradients(self, differences: np.ndarray, noise: Noise) -> Gradients:
+        slopes = differences / (2 * self._sigma * self._pairs)
+        with one_blas_thread():
+            return tf.nest.map_structure(lambda total: np.tensordot(slopes, total, 1).astype(np.float32), noise)

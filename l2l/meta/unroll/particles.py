@@ -1,114 +1,152 @@
 """Many copies of an episode in one unroll, each stepped with weights of its own.
 
-Every tensor gains a leading axis of particles. The nets run on all particles at once.
+Every tensor but the problem's data gains a leading axis of particles.
 """
 
-from typing import Any
+from contextlib import AbstractContextManager
 
 import numpy as np
 import sonnet as snt
 import tensorflow as tf
 
+from l2l._support.memory import check_room
 from l2l._tensorflow import graphs
-from l2l._tensorflow.graphs import Tensors
-from l2l._tensorflow.private import Callback
-from l2l.errors import UserError, listing
-from l2l.meta.binding.binding import Binding
+from l2l._tensorflow.callbacks import Callback
+from l2l._tensorflow.graphs import Nest, Tensors
+from l2l.kernels.stack import Derivatives
+from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.unroll.fused import FusedRunner, new_stack
-from l2l.meta.unroll.runner import Inputs, Runner
-from l2l.nets.base import State
+from l2l.meta.unroll.runner import HostState, Inputs, Runner
+from l2l.nets.base import State, example_step
+from l2l.nets.registry import is_built_in
+
+_COPIES = 3  # of each particle's variables, at least: the values, their gradients and their steps
 
 
-def _repeated(nest: Any, count: int) -> Any:
-    return tf.nest.map_structure(lambda leaf: tf.repeat(leaf[None], count, axis=0), nest)
-
-
-def _one(tensors: Tensors) -> Tensors:
-    return [tensor[0] for tensor in tensors]
-
-
-class Population(Binding):
-    """A binding whose particles all start alike and see the same batches."""
+class Population:
+    """A problem whose particles all start alike and see the same batches. Each has a state of its own."""
 
     def __init__(self, binding: Binding, count: int) -> None:
-        vars(self).update(vars(binding))
-        self._count, self._single = count, binding.value_and_gradients
-        self.value_and_gradients = graphs.compiled(self._for_each)
+        check_room(_COPIES * count * graphs.bytes_of([*binding.variables.values()]), f"{count:,} particles")
+        self._binding = binding
+        self._count = count
+        self._states = [tf.Variable(_repeated(own, count), trainable=False) for own in binding.state_variables]
+        self.variables = binding.variables
+        self.value_and_gradients = graphs.compiled(self._evaluate_each)
 
-    def draw(self, key: int) -> tuple[Tensors, Tensors]:
-        x, data = super().draw(key)
-        return _repeated(x, self._count), data
+    def draw(self, key: int) -> Values:
+        values = self._binding.draw(key)
+        return Values(_repeated(values.x, self._count), values.data, _repeated(values.state, self._count))
 
-    def _for_each(self, x: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
-        snapshot = self.snapshot()
+    def borrowing(self) -> AbstractContextManager[None]:
+        return self._binding.borrowing()
 
-        def evaluate(own: Tensors) -> tuple[tf.Tensor, Tensors]:
-            self.restore(snapshot)
-            loss, gradients = self._single(own, seed)
-            return tf.cast(loss, tf.float64), gradients
+    def load(self, values: Values) -> None:
+        self._binding.load(values._replace(state=_first(values.state)))
+        graphs.assign(self._states, values.state)
 
-        dtypes = tf.float64, [value.dtype for value in x]
-        return tf.map_fn(evaluate, x, fn_output_signature=dtypes, parallel_iterations=1)
+    def state(self) -> Tensors:
+        return graphs.values_of(self._states)
+
+    def snapshot(self) -> Tensors:
+        return self.state()
+
+    def _evaluate_each(self, x: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
+        binding = self._binding
+        snapshot = binding.snapshot()
+
+        def evaluate(particle: tuple[Tensors, Tensors]) -> tuple[tf.Tensor, Tensors, Tensors]:
+            own_x, own_state = particle
+            binding.restore(snapshot)  # The user's counters count an evaluation once.
+            graphs.assign(binding.state_variables, own_state)
+            loss, gradients = binding.value_and_gradients(own_x, seed)
+            return tf.cast(loss, tf.float64), gradients, binding.state()
+
+        dtypes = tf.float64, [value.dtype for value in x], [state.dtype for state in self._states]
+        losses, gradients, states = tf.map_fn(evaluate, (x, self.state()), dtypes, parallel_iterations=1)
+        graphs.assign(self._states, states)
+        return losses, gradients
+
+
+def averaged(tensors: Tensors) -> Tensors:
+    """The mean over particles, or the first particle's for what has no mean."""
+    return [tf.reduce_mean(tensor, axis=0) if tensor.dtype.is_floating else tensor[0] for tensor in tensors]
 
 
 class Particles(Runner):
+    """Steps all particles at once. Sonnet hands each its own weights, in place of the net's."""
+
     def __init__(self, single: Runner, count: int) -> None:
         super().__init__(single.net)
-        self.backend, self._single, self._count = single.backend, single, count
-        self._copies = [tf.Variable(_repeated(weight, count)) for weight in self.weights.values()]
+        self.backend = single.backend
+        self._single = single
+        self._count = count
+        self._particle_weights = [tf.Variable(_repeated(weight, count)) for weight in self.weights]
 
     def perturb(self, offsets: list[np.ndarray]) -> None:
-        for copy, weight, offset in zip(self._copies, self.weights.values(), offsets, strict=True):
-            copy.assign(graphs.array_of(weight) + offset)
+        """Gives each particle the net's weights plus its offsets."""
+        for particle_weights, weight, offset in zip(self._particle_weights, self.weights, offsets, strict=True):
+            particle_weights.assign(graphs.array_of(weight) + offset)
 
     def initial_state(self, values: Tensors) -> State:
-        return _repeated(self._single.initial_state(_one(values)), self._count)
+        return _repeated(self._single.initial_state(_first(values)), self._count)
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
-        places = {id(weight): place for place, weight in enumerate(self.weights.values())}
-        missed = dict(enumerate(self.weights))
+        def step_one(particle: Nest) -> tuple[Tensors, State]:
+            gradients, values, own_state, weights = particle
+            with _replacing(self.weights, weights):
+                return self._single.step(inputs._replace(gradients=gradients, values=values), own_state)
 
-        def step_one(arguments: Any) -> tuple[Tensors, State]:
-            gradients, values, state, weights = arguments
-
-            def own(variable: tf.Variable) -> Any:
-                missed.pop(places.get(id(variable), -1), None)
-                return weights[places[id(variable)]] if id(variable) in places else variable
-
-            with snt.custom_variable_getter(own):
-                return self._single.step(inputs._replace(gradients=gradients, values=values), state)
-
-        weights = [copy.read_value() for copy in self._copies]
-        result = tf.vectorized_map(step_one, (inputs.gradients, inputs.values, state, weights), warn=False)
-        if missed:
-            raise UserError(f"evolution strategies need weights in Sonnet modules; not so: {listing(missed.values())}")
-        return result
+        particles = inputs.gradients, inputs.values, state, graphs.values_of(self._particle_weights)
+        return tf.vectorized_map(step_one, particles, warn=False)
 
 
-class FusedParticles(Particles):
+class _ParticlesInTurn(Particles):
+    """For weights that Sonnet can't replace, such as a Keras layer's: each particle's are assigned to the net."""
+
+    def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
+        def step_one(particle: Nest) -> tuple[Tensors, State]:
+            gradients, values, own_state, weights = particle
+            graphs.assign(self.weights, weights)
+            return self._single.step(inputs._replace(gradients=gradients, values=values), own_state)
+
+        particles = inputs.gradients, inputs.values, state, graphs.values_of(self._particle_weights)
+        dtypes = tf.nest.map_structure(lambda leaf: leaf.dtype, (inputs.values, state))
+        with graphs.restoring(self.weights):
+            return tf.map_fn(step_one, particles, dtypes, parallel_iterations=1)
+
+
+class _FusedParticles(Particles):
+    """Each particle has a kernel of its own."""
+
     _single: FusedRunner
 
     def __init__(self, single: FusedRunner, count: int) -> None:
         super().__init__(single, count)
         self._stacks = [new_stack(single.net) for _ in range(count)]
-        self._forward = Callback(self._forward_each, single.net.stack[-1].size)
+        self._forward = Callback(self._forward_each, rows=single.net.stack[-1].size)
 
-    def begin(self, values: Tensors, host_state: Any, length: int, derivatives: int) -> Any:
+    def begin(self, values: Tensors, host_state: HostState, length: int, differentiate: bool) -> HostState:
         columns = sum(self._single.net.columns(value.shape[1:]) for value in values)
-        starts = host_state or [self._stacks[0].initial_state(columns)] * self._count
-        weights = zip(*map(graphs.array_of, self._copies), strict=True)
+        starts = host_state or [self._stacks[0].initial_cells(columns)] * self._count
+        weights_by_particle = zip(*map(graphs.array_of, self._particle_weights), strict=True)
         return [
-            stack.begin(own, start, length, 0) for stack, own, start in zip(self._stacks, weights, starts, strict=True)
+            stack.begin(weights, start, length, Derivatives.NONE)
+            for stack, weights, start in zip(self._stacks, weights_by_particle, starts, strict=True)
         ]
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
-        def encode(arguments: Any) -> Any:
-            gradients, values, memories = arguments
-            return self._single.encode(inputs._replace(gradients=gradients, values=values), memories)
+        def encode(particle: Nest) -> tuple[tf.Tensor, list[State]]:
+            gradients, values, own_memories = particle
+            return self._single.encode(inputs._replace(gradients=gradients, values=values), own_memories)
 
-        features, memories = tf.vectorized_map(encode, (inputs.gradients, inputs.values, state[0]), warn=False)
-        outputs = self._forward.apply(inputs.t, features)
-        steps = tf.vectorized_map(lambda own: self._single.decode(*own), (outputs, memories, inputs.values), warn=False)
+        def decode(particle: Nest) -> Tensors:
+            return self._single.decode(*particle)
+
+        memories, _ = state
+        features, memories = tf.vectorized_map(encode, (inputs.gradients, inputs.values, memories), warn=False)
+        outputs = self._forward(inputs.t, features)
+        steps = tf.vectorized_map(decode, (outputs, memories, inputs.values), warn=False)
         return steps, (memories, outputs)
 
     def _forward_each(self, t: int, features: np.ndarray) -> np.ndarray:
@@ -116,4 +154,28 @@ class FusedParticles(Particles):
 
 
 def as_particles(runner: Runner, count: int) -> Particles:
-    return FusedParticles(runner, count) if isinstance(runner, FusedRunner) else Particles(runner, count)
+    """The fastest way to run `count` copies of a runner."""
+    if isinstance(runner, FusedRunner):
+        return _FusedParticles(runner, count)
+    if is_built_in(runner.net) or _has_replaceable_weights(runner):
+        return Particles(runner, count)
+    return _ParticlesInTurn(runner, count)
+
+
+def _has_replaceable_weights(runner: Runner) -> bool:
+    with _replacing(runner.weights, graphs.values_of(runner.weights)), tf.GradientTape() as tape:
+        example_step(runner.net)
+    return not tape.watched_variables()
+
+
+def _replacing(variables: list[tf.Variable], values: Tensors) -> AbstractContextManager[None]:
+    by_id = dict(zip(map(id, variables), values, strict=True))
+    return snt.custom_variable_getter(lambda variable: by_id.get(id(variable), variable))
+
+
+def _repeated(nest: Nest, count: int) -> Nest:
+    return tf.nest.map_structure(lambda leaf: tf.repeat(leaf[None], count, axis=0), nest)
+
+
+def _first(tensors: Tensors) -> Tensors:
+    return [tensor[0] for tensor in tensors]

@@ -6,9 +6,12 @@ import numpy as np
 import tensorflow as tf
 
 from l2l._tensorflow import graphs
-from l2l._tensorflow.graphs import Tensors
+from l2l._tensorflow.graphs import Nest, Tensors
 from l2l.nets.base import Context, Net, State
 from l2l.nets.weights import trained_variables
+
+HostState = Any  # what a runner keeps outside the graph; None at an episode's start
+Carry = Nest  # what a runner's sweep back hands from step to step
 
 
 class Inputs(NamedTuple):
@@ -20,48 +23,74 @@ class Inputs(NamedTuple):
     values: Tensors
 
     def each(self, states: list[State]) -> list[tuple[tf.Tensor, State, Context]]:
+        """The net's arguments for each variable."""
         entries = zip(self.gradients, states, self.values, strict=True)
         return [(gradient, state, Context(value, self.step)) for gradient, state, value in entries]
 
 
+class InputDerivatives(NamedTuple):
+    """The meta-loss's derivatives by a step's inputs. Without second derivatives, both lists are empty."""
+
+    gradients: Tensors
+    values: Tensors
+
+
 class Runner:
-    """Graphs call the methods that take tensors. `begin` and `weight_gradients` come before and after a graph."""
+    """Graphs call the methods that take tensors. `begin` and `weight_gradients` come before and after a graph.
+
+    A name that starts with `d_` is the meta-loss's derivative by what follows.
+
+    Args:
+        net: What proposes the steps.
+        second_derivatives: Whether the sweep back goes on through what the net received.
+    """
 
     backend = "tensorflow"
     suits_one_thread = False  # whether its operations are known to be few and simple
 
-    def __init__(self, net: Net) -> None:
+    def __init__(self, net: Net, second_derivatives: bool = False) -> None:
         self.net = net
-        self.weights = trained_variables(net)
+        self.weights = list(trained_variables(net).values())
+        self._second_derivatives = second_derivatives
 
     def initial_state(self, values: Tensors) -> State:
+        """The state for all of its variables."""
         return [self.net.initial_state(value) for value in values]
 
-    def begin(self, values: Tensors, host_state: Any, length: int, derivatives: int) -> Any:
-        """Takes the state kept outside the graph, None at first, and returns what it will be after the unroll."""
+    def begin(self, values: Tensors, host_state: HostState, length: int, differentiate: bool) -> HostState:
+        """Gets ready for an unroll, and returns what the host state will be after it."""
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
+        """Each variable's step, and the next state."""
         results = [self.net(*arguments) for arguments in inputs.each(state)]
-        return [step for step, _ in results], [state for _, state in results]
+        return [step for step, _ in results], [next_state for _, next_state in results]
 
-    def start_back(self, state: State, length: tf.Tensor, second: bool) -> Any:
-        """What `step_back` carries: here the derivatives of the state and of the weights."""
-        return graphs.zeros_like(graphs.floats(state)), graphs.zeros_like(list(self.weights.values()))
+    def start_back(self, last_state: State, length: tf.Tensor) -> Carry:
+        """The first carry of the sweep back: here the derivatives by the state and by the weights."""
+        return graphs.zeros_like(graphs.floats(last_state)), graphs.zeros_like(self.weights)
 
     def step_back(
-        self, inputs: Inputs, state: State, next_state: State, d_steps: Tensors, carry: Any, second: bool
-    ) -> tuple[Tensors, Any]:
-        """Returns the derivatives of the gradients and then the values, if `second`, and the next carry."""
-        d_state, d_weights = carry
-        sources = inputs.gradients + inputs.values if second else [], graphs.floats(state), list(self.weights.values())
+        self, inputs: Inputs, state: State, next_state: State, d_steps: Tensors, carry: Carry
+    ) -> tuple[InputDerivatives, Carry]:
+        """Goes back through one step."""
+        d_next_state, d_weights = carry
+        sources = self._differentiated(inputs), graphs.floats(state), self.weights
         with tf.GradientTape() as tape:
             tape.watch(sources)
             outputs = [tf.identity(output) for output in graphs.floats(self.step(inputs, state))]
-        d_inputs, d_state, more = graphs.gradient(tape, outputs, sources, d_steps + d_state)
-        return d_inputs, (d_state, graphs.added(d_weights, more))
+        d_inputs, d_state, more_d_weights = graphs.gradient(tape, outputs, sources, d_steps + d_next_state)
+        return d_inputs, (d_state, graphs.added(d_weights, more_d_weights))
 
-    def end_back(self, carry: Any, second: bool) -> Tensors:
-        return carry[1]
+    def end_back(self, carry: Carry) -> Tensors:
+        """What the graph returns of the last carry."""
+        _, d_weights = carry
+        return d_weights
 
     def weight_gradients(self, ended: Tensors) -> list[np.ndarray]:
+        """The meta-gradient, from what `end_back` returned."""
         return [tensor.numpy() for tensor in ended]
+
+    def _differentiated(self, inputs: Inputs) -> InputDerivatives:
+        if self._second_derivatives:
+            return InputDerivatives(inputs.gradients, inputs.values)
+        return InputDerivatives([], [])

@@ -1,0 +1,43 @@
+"""Any value as JSON, for people to read."""
+
+import math
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+Json = Any  # None, a boolean, a number, a text, or a list or dict of these
+
+_MOST_ARRAY_ITEMS = 10_000
+_MOST_CHARACTERS = 200
+
+
+def readable(value: object) -> Json:
+    """Numbers that aren't finite become None, and objects their names."""
+    if isinstance(value, Mapping):
+        return {str(key): readable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [readable(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if is_array(value):
+        array = np.asarray(value)
+        is_listed = array.size <= _MOST_ARRAY_ITEMS and array.dtype.kind in "biufU"
+        return readable(array.tolist()) if is_listed else f"array{array.shape}"
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, bool | int | str):
+        return value
+    return getattr(value, "__name__", None) or stable_repr(value)[:_MOST_CHARACTERS]
+
+
+def is_array(value: object) -> bool:
+    """Whether NumPy can take it as an array of its own, as it can a tensor."""
+    return hasattr(value, "__array__") and not isinstance(value, type)
+
+
+def stable_repr(value: object) -> str:
+    """`repr` without the addresses, which differ from run to run."""
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))

@@ -1,0 +1,163 @@
+"""An optimizer's nets by id, and their folder of files."""
+
+import os
+import re
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+import tensorflow as tf
+
+from l2l._support.files import make_folder, write_atomically
+from l2l._support.fingerprints import fingerprint
+from l2l._support.naming import Weights
+from l2l._support.seeds import derive_seed, seeded_globals
+from l2l._tensorflow.private import has_global_seed
+from l2l.checkpoint import net_file, pretrained
+from l2l.checkpoint.net_config import ConfiguredNet, configure
+from l2l.errors import UserError, inside, listing
+from l2l.nets import registry
+from l2l.nets.assignments import NamesByNet
+from l2l.nets.base import Net
+from l2l.nets.weights import get_weights
+
+_NET_ID = re.compile(r"\w[\w .+-]{0,99}")
+
+
+class NetSet:
+    """Each keyword is a net's id, and its value is `{net, net_options, net_path}`."""
+
+    def __init__(self, /, **nets: Mapping[str, object]) -> None:
+        self._configured: dict[str, ConfiguredNet] = {}
+        for net_id, config in nets.items():
+            if not _NET_ID.fullmatch(net_id) or net_id.lower() in map(str.lower, self._configured):
+                raise UserError(f"the net id {net_id!r} can't name a file of its own; use letters, digits, _ and -")
+            with inside(net_id):
+                self._configured[net_id] = configure(config)
+        saved = {net_id: own.description for net_id, own in self._configured.items() if own.description}
+        self._variables = {net_id: own.variables for net_id, own in saved.items()}
+        self._patterns = {net_id: own.assignment for net_id, own in saved.items() if own.assignment is not None}
+        self._start: str | None = None  # the fingerprint of the weights, from when they were first seen
+
+    @property
+    def nets(self) -> dict[str, Net]:
+        """The nets by id."""
+        self.keep_start()
+        return {net_id: configured.net for net_id, configured in self._configured.items()}
+
+    @property
+    def net_assignments(self) -> NamesByNet | None:
+        """Those that it was last bound or saved with, if any."""
+        return dict(self._patterns) if self._patterns.keys() == self._configured.keys() else None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Opens what `save` wrote. It keeps its net assignments unless it is given others.
+
+        Args:
+            path: A folder, one of its files, or `pretrained:NAME`.
+
+        Returns:
+            An optimizer with the saved nets.
+
+        Raises:
+            UserError: If a file is missing, damaged or the original's, or its class hasn't been imported.
+        """
+        place = pretrained.resolved(Path(path))
+        return cls(**{net_id: {"net_path": file} for net_id, file in _saved_files(place).items()})
+
+    def save(self, path: str | os.PathLike[str] | None = None) -> dict[str, Weights]:
+        """Writes `<net id>.l2l` for each net.
+
+        Args:
+            path: The folder, which is made if need be. Without one, nothing is written.
+
+        Returns:
+            `{file: {layer: {field: array}}}`, or the same by net id if there is no path.
+
+        Raises:
+            UserError: If a weight isn't finite, or the folder holds nets with other ids. Nothing is written then.
+        """
+        weights = {net_id: get_weights(net) for net_id, net in self.nets.items()}
+        if path is None:
+            return weights
+        folder = Path(path).expanduser()
+        others = [file.name for net_id, file in net_file.in_folder(folder).items() if net_id not in weights]
+        if others:
+            raise UserError(
+                f"{folder} holds another optimizer's nets ({listing(others)}); remove them, or save elsewhere"
+            )
+        contents = {net_id: net_file.encode(weights[net_id], self.describe(net_id)) for net_id in weights}
+        files = {net_id: folder / f"{net_id}{net_file.SUFFIX}" for net_id in weights}
+        make_folder(folder)
+        for net_id, file in files.items():
+            write_atomically(file, contents[net_id])
+        return {str(file): weights[net_id] for net_id, file in files.items()}
+
+    def describe(self, net_id: str) -> net_file.Description:
+        """What the net's file would say of it."""
+        configured = self._configured[net_id]
+        options, unsaved = configured.saved_options()
+        return net_file.Description(
+            net=registry.class_name(type(configured.net)),
+            net_options=options,
+            unsaved_options=unsaved,
+            variables=self._variables.get(net_id, []),
+            assignment=self._patterns.get(net_id),
+            saved_with=list(self._configured),
+        )
+
+    def is_untrained(self) -> bool:
+        """Whether the weights are still a random start."""
+        is_loaded = any(configured.is_loaded for configured in self._configured.values())
+        return not is_loaded and self._start in (None, self._fingerprint())
+
+    def keep_start(self) -> None:
+        """Marks the start weights as seen, so that no later seed draws them again."""
+        if self._start is None:
+            self._start = self._fingerprint()
+
+    def _fingerprint(self) -> str:
+        return fingerprint([get_weights(configured.net) for configured in self._configured.values()])
+
+    def _seed_start(self, seed: int) -> None:
+        """Draws the start weights again from `seed`, unless they have been seen or TensorFlow's own seed fixed them."""
+        drawn = {net_id: own for net_id, own in self._configured.items() if not own.is_loaded}
+        if self._start is not None or has_global_seed() or not drawn:
+            return
+        seed = derive_seed(seed, "nets")
+        tf.random.set_seed(seed)
+        try:
+            with seeded_globals(seed):
+                for net_id, own in drawn.items():
+                    self._configured[net_id] = own._replace(net=registry.build(type(own.net), own.options))
+        finally:
+            tf.random.set_seed(None)
+
+
+def _saved_files(place: Path) -> dict[str, Path]:
+    """The files of the one optimizer that was last saved there."""
+    files = net_file.at(place)
+    if not files:
+        raise UserError(f"{place} holds no {net_file.SUFFIX} file" if place.exists() else f"{place} does not exist")
+    saved_with = {net_id: _ids_saved_with(file) for net_id, file in files.items()}
+    if place.is_file():
+        return files
+    newest = max(files, key=lambda net_id: files[net_id].stat().st_mtime_ns)
+    if newest in saved_with[newest] and set(saved_with[newest]) < files.keys():
+        others = listing(files[net_id].name for net_id in files if net_id not in saved_with[newest])
+        warnings.warn(f"{place} also holds an earlier optimizer's nets, which are left out: {others}", stacklevel=3)
+        files = {net_id: file for net_id, file in files.items() if net_id in saved_with[newest]}
+    for net_id, file in files.items():
+        if len(saved_with[net_id]) > len(files):
+            ids = listing(saved_with[net_id])
+            raise UserError(f"{file} was saved as one of {ids}, but {place} has {listing(files)}")
+    return files
+
+
+def _ids_saved_with(file: Path) -> list[str]:
+    description = net_file.read(file).description
+    if description is None:
+        raise UserError(f"{file} is the original's format, which has no options; load it with net_path")
+    return description.saved_with

@@ -1,0 +1,98 @@
+"""Finds problems whose batches don't follow the seed, or never change."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from l2l._tensorflow import graphs
+from l2l._tensorflow.graphs import Nest
+from l2l.errors import UserError
+from l2l.meta.binding.binding import Binding, Values
+from l2l.meta.binding.tracing import seed_pair
+
+ADVICE = (
+    "Draw batches with tf.random or from the problem's `seed` argument, as in "
+    "tf.gather(data, tf.random.uniform([batch_size], 0, len(data), tf.int32)), and not from an iterator or NumPy"
+)
+
+_GET_NEXT = {"IteratorGetNext", "IteratorGetNextSync"}
+_UNREPEATABLE_WORDS = ("Iterator", "Dataset", "Queue", "PyFunc", "Random", "Sample", "TruncatedNormal", "Multinomial")
+_TRIES = 4
+_ROUNDING = 1e-4
+
+
+def check(binding: Binding) -> None:
+    """Refuses or warns of a problem that would get one batch for ever."""
+    op_types = binding.discovery.op_types
+    if "MakeIterator" in op_types and op_types & _GET_NEXT and _restarts_on_one_batch(binding):
+        raise UserError(
+            "the problem makes a new iterator each time, as next(iter(dataset)) does, "
+            f"so it gets the first batch at every step. {ADVICE}"
+        )
+    if binding.discovery.uses_python_randomness and _has_frozen_draws(binding):
+        warnings.warn(
+            "The problem's loss depends on a draw from NumPy or `random`, which is a constant in its graph, "
+            "so it is the same at every step. Draw with tf.random",
+            stacklevel=1,
+        )
+
+
+def uses_iterator(binding: Binding) -> bool:
+    """Whether the problem takes its batches from one that lives outside it."""
+    op_types = binding.discovery.op_types
+    return bool(op_types & {*_GET_NEXT, "IteratorGetNextAsOptional"}) and "MakeIterator" not in op_types
+
+
+def require_repeatable(binding: Binding, who_needs: str) -> None:
+    """Raises a UserError if the same values and seed can give another loss or gradient."""
+    op_types = [op_type for op_type in binding.discovery.op_types if not op_type.startswith("Stateless")]
+    if not any(word in op_type for op_type in op_types for word in _UNREPEATABLE_WORDS):
+        return
+    evaluate = graphs.compiled(binding.value_and_gradients)
+    results = [_from_the_start(binding, lambda x: evaluate(x, seed_pair(0))) for _ in range(_TRIES)]
+    if not _all_close(results):
+        raise UserError(f"{who_needs} the same batches, but the problem gives other losses for one seed. {ADVICE}")
+
+
+def _restarts_on_one_batch(binding: Binding) -> bool:
+    @graphs.compiled
+    def batches(x: graphs.Tensors, seed: tf.Tensor) -> Nest:
+        binding.set_x(x)
+        loss = binding.call(seed)
+        ops = [op for op in tf.compat.v1.get_default_graph().get_operations() if op.type in _GET_NEXT]
+        numbers = [output for op in ops for output in op.outputs if output.dtype.is_numeric]
+        return numbers or loss  # Those of an inner function are out of reach.
+
+    return _all_close(
+        [_from_the_start(binding, lambda x, key=key: batches(x, seed_pair(key))) for key in range(_TRIES)]
+    )
+
+
+def _has_frozen_draws(binding: Binding) -> bool:
+    def loss(python_seed: int) -> Nest:
+        def evaluate(x: graphs.Tensors) -> tf.Tensor:
+            binding.set_x(x)
+            return binding.call(tf.constant(seed_pair(0)), python_seed)
+
+        return _from_the_start(binding, graphs.compiled(evaluate))
+
+    return not uses_iterator(binding) and not _all_close([loss(python_seed=0), loss(python_seed=1)])
+
+
+def _from_the_start(binding: Binding, evaluate: Callable[..., Nest]) -> Nest:
+    with binding.untouched():
+        values: Values = binding.draw(key=0)
+        binding.load(values)
+        return evaluate(values.x)
+
+
+def _all_close(results: list[Nest]) -> bool:
+    first, *others = [[np.asarray(leaf, np.complex128) for leaf in tf.nest.flatten(result)] for result in results]
+    return all(all(map(_is_close, first, other)) for other in others)
+
+
+def _is_close(a: np.ndarray, b: np.ndarray) -> bool:
+    largest = np.abs(a[np.isfinite(a)]).max(initial=0)
+    return a.shape == b.shape and np.allclose(a, b, rtol=0, atol=_ROUNDING * largest, equal_nan=True)

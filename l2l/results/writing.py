@@ -1,0 +1,139 @@
+"""Writes one trial's folder, so that a crash at any moment loses only what came after its last checkpoint."""
+
+import warnings
+from pathlib import Path
+
+from l2l._support.files import remove_partial_files, write_atomically
+from l2l._support.readable import Json, readable
+from l2l.checkpoint import state as checkpoints
+from l2l.checkpoint.state import StateTree
+from l2l.errors import DamagedError
+from l2l.results import records, rows
+from l2l.results.reading import warn_of_damaged_checkpoint
+from l2l.results.rows import Row, RowWriter
+from l2l.results.trials import DIVERGED, DONE, RUNNING, STOPPED, TrialResult
+
+OWN_FILES = (records.TRIAL, records.PARAMS, rows.RESULTS, rows.PROGRESS, checkpoints.FILE)
+
+_SET_ASIDE = ".unused"
+
+
+class TrialWriter:
+    """Keeps a result and its folder in step. Making one writes nothing.
+
+    Args:
+        result: The trial. Its state and rows are changed in place.
+        identity: What the trial is known by in later runs.
+    """
+
+    def __init__(self, result: TrialResult, identity: str) -> None:
+        self._result = result
+        self._identity = identity
+        self._folder = result.folder
+        self._checkpoint = result.folder / checkpoints.FILE
+        self._record = records.read(result.folder / records.TRIAL)
+
+    @property
+    def uploaded_to(self) -> str | None:
+        """Where the folder has been copied since the trial last ran."""
+        return self._record.get("uploaded_to")
+
+    def recall_ending(self) -> bool:
+        """Gives the result its state and rows, if an earlier run ended it without failing."""
+        if self._record.get("state") not in (DONE, STOPPED, DIVERGED):
+            return False
+        whole = rows.mended(rows.read_rows(self._folder), self._record["rows"], self._record["last_row"])
+        if whole is None:
+            warnings.warn(f"{self._folder / rows.RESULTS} has lost rows, so its trial runs again", stacklevel=1)
+            return False
+        self._result.rows = whole
+        self._result.state = self._record["state"]
+        self._result.cause = self._record["cause"]
+        return True
+
+    def mend(self, params: Json) -> None:
+        """Makes an ended trial's files whole again, from its record."""
+        RowWriter(self._folder, self._result.rows)
+        if not records.read(self._folder / records.PARAMS):
+            records.write(self._folder / records.PARAMS, params)
+        warn_of_damaged_checkpoint(self._folder)
+        if self._record["group"] != self._result.group:  # Version 1 knew it by another identity.
+            self._write_record()
+
+    def begin(self, params: Json) -> None:
+        """Marks the trial as running."""
+        self._folder.mkdir(exist_ok=True)
+        remove_partial_files(self._folder)
+        records.write(self._folder / records.PARAMS, params)
+        self._result.state = RUNNING
+        self._result.cause = None
+        self._record = {}
+        self._write_record()
+
+    def rewind(self) -> StateTree:
+        """Drops the rows that came after the checkpoint, and returns its state, or None if there is none."""
+        self._result.rows, state = self._read_checkpoint()
+        self._rows = RowWriter(self._folder, self._result.rows)
+        return state
+
+    def add_row(self, row: Row) -> None:
+        """Appends a report, with its number."""
+        self._rows.add(row | {rows.ITERATION: len(self._result.rows) + 1})
+
+    def write_checkpoint(self, state: StateTree) -> None:
+        """Saves a state that covers the rows so far. One that a checkpoint can't hold is a UserError."""
+        content = checkpoints.encode({"rows": len(self._result.rows), "last_row": self._result.result, "state": state})
+        self._rows.sync()
+        write_atomically(self._checkpoint, content)
+
+    def end(self, state: str, cause: str | None) -> None:
+        """Marks the trial as ended."""
+        self._result.state = state
+        self._result.cause = cause
+        self._rows.sync()
+        self._write_record()
+
+    def note_upload(self, target: str) -> None:
+        """Spares later runs the upload."""
+        self._record["uploaded_to"] = target
+        self._write_record()
+
+    def _read_checkpoint(self) -> tuple[list[Row], StateTree]:
+        if not self._checkpoint.exists():
+            return [], None
+        try:
+            saved = checkpoints.read(self._checkpoint)
+            covered = rows.mended(rows.read_rows(self._folder), saved["rows"], saved["last_row"])
+            if covered is not None:
+                return covered, saved["state"]
+            reason = f"{self._folder / rows.RESULTS} has lost rows that the checkpoint covers"
+        except DamagedError as error:
+            reason = str(error)
+        kept = self._checkpoint.replace(self._checkpoint.with_name(checkpoints.FILE + _SET_ASIDE))
+        warnings.warn(f"{reason}; its trial starts again, and the checkpoint is kept as {kept.name}", stacklevel=1)
+        return [], None
+
+    def _write_record(self) -> None:
+        result = self._result
+        self._record |= {
+            "tag": result.tag,
+            "run": result.run,
+            "repeat": result.repeat,
+            "identity": self._identity,
+            "group": result.group,
+            "state": result.state,
+            "cause": result.cause,
+            "config": readable(result.config),
+            "rows": len(result.rows),
+            "last_row": result.result,
+        }
+        records.write(self._folder / records.TRIAL, self._record)
+
+
+def trial_folders(experiment_folder: Path) -> dict[str, Path]:
+    """An experiment's trials on disk, by identity. A folder's name ends with it, unless its record has a newer one."""
+    folders = {}
+    for folder in experiment_folder.glob("*/"):
+        record = records.read(folder / records.TRIAL)
+        folders[record.get("identity", folder.name.rpartition("_")[2])] = folder
+    return folders
