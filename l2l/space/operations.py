@@ -5,11 +5,12 @@ Every value is measured once it is made, so only what can far outgrow its argume
 
 import ast
 import builtins
+import functools
 import math
 import operator
 import random
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -95,6 +96,20 @@ def _check_broadcast(*arguments: object, **named: object) -> None:
         check_items(math.prod(map(math.prod, shapes)))
 
 
+def _check_texts(*arguments: object, **named: object) -> None:
+    """In an array, every text takes the room of the longest."""
+    leaves = []
+    pending = [*arguments, *named.values()]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, list | tuple):
+            pending += part
+        else:
+            leaves.append(part)
+    longest = max((len(leaf) for leaf in leaves if isinstance(leaf, str | bytes)), default=0)
+    check_items(longest * len(leaves))
+
+
 def _check_machine_numbers(*arguments: object, **_: object) -> None:
     """NumPy would hand anything else to Python's operators, past their checks."""
     if any(np.asarray(argument).dtype.hasobject for argument in arguments):
@@ -103,6 +118,7 @@ def _check_machine_numbers(*arguments: object, **_: object) -> None:
 
 def _check_arrays(left: object, right: object) -> None:
     if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
+        _check_texts(left, right)
         _check_machine_numbers(left, right)
         _check_broadcast(left, right)
 
@@ -160,14 +176,19 @@ def _check_permutation(x: Any) -> None:
 
 
 def _numpy(name: str, *checks: Check, module: ModuleType = np) -> Function:
-    return _guarded(getattr(module, name), _check_broadcast, *checks)
+    return _guarded(getattr(module, name), _check_texts, _check_broadcast, *checks)
 
 
-def _plain(module: ModuleType, names: str) -> dict[str, object]:
+def _product(factors: Iterable[object], start: object = 1) -> object:
+    """`math.prod`, with each multiplication checked."""
+    return functools.reduce(OPERATORS[ast.Mult], factors, start)
+
+
+def _plain(module: ModuleType, names: str, *checks: Check) -> dict[str, object]:
     """Constants and types as they are, so that a type can be a `dtype`, and functions with measured results."""
     values = {name: getattr(module, name) for name in names.split()}
     functions = {name: value for name, value in values.items() if callable(value) and not isinstance(value, type)}
-    return values | {name: _guarded(function) for name, function in functions.items()}
+    return values | {name: _guarded(function, *checks) for name, function in functions.items()}
 
 
 def _numpy_random() -> SimpleNamespace:
@@ -182,8 +203,8 @@ def _numpy_random() -> SimpleNamespace:
             functions[name] = _numpy(name, _shape_at(position, "size"), module=np.random)
     return SimpleNamespace(
         **functions,
-        choice=_guarded(np.random.choice, _shape_at(1, "size"), _check_population),
-        permutation=_guarded(np.random.permutation, _check_permutation),
+        choice=_guarded(np.random.choice, _check_texts, _shape_at(1, "size"), _check_population),
+        permutation=_guarded(np.random.permutation, _check_texts, _check_permutation),
         rand=_guarded(np.random.rand, _check_shape),
         randn=_guarded(np.random.randn, _check_shape),
     )
@@ -192,8 +213,10 @@ def _numpy_random() -> SimpleNamespace:
 def _numpy_namespace() -> SimpleNamespace:
     universal = [name for name, value in vars(np).items() if isinstance(value, np.ufunc)]
     return SimpleNamespace(
-        **_plain(np, "all amax amin any argmax argmin argsort array asarray concatenate cumprod cumsum e float32"),
-        **_plain(np, "float64 inf int32 int64 max mean median min nan pi prod sort std sum unique var"),
+        **_plain(np, "e float32 float64 inf int32 int64 nan pi"),
+        **_plain(np, "all amax amin any argmax argmin argsort array asarray concatenate", _check_texts),
+        **_plain(np, "max min sort unique", _check_texts),
+        **_plain(np, "cumprod cumsum mean median prod std sum var", _check_texts, _check_machine_numbers),
         **{name: _numpy(name, _check_machine_numbers) for name in universal},
         **{name: _numpy(name) for name in ("average", "clip", "dot", "isclose", "where")},
         **{name: _numpy(name, _check_digits) for name in ("around", "round")},
@@ -244,7 +267,7 @@ FUNCTIONS = {
 MODULES = {
     "np": _numpy_namespace(),
     "math": SimpleNamespace(
-        **_plain(math, "ceil cos e exp floor gcd inf isqrt log log10 log2 pi pow prod sin sqrt tan tanh")
+        **_plain(math, "ceil cos e exp floor gcd inf isqrt log log10 log2 pi pow sin sqrt tan tanh"), prod=_product
     ),
     "random": SimpleNamespace(
         **_plain(random, "betavariate choice expovariate gammavariate gauss lognormvariate normalvariate"),

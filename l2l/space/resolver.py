@@ -134,9 +134,11 @@ class Resolver:
             return DictView(node, get)
         if not trees.is_container(node):
             return node
-        if is_literal or not any(syntax.find_varying(node, path)):
+        if is_literal:
             return trees.mapped(node, lambda key, _: get(key))
-        return ListView(node, get)
+        if any(syntax.find_varying(node, path)):
+            return ListView(node, get)
+        return self._view(syntax.without_literals(node), path, is_literal=True)
 
 
 def _parameter(computed: Computed) -> str:

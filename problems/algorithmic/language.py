@@ -15,7 +15,6 @@ Call = tuple[str, ...]  # a function's name and then its arguments
 MISSING = 100  # what a function gives for an item that isn't there
 LARGEST = 2**63  # Repeated squaring would otherwise never finish.
 
-# The functions that a statement can pass on, by kind.
 ARGUMENTS: dict[str, dict[str, Callable[..., int]]] = {
     "unary": {
         "plus_one": lambda x: x + 1,
@@ -31,6 +30,7 @@ ARGUMENTS: dict[str, dict[str, Callable[..., int]]] = {
     "test": {"pos": lambda x: x > 0, "neg": lambda x: x < 0, "even": lambda x: x % 2 == 0, "odd": lambda x: x % 2 == 1},
     "binary": {"add": operator.add, "sub": operator.sub, "mul": operator.mul},
 }
+"""The functions that a statement can pass on, by kind and by name."""
 _PASSED = {name: function for functions in ARGUMENTS.values() for name, function in functions.items()}
 
 
@@ -59,6 +59,7 @@ FUNCTIONS = {
     "c_zipwith": Function(("binary", "list", "list"), "list", lambda f, xs, ys: tuple(map(f, xs, ys))),
     "c_scan": Function(("binary", "list"), "list", lambda f, xs: tuple(itertools.accumulate(xs, lambda y, x: f(x, y)))),
 }
+"""The functions that a statement can call, by name."""
 VARIABLES = string.ascii_lowercase
 WORDS = (*FUNCTIONS, *_PASSED, *"=(),;", *VARIABLES, "out")
 

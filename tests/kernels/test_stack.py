@@ -169,15 +169,17 @@ def test_narrower_vectors(processor, features, tile):
 
 
 def test_a_damaged_cache_is_compiled_again():
-    expected, _ = run_script()
+    expected, _ = run_script(L2L_NUM_THREADS="2")
     shutil.copytree(ROOT / "l2l", "l2l")
-    for path in Path("l2l/kernels/__pycache__").glob("*.nb[ic]"):
-        if "passes" in path.name:
-            os.truncate(path, 0 if ("replay" in path.name) == (path.suffix == ".nbi") else path.stat().st_size // 2)
-    for cache_hits in ("0", "1"):
-        found, (_, hits, source) = run_script()
-        assert (found.tobytes(), hits) == (expected.tobytes(), cache_hits)
+    cache = Path("l2l/kernels/__pycache__")
+    for index in cache.glob("passes.lead*.nbi"):
+        os.truncate(index, 0)
+    for code in cache.glob("passes.follow*.nbc"):
+        os.truncate(code, code.stat().st_size // 2)
+    found, (*_, source) = run_script(L2L_NUM_THREADS="2")
+    assert found.tobytes() == expected.tobytes()
     assert Path(source).is_relative_to(Path.cwd())
+    assert any(index.stat().st_size for index in cache.glob("passes.lead*.nbi"))
 
 
 def test_it_works_with_nowhere_to_cache():

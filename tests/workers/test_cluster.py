@@ -65,7 +65,8 @@ def test_a_cluster_with_no_workers_yet_is_waited_for_and_used_as_it_grows():
     Path("wait").touch()
     with head_alone(cpus=0) as cluster:
         Path("other_ray.py").write_text(
-            f"import ray, l2l.cli\nray.__version__ = '0.1'\nl2l.cli.main(['sweep', 'spec.json', '--address={cluster.address}'])"
+            "import ray, l2l.cli\nray.__version__ = '0.1'\n"
+            f"l2l.cli.main(['sweep', 'spec.json', '--address={cluster.address}'])"
         )
         refused = python("other_ray.py")
         assert (refused.returncode, "mismatch" in refused.stderr, "Traceback" in refused.stderr) == (2, True, False)

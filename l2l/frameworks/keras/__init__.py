@@ -3,8 +3,6 @@
 from importlib import import_module
 from types import ModuleType
 
-from l2l._support.readable import Json
-
 REGISTERED_NAME = "l2l>KerasOptimizer"
 
 
@@ -12,7 +10,7 @@ class _StandIn:
     """Lets Keras open a saved model after a bare `import l2l`, and loads the real class only then."""
 
     @staticmethod
-    def from_config(config: dict[str, Json]) -> object:
+    def from_config(config: dict[str, object]) -> object:
         return import_module("l2l.frameworks.keras.optimizer").KerasOptimizer.from_config(config)
 
 

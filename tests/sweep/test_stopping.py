@@ -1,0 +1,44 @@
+import itertools
+import time
+
+import pytest
+
+from l2l import sweep
+
+
+def endless(config, trial):
+    for step in itertools.count(trial.state or 0):
+        time.sleep(0.05)
+        trial.state = step + 1
+        yield {"step": step, "done": step == config["last"]}
+
+
+def test_time_stops_a_trial_and_adds_up_over_runs():
+    spec = {"run": endless, "config": {"last": 100}}
+    for limit in (0.2, 0.6):
+        (result,) = sweep.run(spec | {"stop": {"time_total_s": limit}})
+        times = [row["time_total_s"] for row in result.rows]
+        assert result.state == "stopped"
+        assert times == sorted(times)
+        assert max(times[:-1], default=0) < limit <= times[-1]
+        assert [row["step"] for row in result.rows] == list(range(len(times)))
+
+
+def test_time_stops_training_between_its_evaluations():
+    config = {"num_epochs": 5000, "evaluation_period": 5000, "num_steps": 20, "evaluation_epochs": 1}
+    (result,) = sweep.run({"run": "train", "config": config, "stop": {"time_total_s": 1}})
+    assert (result.state, len(result.rows)) == ("stopped", 1)
+    assert result.result["epoch"] < 5000
+    assert (result.folder / "nets/cw.l2l").is_file()
+
+
+def test_reporting_done_ends_a_trial():
+    spec = {"run": endless, "config": {"last": 2}, "stop": {"step": 9}}
+    for _ in range(2):
+        (result,) = sweep.run(spec)
+        assert (result.state, len(result.rows)) == ("done", 3)
+
+
+def test_a_stop_key_that_no_trial_reports_gets_a_warning():
+    with pytest.warns(UserWarning, match=r"no trial reported steps \(they reported: step, done"):
+        sweep.run({"run": endless, "config": {"last": 9}, "stop": {"steps": 1, "training_iteration": 2}})
