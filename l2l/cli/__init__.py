@@ -2,18 +2,27 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-INTERRUPTED = 130  # an exit status
+from l2l.errors import UserError
+
+# Exit statuses.
+FAILED = 1
+MISTAKE = 2
+INTERRUPTED = 130
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Runs a command, by default this process's, and exits."""
-    with exiting_on_ctrl_c():
-        from l2l.cli.app import run
-
+    try:
+        with exiting_on_ctrl_c():
+            from l2l.cli.app import run
+    except UserError as error:  # A module of the user's hides one of ours.
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(MISTAKE)
     run(arguments)
 
 

@@ -10,13 +10,10 @@ import typer
 
 from l2l._support.importing import add_user_folder
 from l2l._support.memory import explaining_lack_of_memory
-from l2l.cli import INTERRUPTED, evaluate, problems, report, sweep, train
+from l2l.cli import FAILED, INTERRUPTED, MISTAKE, evaluate, problems, report, sweep, train
 from l2l.cli.flags import with_plain_switches
 from l2l.cli.output import complain
 from l2l.errors import DivergedError, UserError
-
-_FAILED = 1
-_MISTAKE = 2
 
 app = typer.Typer(
     help="Train optimizers instead of designing them. Flags may be spelled with _ or -.",
@@ -45,14 +42,14 @@ def run(arguments: list[str] | None) -> None:
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except UserError as error:
-        _fail(str(error), _MISTAKE)
+        _fail(str(error), MISTAKE)
     except DivergedError as error:
-        _fail(str(error), _FAILED)
+        _fail(str(error), FAILED)
     except OSError as error:
         if not error.strerror:
             raise
         place = f"{error.filename}: " if error.filename else ""
-        _fail(f"{place}{error.strerror}. What had finished is kept; fix this and run the command again.", _FAILED)
+        _fail(f"{place}{error.strerror}. What had finished is kept; fix this and run the command again.", FAILED)
 
 
 def _fail(message: str, status: int) -> NoReturn:

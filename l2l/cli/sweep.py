@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from l2l._support.importing import add_user_folder, import_extra
-from l2l.cli import INTERRUPTED
+from l2l.cli import FAILED, INTERRUPTED
 from l2l.cli.monitor import Monitor
 from l2l.cli.output import say, show_table
 from l2l.cli.report import show_summary
@@ -48,7 +48,7 @@ def sweep(
         say()
         show_summary(Summary(name, own_results))
     has_trouble = any(result.has_trouble or result.upload_error for result in results)
-    raise typer.Exit(1 if has_trouble else 0)
+    raise typer.Exit(FAILED if has_trouble else 0)
 
 
 def _list_trials(experiments: list[Experiment]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 from l2l.errors import UserError
 from l2l.space import limits, syntax, trees
-from l2l.space.distributions import Choice, Computed, Grid, Literal, Range
+from l2l.space.distributions import Choice, Computed, Grid, Range
 from l2l.space.expressions import Expression
 from l2l.space.trees import Path, Tree
 from l2l.space.views import DictView, ListView, read_in_full, with_fallback
@@ -117,28 +117,29 @@ class Resolver:
         config = spec["config"]
         return with_fallback(config, spec) if _parameter(unresolved) == "config" else with_fallback(spec, config)
 
-    def _view(self, node: Tree, path: Path, is_literal: bool = False) -> Tree:
-        if not is_literal:
-            node = self._resolved(node, path)
-            found = syntax.meaning(node, path)
-            if isinstance(found, Grid):
-                raise _NeedsGrid
-            if isinstance(found, Literal):
-                node = found.value
-                is_literal = True
+    def _view(self, node: Tree, path: Path) -> Tree:
+        node = self._resolved(node, path)
+        found = syntax.meaning(node, path)
+        if isinstance(found, Grid):
+            raise _NeedsGrid
 
         def get(key: Hashable) -> Tree:
-            return self._view(node[key], (*path, key), is_literal)
+            return self._view(node[key], (*path, key))
 
-        if isinstance(node, dict):
+        if isinstance(node, dict) and found is None:
             return DictView(node, get)
-        if not trees.is_container(node):
-            return node
-        if is_literal:
-            return trees.mapped(node, lambda key, _: get(key))
         if any(syntax.find_varying(node, path)):
             return ListView(node, get)
-        return self._view(syntax.without_literals(node), path, is_literal=True)
+        return _plain_view(syntax.without_literals(node))
+
+
+def _plain_view(value: Tree) -> Tree:
+    """For a value in which nothing is left to work out. Its dicts can still be read by attribute."""
+    if isinstance(value, dict):
+        return DictView(value, lambda key: _plain_view(value[key]))
+    if trees.is_container(value):
+        return trees.mapped(value, lambda _, child: _plain_view(child))
+    return value
 
 
 def _parameter(computed: Computed) -> str:

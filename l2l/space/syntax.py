@@ -12,6 +12,8 @@ from l2l.space import distributions, expressions, trees
 from l2l.space.distributions import Choice, Computed, Grid, Literal, Range, Varying
 from l2l.space.trees import Path, Tree
 
+Meaning = Varying | Literal
+
 _RANGES: dict[str, Callable[..., Range]] = {
     "uniform": distributions.uniform,
     "loguniform": distributions.loguniform,
@@ -21,12 +23,12 @@ _OBJECT_DEPTH = 8  # how far into an object a stray space is looked for
 _NOT_SEARCHED = (Literal, type, types.ModuleType, types.FunctionType, str, int, float, types.NoneType)
 
 
-def meaning(value: Tree, path: Path = ()) -> Varying | Literal | None:
+def meaning(value: Tree, path: Path = ()) -> Meaning | None:
     """What a value stands for, or None for a plain value or container. Errors name `path`."""
     if isinstance(value, types.FunctionType):
         return Computed(value) if _is_computed(value) else None
     if not isinstance(value, dict):
-        return value if isinstance(value, Varying | Literal) else None
+        return value if isinstance(value, Meaning) else None
     if len(value) != 1:
         return None
     try:
@@ -89,7 +91,7 @@ def _is_computed(function: types.FunctionType) -> bool:
     return names == ["spec"] or (len(names) == 1 and function.__name__ == "<lambda>")
 
 
-def _written_meaning(key: object, argument: Tree) -> Varying | Literal | None:
+def _written_meaning(key: object, argument: Tree) -> Meaning | None:
     if key in ("grid_search", "choice"):
         if isinstance(argument, Iterator | Mapping):  # An iterator would be empty at the second look.
             raise UserError(f"{key} takes a list of at least one value; got {reprlib.repr(argument)}")

@@ -10,12 +10,13 @@ Tree = Any  # a dict, list or tuple of trees, or any other value as a leaf
 Path = tuple[Hashable, ...]  # the keys and indices that lead to a value
 
 MAX_DEPTH = 100
+_CONTAINERS = (dict, list, tuple)
 _KEYS_SHOWN = 3  # of a path that is too deep to show whole
 
 
 def is_container(value: object) -> bool:
     """Whether a spec is searched within this value."""
-    return isinstance(value, dict | list | tuple)
+    return isinstance(value, _CONTAINERS)
 
 
 def children(tree: Tree, path: Path = ()) -> Iterable[tuple[Hashable, Tree]]:
@@ -30,6 +31,8 @@ def children(tree: Tree, path: Path = ()) -> Iterable[tuple[Hashable, Tree]]:
 
 def mapped(container: Tree, function: Callable[[Hashable, Tree], Tree], path: Path = ()) -> Tree:
     """A container of the same type that holds `function(key, child)` for each child."""
+    if type(container) is list:
+        return [function(index, child) for index, child in children(container, path)]
     items = {key: function(key, child) for key, child in children(container, path)}
     if type(container) is dict:
         return items

@@ -23,7 +23,8 @@ LEGACY = ROOT / "tests/reference/legacy/two_layers/cw.l2l"
 
 def rewrite(path, **changes):
     with safetensors.safe_open(path, "numpy") as file:
-        header, arrays = json.loads(file.metadata()["l2l"]), file.get_tensors()
+        header = json.loads(file.metadata()["l2l"])
+    arrays = safetensors.numpy.load_file(path)
     safetensors.numpy.save_file(arrays, path, {"l2l": json.dumps(header | changes)})
 
 
