@@ -14,7 +14,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 demo: $(INSTALLED)
 	$(BIN)/l2l sweep experiments/demo.yaml --workers 2
-	$(BIN)/l2l evaluate --problem digits --path runs/demo --num_epochs 20 --plot runs/demo/curves.png
+	$(BIN)/l2l evaluate --problem digits --target validation --path runs/demo --num_epochs 20 \
+	  --baselines SGD,Nesterov,RMSprop,Adam,Adam+decay,AdamW,Muon --plot runs/demo/curves.png
 
 test: $(INSTALLED)
 	$(BIN)/pytest --quiet --numprocesses 2

@@ -3,9 +3,9 @@ demo:
   run: train
   config:
     problem: digits
+    target: validation
     recipe: recommended
-    net_options:
-      layers: {grid_search: [[16], [16, 16]]}
-      scale: {grid_search: [0.05, 0.15]}
+    net: {grid_search: [FeatureMLP, TensorMLP]}
+    learning_rate: {grid_search: [0.003, 0.01]}
     num_epochs: 80
     evaluation_period: 20

@@ -8,25 +8,22 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from l2l import sweep
-from l2l.experiment.evaluate import LEARNED, Entry, compare
-from l2l.experiment.settings import EvaluateSettings
-from l2l.report import plots
-from l2l.report.tables import Entries
+import l2l
+from l2l.report.comparison import Entries, Entry
 from l2l.report.text import with_error
 
 FOLDER = Path("runs/paper")
 MNIST = {"LSTM": "pretrained:mnist-lstm", "FeatureMLP": "pretrained:mnist"}
 EPISODES = 20
 COLUMNS = ["LSTM", "FeatureMLP", "Nesterov", "Adam", "Adam+decay"]
-FEWER_BASELINES = {"optimizer": "Adam,Adam+decay", "tuning_epochs": 2}
+FEWER_BASELINES = {"baselines": ["Adam", "Adam+decay"], "tuning_epochs": 2}
 
 
 class Case(NamedTuple):
     """A row of the table."""
 
-    learned: dict[str, str]  # each column's `--path`
-    settings: dict[str, Any]  # of `l2l evaluate`
+    learned: dict[str, str]  # each column's nets
+    settings: dict[str, Any]  # of `l2l.evaluate`
     paper: str  # what the paper found
     spec: Path | None = None  # that trains its nets
 
@@ -49,7 +46,7 @@ CASES = {
     "mnist-1000-steps": Case(MNIST, mnist(1000) | FEWER_BASELINES | {"num_epochs": 5}, "no figure"),
     "cifar": Case(
         {"LSTM": "runs/cifar-multi"},
-        {"problem": "cifar-multi", "optimizer": "Adam", "num_epochs": 4, "tuning_epochs": 1},
+        {"problem": "cifar-multi", "baselines": ["Adam"], "num_epochs": 4, "tuning_epochs": 1},
         "beats the baselines",
         Path(__file__).with_name("cifar_multi.yaml"),
     ),
@@ -60,21 +57,13 @@ def results_of(name: str) -> Entries:
     """From an earlier run if there was one."""
     path = FOLDER / f"{name}.json"
     if not path.exists():
-        results = evaluate(CASES[name])
-        path.with_suffix(".png").write_bytes(plots.rendered(plots.losses(results, name), "png"))
-        path.write_text(json.dumps(results))
+        case = CASES[name]
+        if case.spec:
+            l2l.sweep.run(case.spec)
+        comparison = l2l.evaluate(optimizers=case.learned, **{"num_epochs": EPISODES} | case.settings)
+        comparison.plot(path.with_suffix(".png"))
+        path.write_text(json.dumps(comparison.optimizers))
     return json.loads(path.read_text())
-
-
-def evaluate(case: Case) -> Entries:
-    if case.spec:
-        sweep.run(case.spec)
-    settings = {"num_epochs": EPISODES} | case.settings
-    results = {}
-    for label, nets in case.learned.items():
-        only_learned = EvaluateSettings(**settings | {"path": nets, "optimizer": LEARNED})
-        results[label] = compare(only_learned).optimizers[LEARNED]
-    return results | compare(EvaluateSettings(**settings)).optimizers
 
 
 def cell(entry: Entry | None) -> str:

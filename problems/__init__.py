@@ -1,7 +1,10 @@
 """Losses to optimize. Each function here returns a problem: a callable that returns a scalar loss.
 
-A sweep knows a problem in its config by the problem's code and attributes. So changing the body of an inner function
-here, or renaming a problem's class or attributes, makes stored trials look new. A test pins them.
+A sweep knows a problem in its config by the problem's code and attributes, or by what its `__known_as__` returns. So
+changing the body of an inner function here, or renaming a class or attributes, makes stored trials look new. A test
+pins them.
+
+Problems on data take `validation`. At None they train on their whole split, and at False on all but a part of it.
 """
 
 from importlib import import_module
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     from problems.algorithmic.problem import neural_gpu
     from problems.analytic import quadratic, simple, simple_multi_optimizer
     from problems.combined import ensemble, rescaled
+    from problems.keras_problem import from_keras
     from problems.supervised import cifar10, classification, digits, fashion_mnist, mnist, regression
 
 __all__ = [
@@ -22,6 +26,7 @@ __all__ = [
     "digits",
     "ensemble",
     "fashion_mnist",
+    "from_keras",
     "mnist",
     "neural_gpu",
     "quadratic",
@@ -35,6 +40,7 @@ __all__ = [
 _LAZY_MODULES = {
     "problems.analytic": ("quadratic", "simple", "simple_multi_optimizer"),
     "problems.combined": ("ensemble", "rescaled"),
+    "problems.keras_problem": ("from_keras",),
     "problems.supervised": ("cifar10", "classification", "digits", "fashion_mnist", "mnist", "regression"),
     "problems.algorithmic.problem": ("neural_gpu",),
 }

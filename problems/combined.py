@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import tensorflow as tf
@@ -26,7 +26,7 @@ def ensemble(problems: Sequence[Member], weights: Sequence[float] | None = None)
         weights: One for each; by default, all are 1.
 
     Returns:
-        The problem. Its variables are under `problem_0/`, `problem_1/`, …
+        The problem. Its variables are under `problem_0/`, `problem_1/`, … It has a validation loss if all members do.
 
     Raises:
         ProblemError: If a member is unknown, or the weights don't fit.
@@ -42,7 +42,27 @@ def ensemble(problems: Sequence[Member], weights: Sequence[float] | None = None)
     if not isinstance(weights, list | tuple) or len(weights) != len(problems):
         raise ProblemError(f"an ensemble of {len(problems)} problems takes as many weights; got {weights!r}")
     members = [(_member(entry), checks.number("each weight", w)) for entry, w in zip(problems, weights, strict=True)]
+    if all("validation" in inspect.signature(member).parameters for member, _ in members):
+        return _ValidatedEnsemble(members)
+    return _weighted_sum(members)
 
+
+class _ValidatedEnsemble:
+    def __init__(self, members: list[tuple[Problem, float]]) -> None:
+        self._members = members
+
+    def __call__(self, seed: tf.Tensor | None = None, validation: bool | None = None) -> tf.Tensor:
+        if validation is None:
+            return _weighted_sum(self._members)(seed)
+        return _weighted_sum([(partial(member, validation=validation), weight) for member, weight in self._members])(
+            seed
+        )
+
+    def __known_as__(self) -> Problem:
+        return _weighted_sum(self._members)
+
+
+def _weighted_sum(members: list[tuple[Problem, float]]) -> Problem:
     def loss(seed: tf.Tensor | None = None) -> tf.Tensor:
         seeds, terms = tf.random.split(or_random(seed), len(members)), []
         for index, (member, weight) in enumerate(members):

@@ -12,6 +12,7 @@ from problems.data import arrays
 from problems.data.cifar import CIFAR10
 from problems.data.mnist import FASHION_MNIST, MNIST
 from problems.data.sources import CLASSES, SPLITS, Folder, Source, Splits, identity, load
+from problems.data.validation import validation_rows
 from problems.models import Activation, Network, network, sizes
 from problems.seeds import Metrics, Problem, or_random
 
@@ -65,13 +66,22 @@ class _Supervised:
         inputs, _ = data.splits[mode]
         model.check_size(inputs.shape[1:], self._batch_size)
 
-    def __call__(self, seed: tf.Tensor | None = None, metrics: bool = False) -> tf.Tensor | Metrics:
+    def __call__(
+        self, seed: tf.Tensor | None = None, metrics: bool = False, validation: bool | None = None
+    ) -> tf.Tensor | Metrics:
         if metrics:
             return self._held_out_metrics()
         inputs, targets = self._data.splits[self.mode]
-        batch = tf.random.stateless_uniform([self._batch_size], or_random(seed), 0, len(inputs), tf.int32)
+        if validation is None:
+            batch = self._draw(len(inputs), seed)
+        else:
+            rows = validation_rows(targets.numpy(), bool(self._data.classes), validation)
+            batch = tf.gather(rows, self._draw(len(rows), seed))
         loss, _ = self._loss_and_outputs(tf.gather(inputs, batch), tf.gather(targets, batch))
         return loss
+
+    def _draw(self, count: int, seed: tf.Tensor | None) -> tf.Tensor:
+        return tf.random.stateless_uniform([self._batch_size], or_random(seed), 0, count, tf.int32)
 
     def _held_out_metrics(self) -> Metrics:
         others = [split for name, split in self._data.splits.items() if name != self.mode]

@@ -43,6 +43,21 @@ def make_folder(folder: Path) -> None:
         raise UserError(f"cannot use {folder} as a folder: {error.strerror}") from None
 
 
+def writable(path: Path) -> Path:
+    """Checks an output's place before the work that fills it."""
+    path = path.expanduser()
+    existing = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir() or not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise UserError(f"cannot write a file at {path}")
+    return path
+
+
+def write_output(path: Path, content: bytes) -> None:
+    """Writes a file that the user asked for, and makes its folder."""
+    make_folder(path.parent)
+    write_atomically(path, content)
+
+
 @contextmanager
 def owning(folder: Path) -> Iterator[None]:
     """Makes and holds `folder`. The system frees it when this process ends, however it ends."""

@@ -20,7 +20,8 @@ _OWN_PACKAGES = ("l2l", "problems")
 def fingerprint(value: object) -> str:
     """The same for equal values, whatever the order of their keys and wherever they lie in memory.
 
-    What can be imported is known by its module and name, and any other object by its contents.
+    What can be imported is known by its module and name, and any other object by its contents, or by what its
+    `__known_as__` method returns.
     """
     return _Fingerprinter().digest(value)
 
@@ -51,6 +52,8 @@ class _Version1Fingerprinter:
         return _sha256(self._content(value, self.depth))
 
     def _content(self, value: object, depth: int) -> Json:
+        if hasattr(type(value), "__known_as__"):
+            value = value.__known_as__()  # type: ignore[attr-defined]
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and value.is_integer():

@@ -32,6 +32,11 @@ def takes(function: Callable[..., object], argument: str) -> bool:
         return False
 
 
+def requires(function: Callable[..., object], argument: str) -> bool:
+    """Whether `function` has a parameter of this name without a default."""
+    return takes(function, argument) and inspect.signature(function).parameters[argument].default is Parameter.empty
+
+
 def complete_options(function: Callable[..., object], options: Mapping[str, object]) -> dict[str, object]:
     """`options` with `function`'s defaults filled in. An unknown or missing one is a UserError."""
     known = parameters(function)

@@ -7,51 +7,76 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
+from l2l._support.files import writable
 from l2l._support.validation import parse
 from l2l.cli.flags import Flag, Imports, flags_for, import_all, values_of
-from l2l.cli.output import load_tensorflow, say, show_table, writable, write
-from l2l.experiment.settings import EvaluateSettings
-from l2l.report import tables
+from l2l.cli.output import load_tensorflow
+from l2l.errors import UserError, listing
+from l2l.experiment.settings import LEARNED, EvaluateSettings
+from l2l.report.screen import say, screen_width
+
+_PATH_HELP = "A folder of nets, a sweep's folder or pretrained:NAME. It may be repeated."
 
 
 @flags_for(EvaluateSettings)
 def evaluate(
+    path: Annotated[list[str] | None, typer.Option(metavar="[LABEL=]PATH", help=_PATH_HELP)] = None,
     plot: Annotated[Path | None, typer.Option(help="Write the loss curves to this image.")] = None,
+    traces: Annotated[Path | None, typer.Option(help="Write each variable's steps, and Adam's, to this image.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
     imports: Imports = None,
     **flags: Flag,
 ) -> None:
-    """Compare a learned optimizer with tuned baselines, on the same episodes."""
-    settings = parse(EvaluateSettings, values_of(EvaluateSettings, flags))
-    if plot:
-        from l2l.report import plots  # Matplotlib is slow to load.
-
-        plot = writable(plot)
-        image_format = plots.format_of(plot)
+    """Compare learned optimizers with tuned baselines, on the same episodes."""
+    settings = parse(EvaluateSettings, values_of(EvaluateSettings, flags) | {"traces": bool(traces)})
+    optimizers = _labelled(path or [])
+    images = [image for image in (plot, traces) if image]
+    for image in images:
+        _check_image(image)
     load_tensorflow()
-    from l2l.experiment.evaluate import compare
+    from l2l.experiment import evaluate as library
 
     # The user's own code may print, and --json promises nothing else on the output.
-    with redirect_stdout(sys.stderr), Console(stderr=True).status("Starting") as status:
+    with redirect_stdout(sys.stderr):
         import_all(imports)
-        comparison = compare(settings, status.update)
+        comparison = library.evaluate(optimizers=optimizers, **dict(settings))
 
-    title = _title(settings, comparison.split)
-    if as_json:
-        print(json.dumps({"optimizers": comparison.optimizers}))
-    else:
-        backend = f", L2L on the {comparison.backend} backend" if comparison.backend else ""
-        say(f"{title}{backend}; mean ± standard error\n")
-        show_table(tables.comparison(comparison.optimizers))
+    say(json.dumps(comparison.to_dict()) if as_json else comparison.text(screen_width()))
     if plot:
-        write(plot, plots.rendered(plots.losses(comparison.optimizers, title), image_format))
-        if not as_json:
-            say(f"\nThe curves are in {plot}.")
+        comparison.plot(plot)
+    if traces:
+        comparison.plot_traces(traces)
+    if images and not as_json:
+        say(f"\nWrote {listing(images)}")
 
 
-def _title(settings: EvaluateSettings, split: str | None) -> str:
-    name = settings.problem if isinstance(settings.problem, str) else "The problem"
-    data = f", {split} split" if split else ""
-    return f"{name}{data}: {settings.num_epochs} episodes of {settings.num_steps} steps"
+def _labelled(paths: list[str]) -> dict[str, str]:
+    """The last path without a label is L2L, and any earlier one is called by itself."""
+    unlabelled = [index for index, path in enumerate(paths) if not _has_label(path)]
+    optimizers = {}
+    for index, written in enumerate(paths):
+        if index in unlabelled:
+            label = LEARNED if index == unlabelled[-1] else written
+            path = written
+        else:
+            label, _, path = written.partition("=")
+        if label in optimizers:
+            raise UserError(f'the label "{label}" is repeated', "path")
+        if path:
+            optimizers[label] = path
+        elif written:
+            raise UserError(f'the label "{label}" has no path after it', "path")
+    return optimizers
+
+
+def _has_label(written: str) -> bool:
+    """A trial's folder has `=` in its name."""
+    label, has_sign, _ = written.partition("=")
+    return bool(has_sign and label) and "/" not in label and not Path(written).exists()
+
+
+def _check_image(path: Path) -> None:
+    from l2l.report import figures  # Matplotlib is slow to load.
+
+    figures.format_of(writable(path))

@@ -49,11 +49,12 @@ def with_plain_switches(arguments: list[str]) -> list[str]:
 
 
 def flags_for(model: type[Settings]) -> Callable[[Command], Command]:
-    """Gives a command that takes `**flags` one flag for each of the model's fields."""
+    """Gives a command that takes `**flags` a flag for each of the model's fields that it doesn't take itself."""
 
     def decorate(command: Command) -> Command:
         *own, _ = inspect.signature(command).parameters.values()
-        parameters = [_parameter(name, field) for name, field in model.model_fields.items()]
+        own_names = [parameter.name for parameter in own]
+        parameters = [_parameter(name, field) for name, field in model.model_fields.items() if name not in own_names]
         parameters += [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in own]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

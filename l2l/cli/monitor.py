@@ -11,8 +11,8 @@ from rich.live import Live
 from rich.text import Text
 
 from l2l._support.readable import readable
-from l2l.cli.output import say
 from l2l.report import exports
+from l2l.report.screen import say
 from l2l.report.tables import Table
 from l2l.report.text import printable, text
 from l2l.results.trials import TrialResult, ranked

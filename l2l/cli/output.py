@@ -4,21 +4,12 @@ import os
 import sys
 from pathlib import Path
 
-from rich.console import Console
-
-from l2l._support.files import make_folder, write_atomically
 from l2l.cli import exiting_on_ctrl_c
-from l2l.errors import UserError
+from l2l.report.screen import say, screen_width
 from l2l.report.tables import Table
 from l2l.report.text import printable
 
-_LOG_WIDTH = 1000  # A log has no edge to wrap at.
 _STANDARD_ERROR = 2
-
-
-def say(words: str = "") -> None:
-    """Prints a line."""
-    print(printable(words), flush=True)
 
 
 def complain(words: str) -> None:
@@ -27,26 +18,8 @@ def complain(words: str) -> None:
 
 
 def show_table(table: Table) -> None:
-    """Prints a table, without spaces at its lines' ends."""
-    console = Console(width=None if sys.stdout.isatty() else _LOG_WIDTH)
-    with console.capture() as captured:
-        console.print(table.for_terminal())
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
-
-
-def writable(path: Path) -> Path:
-    """Checks an output's place before the work that fills it."""
-    path = path.expanduser()
-    existing = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.is_dir() or not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise UserError(f"cannot write a file at {path}")
-    return path
-
-
-def write(path: Path, content: bytes) -> None:
-    """Writes an output, and makes its folder."""
-    make_folder(path.parent)
-    write_atomically(path, content)
+    """Prints a table."""
+    say(table.text(screen_width()))
 
 
 @exiting_on_ctrl_c()

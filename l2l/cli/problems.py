@@ -8,9 +8,10 @@ import typer
 
 from l2l._support.validation import parse
 from l2l.cli.flags import values_of
-from l2l.cli.output import load_tensorflow, say, show_table
+from l2l.cli.output import load_tensorflow, show_table
 from l2l.experiment.presets import PRESETS, Preset
 from l2l.experiment.settings import ProblemSettings
+from l2l.report.screen import say
 from l2l.report.tables import Table
 
 if TYPE_CHECKING:

@@ -1,16 +1,22 @@
 """l2l report"""
 
 import os
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from l2l.cli.output import say, show_table, writable, write
-from l2l.errors import UserError
+from l2l._support.files import writable, write_output
+from l2l._support.validation import Finite, check
+from l2l.cli.output import load_tensorflow, show_table
+from l2l.errors import UserError, inside
 from l2l.report import exports, tables
+from l2l.report.screen import say
 from l2l.report.summary import Summary
+from l2l.report.text import text
 from l2l.results import records
 from l2l.results.reading import experiment_folders, read_results
 
@@ -18,6 +24,7 @@ Export = Callable[[list[Summary]], str]
 
 _MOST_ROWS = 50
 _STANDARD_OUTPUT = Path("-")
+_BASELINE_HELP = "Draw a line for a baseline, which is tuned and run, or at a given value. It may be repeated."
 
 
 def report(
@@ -28,6 +35,7 @@ def report(
     tensorboard: Annotated[
         bool, typer.Option("--tensorboard", help="Write TensorBoard events for each trial.")
     ] = False,
+    baseline: Annotated[list[str] | None, typer.Option(metavar="NAME|LABEL=VALUE", help=_BASELINE_HELP)] = None,
 ) -> None:
     """Rank the trials of a finished or running sweep, and write a page about them."""
     folder = folder.expanduser()
@@ -42,6 +50,9 @@ def report(
     if html or (not printed and os.access(folder, os.W_OK)):
         files[writable(html or folder / "report.html")] = _page
 
+    with inside("baseline"):
+        for summary in summaries:
+            summary.baselines = dict(_baseline(written, summary) for written in baseline or ())
     if tensorboard:
         for summary in summaries:
             for trial in summary.trials:
@@ -50,7 +61,7 @@ def report(
         for summary in summaries:
             show_summary(summary)
     for path, to_text in files.items():
-        write(path, to_text(summaries).encode(errors="replace"))
+        write_output(path, to_text(summaries).encode(errors="replace"))
         if not printed:
             say(f"Wrote {path}")
     for to_text in printed:
@@ -60,10 +71,12 @@ def report(
 def show_summary(summary: Summary) -> None:
     """Prints the ranking, the trials in trouble, and the command for the best nets."""
     table = tables.ranking(summary)
-    say(f"{summary.name}\n")
+    say(f"{summary.title}\n")
     show_table(table._replace(rows=table.rows[:_MOST_ROWS]))
     if len(table.rows) > _MOST_ROWS:
         say(f"… and {len(table.rows) - _MOST_ROWS} more, which `l2l report` puts in its page and exports.")
+    for label, level in summary.baselines.items():
+        say(f"{label}: {text(level)}")
     troubled = [trial for trial in summary.trials if trial.has_trouble]
     for trial in troubled[:_MOST_ROWS]:
         say(f"\n{trial.tag} {trial.state}: {trial.cause}\n  log: {trial.log}")
@@ -78,6 +91,19 @@ def _summaries(folder: Path) -> list[Summary]:
     if not folders:
         raise UserError(f"{folder} holds no sweep" if folder.exists() else f"{folder} does not exist")
     return [Summary(records.read_experiment(own)["name"], read_results(own)) for own in folders]
+
+
+def _baseline(written: str, summary: Summary) -> tuple[str, float]:
+    label, has_value, value = written.rpartition("=")
+    if has_value:
+        return label, check(Finite, value)
+    if not summary.problem or summary.metric not in ("evaluation_loss", "best_evaluation_loss"):
+        raise UserError(f"{summary.name} isn't ranked by the evaluation loss of `run: train`; give LABEL=VALUE")
+    load_tensorflow()
+    from l2l.experiment.evaluate import baseline_loss
+
+    with redirect_stdout(sys.stderr):  # The user's own code may print.
+        return f"tuned {written}", baseline_loss(written, summary.variants[0].trials[0].config)
 
 
 def _page(summaries: list[Summary]) -> str:

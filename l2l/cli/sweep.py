@@ -9,8 +9,9 @@ import typer
 from l2l._support.importing import add_user_folder, import_extra
 from l2l.cli import FAILED, INTERRUPTED
 from l2l.cli.monitor import Monitor
-from l2l.cli.output import say, show_table
+from l2l.cli.output import show_table
 from l2l.cli.report import show_summary
+from l2l.report.screen import say
 from l2l.report.summary import Summary
 from l2l.report.tables import Table
 from l2l.sweep import driver

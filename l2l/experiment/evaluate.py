@@ -1,135 +1,188 @@
-"""Compares a learned optimizer with tuned baselines, on the same episodes."""
+"""Compares learned optimizers with tuned baselines, on the same episodes."""
 
-import warnings
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple, cast
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from l2l._support.readable import Json, readable
 from l2l._support.seeds import derive_seed
-from l2l.errors import inside, listing, unknown
-from l2l.experiment.baselines import BASELINES, Baseline, Tuning, tune
-from l2l.experiment.net_specs import OptimizerChoice, new_optimizer, saved_optimizer
-from l2l.experiment.problem_specs import bound
+from l2l._support.validation import parse
+from l2l._tensorflow.randomness import keeping_global_seed
+from l2l.errors import inside
+from l2l.experiment import contestants, entries
+from l2l.experiment.baselines.base import Baseline, Tuning
+from l2l.experiment.baselines.names import Written, new_baseline
+from l2l.experiment.baselines.tuning import tune
+from l2l.experiment.contestants import TRACED_BASELINE, Sources
+from l2l.experiment.entries import Entry
+from l2l.experiment.problem_specs import ProblemSpec, bound
 from l2l.experiment.scores import Rank, Score, score
-from l2l.experiment.settings import EvaluateSettings
+from l2l.experiment.settings import TUNING_EPOCHS, EvaluateSettings, ProblemSettings, train_settings
+from l2l.experiment.trainer import bind_problems, evaluation_plan
+from l2l.meta.assembly import Assembly
 from l2l.meta.binding.batches import require_repeatable
 from l2l.meta.binding.binding import Binding
 from l2l.meta.bound import BoundOptimizer
-from l2l.meta.optimizer import MetaOptimizer
+from l2l.meta.options import UnrollOptions
+from l2l.nets.assignments import assign
+from l2l.nets.base import Net
+from l2l.report.comparison import Comparison
+from l2l.report.screen import Show, showing_progress
+from l2l.report.text import problem_name
 
-Entry = dict[str, Json]  # one optimizer's results
-OnEpisode = Callable[[str], object]  # It is told what is going on.
-
-LEARNED = "L2L"
-_NAMES = {name.lower(): name for name in (LEARNED, *BASELINES)}
-_NET_SETTINGS = ("path", "nets", "net", "net_options", "net_assignments")
-
-
-class Comparison(NamedTuple):
-    """What an evaluation found."""
-
-    optimizers: dict[str, Entry]
-    split: str | None  # of the data
-    backend: str | None  # that ran the learned optimizer
+_ONLY_NET = "net"
+_DEFAULT_OPTIONS = parse(UnrollOptions, {})
 
 
-def compare(settings: EvaluateSettings, on_episode: OnEpisode = lambda activity: None) -> Comparison:
-    """Runs each optimizer that the settings choose."""
-    names = _chosen(settings)
+class _Finding(NamedTuple):
+    """What one optimizer's episodes gave."""
+
+    score: Score
+    entry: Entry
+
+
+def evaluate(
+    problem: ProblemSpec,
+    optimizers: Sources = None,
+    baselines: Sequence[str] | Mapping[str, Written] | None = None,
+    *,
+    progress: bool = True,
+    **settings: object,
+) -> Comparison:
+    """Tunes baselines, and runs them and learned optimizers on the same episodes, as `l2l evaluate` does.
+
+    Args:
+        problem: A problem, a list of them, or anything that `--problem` takes.
+        optimizers: Maps labels to MetaOptimizers, folders or `pretrained:NAME`. One by itself is called `L2L`.
+        baselines: A list of names; or it maps labels to a name, or to a function from a rate to a Keras optimizer
+            or a net. By default they are SGD, Nesterov, RMSprop, Adam and Adam+decay. There are also AdamW, Muon,
+            ScheduleFree and Prodigy.
+        progress: Whether to show it, in a terminal or a notebook.
+        **settings: The command's flags, such as `target`, `num_steps` and `num_epochs`. With `traces=True`, it also
+            records what each step does to each variable.
+
+    Returns:
+        The comparison, which prints as a table.
+
+    Raises:
+        UserError: If a setting is wrong, or the problem's batches don't follow the seed.
+
+    Examples:
+        >>> comparison = evaluate("simple", baselines=["SGD"], learning_rate=0.25, num_steps=3, num_epochs=1)
+        >>> comparison.to_dict()["optimizers"]["SGD"]["curve"]
+        [1.0, 0.25, 0.0625]
+    """
+    checked = parse(EvaluateSettings, {"problem": problem, "baselines": baselines, **settings})
+    with keeping_global_seed(), showing_progress(is_wanted=progress) as show:
+        return _compare(checked, optimizers, show)
+
+
+def baseline_loss(name: str, config: Mapping[str, Json]) -> float:
+    """The evaluation loss that a tuned baseline would have in the training run of `config`."""
+    settings = train_settings(config)
+    baseline = new_baseline(name, name, settings.num_steps)
     tf.random.set_seed(settings.seed)
-    learned = _learned_optimizer(settings) if LEARNED in names else None
-    baselines = [name for name in names if name != LEARNED]
+    bindings = bind_problems(settings).evaluation.bindings
+    plan = evaluation_plan(settings, bindings)
+    runs = _BaselineRuns(baseline, bindings, settings)
+    tuning = runs.tune(TUNING_EPOCHS, on_episode=lambda: None, geometric=plan.is_geometric)
+    return score(runs.running(tuning, plan.seed), plan.episodes).rank(plan.is_geometric).as_loss
+
+
+def _compare(settings: EvaluateSettings, optimizers: Sources, show: Show) -> Comparison:
+    tf.random.set_seed(settings.seed)
+    learned, baselines = contestants.choose(settings, optimizers)
     with inside("problem"):
         bindings, split = bound(settings.problem, settings)
-        if len(names) > 1 or (baselines and settings.learning_rate is None):
+        if len(learned) + len(baselines) > 1 or (baselines and settings.learning_rate is None):
             for binding in bindings:
                 require_repeatable(binding, "the optimizers and rates that are compared need")
-    _warn_of_unused(settings, names)
 
-    entries = {}
-    backend = None
-    if learned:
-        if learned.optimizer.is_untrained() and any(learned.optimizer.save().values()):
-            warnings.warn("There is no --path, so L2L is an untrained net.", stacklevel=1)
-        seed = derive_seed(settings.seed, "evaluate")
-        running = learned.optimizer.meta_loss(
-            bindings, settings.num_steps, learned.assignments, seed=seed, backend=settings.backend
-        )
-        entries[LEARNED] = _entry(running, settings, partial(on_episode, f"Running {LEARNED}"))
-        backend = running.backend
-    for name in baselines:
-        entries[name] = _baseline_entry(name, bindings, settings, on_episode)
-    return Comparison(entries, split, backend)
+    seed = derive_seed(settings.seed, "evaluate")
+    findings = {}
+    notes = [_description(settings, split)]
+    for label, (optimizer, assignments) in learned.items():
+        running = optimizer.meta_loss(bindings, settings.num_steps, assignments, seed=seed, backend=settings.backend)
+        findings[label] = _run(running, settings, settings.traces, partial(show, f"Running {label}"))
+        notes.append(f"{label} on the {running.backend} backend")
+    for label, baseline in baselines.items():
+        runs = _BaselineRuns(baseline, bindings, settings)
+        if settings.learning_rate is None:
+            tuning = runs.tune(settings.tuning_epochs, partial(show, f"Tuning {label}"))
+        else:
+            tuning = Tuning(settings.learning_rate, baseline.options[0])
+        is_traced = settings.traces and label == TRACED_BASELINE
+        findings[label] = _run(runs.running(tuning, seed), settings, is_traced, partial(show, f"Running {label}"))
+        findings[label].entry.update(baseline.describe(tuning))
 
-
-def _chosen(settings: EvaluateSettings) -> list[str]:
-    if not settings.optimizer:
-        return [LEARNED, *BASELINES] if _given_net_settings(settings) else list(BASELINES)
-    asked = [name.strip() for name in settings.optimizer.split(",")]
-    for name in asked:
-        if name.lower() not in _NAMES:
-            raise unknown("optimizer", name, _NAMES.values(), "optimizer")
-    return list(dict.fromkeys(_NAMES[name.lower()] for name in asked))
-
-
-def _given_net_settings(settings: EvaluateSettings) -> list[str]:
-    return [name for name in _NET_SETTINGS if getattr(settings, name)]
+    if baselines:
+        _compare_with_best(findings, list(baselines))
+    return Comparison(
+        optimizers={label: readable(finding.entry) for label, finding in findings.items()},
+        seconds_per_step={label: _seconds(finding.score) / settings.num_steps for label, finding in findings.items()},
+        title=notes[0],
+        heading=", ".join(notes),
+    )
 
 
-def _warn_of_unused(settings: EvaluateSettings, names: list[str]) -> None:
-    unused = []
-    if LEARNED not in names:
-        unused = _given_net_settings(settings)
-    elif names == [LEARNED] and settings.learning_rate is not None:
-        unused = ["learning_rate"]
-    if unused:
-        flags = listing(f"--{name}" for name in unused)
-        warnings.warn(f"Only {listing(names)} will run, which makes no use of {flags}.", stacklevel=1)
+class _BaselineRuns:
+    """One baseline's episodes, at any settings."""
+
+    def __init__(self, baseline: Baseline, bindings: list[Binding], settings: ProblemSettings) -> None:
+        self._baseline = baseline
+        self._bindings = bindings
+        self._settings = settings
+        self._assembly_of = lru_cache(maxsize=1)(self._assemble)  # A built-in baseline keeps its net, and so its graph.
+
+    def running(self, tuning: Tuning, seed: int) -> BoundOptimizer:
+        """It holds these settings until the next call."""
+        assembly = self._assembly_of(self._baseline.tuned(tuning))
+        return BoundOptimizer(assembly, self._settings.num_steps, seed, _DEFAULT_OPTIONS)
+
+    def tune(self, episodes: int, on_episode: Callable[[], object], geometric: bool = False) -> Tuning:
+        """The best settings on episodes that are for this alone, and that cover a family."""
+        seed = derive_seed(self._settings.seed, "tuning")
+        count = max(episodes, len(self._bindings))
+
+        def rank_of(tuning: Tuning) -> Rank:
+            return score(self.running(tuning, seed), count, on_episode=on_episode).rank(geometric)
+
+        return tune(rank_of, self._baseline.options)
+
+    def _assemble(self, net: Net) -> Assembly:
+        nets = {_ONLY_NET: net}
+        assigned = assign({_ONLY_NET: ["*"]}, nets, [binding.model for binding in self._bindings])
+        return Assembly(nets, self._bindings, assigned, _DEFAULT_OPTIONS)
 
 
-def _learned_optimizer(settings: EvaluateSettings) -> OptimizerChoice:
-    return saved_optimizer(settings.path, settings) if settings.path else new_optimizer(settings)
+def _run(
+    running: BoundOptimizer, settings: EvaluateSettings, is_traced: bool, on_episode: Callable[[], object]
+) -> _Finding:
+    running.update(1)  # so that compiling isn't timed
+    found = score(running, settings.num_epochs, with_metrics=True, on_episode=on_episode)
+    entry = entries.entry_of(found, settings.validates)
+    if entry["metrics"]:
+        entry["metric_curves"] = entries.metric_curves(running, settings.num_steps, settings.num_epochs)
+    if is_traced:
+        running.reset(0)
+        entry["traces"] = {name: trace._asdict() for name, trace in running.trace().items()}
+    return _Finding(found, entry)
 
 
-def _baseline_entry(name: str, bindings: list[Binding], settings: EvaluateSettings, on_episode: OnEpisode) -> Entry:
-    optimizer = MetaOptimizer(net={"net": BASELINES[name], "net_options": {"steps": settings.num_steps}})
-    net = cast(Baseline, optimizer.nets["net"])
-
-    def episodes_for(purpose: str) -> BoundOptimizer:
-        return optimizer.meta_loss(bindings, settings.num_steps, seed=derive_seed(settings.seed, purpose))
-
-    if settings.learning_rate is None:
-        count = max(settings.tuning_epochs, len(bindings))
-        tuning = _tuned(net, episodes_for("tuning"), count, partial(on_episode, f"Tuning {name}"))
-    else:
-        tuning = Tuning(settings.learning_rate, net.holds[0])
-    net.use(tuning)
-    entry = _entry(episodes_for("evaluate"), settings, partial(on_episode, f"Running {name}"))
-    entry["learning_rate"] = tuning.rate
-    if tuning.hold < 1:
-        entry["decay_from"] = round(tuning.hold * settings.num_steps)
-    return entry
+def _compare_with_best(findings: dict[str, _Finding], baselines: list[str]) -> None:
+    best = min(baselines, key=lambda label: findings[label].score.rank())
+    for finding in findings.values():
+        finding.entry["against"] = {"baseline": best} | entries.against(finding.score, findings[best].score)
 
 
-def _tuned(net: Baseline, running: BoundOptimizer, episodes: int, on_episode: Callable[[], object]) -> Tuning:
-    def rank_of(rate: float, hold: float) -> Rank:
-        net.use(Tuning(rate, hold))
-        return score(running, episodes, on_episode=on_episode).rank()
-
-    return tune(rank_of, net.holds)
+def _seconds(found: Score) -> float:
+    """The median passes over episodes that had a family's member to compile."""
+    return statistics.median_low(episode.seconds for episode in found.episodes)
 
 
-def _entry(running: BoundOptimizer, settings: EvaluateSettings, on_episode: Callable[[], object]) -> Entry:
-    found: Score = score(running, settings.num_epochs, with_metrics=True, on_episode=on_episode)
-    losses = {"final_loss": found.final_loss, "summed_loss": found.summed_loss}
-    entry = {
-        **{name: estimate.mean for name, estimate in losses.items()},
-        "diverged": found.diverged,
-        "curve": found.curves.mean(axis=0).tolist() if len(found.curves) else [None] * settings.num_steps,
-        "metrics": {name: estimate.mean for name, estimate in found.metrics.items()},
-        "standard_errors": {name: estimate.error for name, estimate in (losses | found.metrics).items()},
-    }
-    return readable(entry)
+def _description(settings: EvaluateSettings, split: str | None) -> str:
+    data = f", {split} split" if split else ""
+    return f"{problem_name(settings.problem)}{data}: {settings.num_epochs} episodes of {settings.num_steps} steps"

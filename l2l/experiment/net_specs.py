@@ -1,5 +1,6 @@
 """The nets that a run's settings ask for."""
 
+import os
 import reprlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -34,16 +35,26 @@ def new_optimizer(settings: ProblemSettings) -> OptimizerChoice:
         return OptimizerChoice(MetaOptimizer(**nets), _assignments(settings, nets))
 
 
-def saved_optimizer(path: str, settings: ProblemSettings) -> OptimizerChoice:
+def given_optimizer(optimizer: MetaOptimizer, settings: ProblemSettings) -> OptimizerChoice:
+    """One from the user's own code. It keeps the assignments that it was last bound with."""
+    _refuse_net_settings(settings)
+    return OptimizerChoice(optimizer, settings.net_assignments or optimizer.net_assignments)
+
+
+def saved_optimizer(path: str | os.PathLike[str], settings: ProblemSettings) -> OptimizerChoice:
     """From a pretrained name, or a folder: of nets, of a trial, of a sweep, or of the original's files."""
     with inside("path"):
         place = nets_within(pretrained.resolved(Path(path)))
         files = net_file.at(place)
         if not all(net_file.read(file).description for file in files.values()):
             return _from_original_files(files, place, settings)
-        if settings.nets or settings.net or settings.net_options:
-            raise UserError("saved nets carry their own options; leave out nets, net and net_options")
+        _refuse_net_settings(settings)
         return OptimizerChoice(MetaOptimizer.load(place), settings.net_assignments)
+
+
+def _refuse_net_settings(settings: ProblemSettings) -> None:
+    if settings.nets or settings.net or settings.net_options:
+        raise UserError("saved nets carry their own options; leave out nets, net and net_options")
 
 
 def _from_original_files(files: dict[str, Path], place: Path, settings: ProblemSettings) -> OptimizerChoice:

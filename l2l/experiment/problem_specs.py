@@ -25,7 +25,7 @@ from l2l.experiment.presets import PRESETS, Preset
 from l2l.experiment.settings import ProblemSettings
 from l2l.meta.binding.binding import Binding
 from l2l.meta.binding.family import Problems, bind
-from l2l.meta.binding.tracing import Problem, refuse_keras_model
+from l2l.meta.binding.tracing import Problem, for_steps, refuse_keras_model
 from l2l.space import syntax
 from l2l.space.distributions import Grid, Varying, literal
 from l2l.space.trees import Tree
@@ -85,7 +85,7 @@ def members_of(spec: ProblemSpec, mode: str | None) -> list[Member]:
     options = dict(named.options or {})
     if mode and "mode" in parameters(function):
         options["mode"] = mode
-    given_later = {"seed": None} if "seed" in parameters(function) else {}
+    given_later = {name: None for name in ("seed", "validation") if name in parameters(function)}
     with inside("options"):
         complete_options(function, options | given_later)
     return [Member(function, options)]
@@ -100,7 +100,7 @@ def bound(spec: ProblemSpec, settings: ProblemSettings) -> BoundProblems:
         for member in members:
             key = fingerprint([id(member.function), member.options, member.rescale])
             if key not in by_member:
-                by_member[key] = bind(_build(member), settings.seed)
+                by_member[key] = bind(_build(member), settings.seed, settings.validates)
             bindings += by_member[key]
     splits = sorted(set(filter(None, map(_split_of, members))))
     if settings.mode and not splits:
@@ -163,7 +163,8 @@ def _is_plain_grid(found: Varying) -> bool:
 def _build(member: Member) -> Problems:
     """A function may be a problem itself, or return problems; only calling it tells which."""
     function = partial(member.function, **member.options) if member.options else member.function
-    result = function(seed=tf.constant([0, 0])) if _needs_a_seed(member) else function()
+    arguments = {"seed": tf.constant([0, 0])} if _needs_a_seed(member) else {}
+    result = for_steps(function, validates=False)(**arguments)
     if isinstance(result, list | tuple) and all(map(callable, result)):
         return [_rescaled(problem, member) for problem in result]
     return _rescaled(result if callable(result) else function, member)

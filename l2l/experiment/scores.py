@@ -1,7 +1,8 @@
 """How an optimizer does on a set of episodes."""
 
 import math
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,21 +11,6 @@ from l2l.meta.bound import BoundOptimizer
 from l2l.meta.objectives import LOG_EPSILON
 
 LAST_STEPS = 10  # An episode's final loss is the mean of these.
-
-
-class Estimate(NamedTuple):
-    """A mean and its standard error. Each is NaN if there are too few values for it."""
-
-    mean: float
-    error: float
-
-    @classmethod
-    @np.errstate(all="ignore")
-    def of(cls, values: Sequence[float] | np.ndarray) -> "Estimate":
-        count = len(values)
-        mean = float(np.mean(values)) if count else math.nan
-        error = float(np.std(values, ddof=1) / math.sqrt(count)) if count > 1 else math.nan
-        return cls(mean, error)
 
 
 class Rank(NamedTuple):
@@ -38,48 +24,60 @@ class Rank(NamedTuple):
         return math.inf if self.diverged else self.loss
 
 
+class EpisodeScore(NamedTuple):
+    """One episode. A curve has the loss before each step."""
+
+    curve: np.ndarray  # the target's
+    training_curve: np.ndarray
+    has_diverged: bool  # whether any loss wasn't finite
+    metrics: dict[str, float]  # at its end
+    seconds: float  # that its steps took
+
+
 class Score(NamedTuple):
-    """Episodes with a loss that isn't finite are counted, and left out of the rest."""
+    """A set of episodes. Those that diverged are counted, and left out of the rest."""
 
-    curves: np.ndarray  # [episodes, steps]: the loss that each step was computed from
-    diverged: int
-    metrics: dict[str, Estimate]
+    episodes: list[EpisodeScore]
 
     @property
-    def final_loss(self) -> Estimate:
-        return Estimate.of(self._final_losses())
+    def finite(self) -> list[EpisodeScore]:
+        """Those that didn't diverge."""
+        return [episode for episode in self.episodes if not episode.has_diverged]
 
     @property
-    def summed_loss(self) -> Estimate:
-        return Estimate.of(self.curves.sum(axis=1))
+    def diverged(self) -> int:
+        """How many did."""
+        return len(self.episodes) - len(self.finite)
 
+    @np.errstate(all="ignore")
     def rank(self, geometric: bool = False) -> Rank:
-        """A geometric mean gives problems an equal say, whatever the size of their losses."""
-        if not len(self.curves):
+        """By the final loss. A geometric mean gives problems an equal say, whatever the size of their losses."""
+        losses = np.array([final_loss(episode.curve) for episode in self.finite])
+        if not len(losses):
             return Rank(self.diverged, math.inf)
         if not geometric:
-            return Rank(self.diverged, self.final_loss.mean)
-        logs = np.log(np.maximum(self._final_losses(), LOG_EPSILON))
-        return Rank(self.diverged, math.exp(logs.mean()))
+            return Rank(self.diverged, float(losses.mean()))
+        return Rank(self.diverged, math.exp(np.log(np.maximum(losses, LOG_EPSILON)).mean()))
 
-    def _final_losses(self) -> np.ndarray:
-        return self.curves[:, -LAST_STEPS:].mean(axis=1)
+
+@np.errstate(all="ignore")
+def final_loss(curve: np.ndarray | list[float]) -> float:
+    """The mean of its last steps."""
+    return float(np.mean(curve[-LAST_STEPS:]))
 
 
 def score(
     running: BoundOptimizer, episodes: int, with_metrics: bool = False, on_episode: Callable[[], object] = lambda: None
 ) -> Score:
     """Runs the first `episodes` episodes, each as one unroll."""
-    all_losses = []
-    metrics: dict[str, list[float]] = {}
+    scores = []
     for episode in range(episodes):
         running.reset(episode)
-        losses = running.update().losses
-        all_losses.append(losses)
-        if with_metrics and np.isfinite(losses).all():
-            for name, value in running.metrics().items():
-                metrics.setdefault(name, []).append(value)
+        start = time.perf_counter()
+        result = running.update()
+        seconds = time.perf_counter() - start
+        has_diverged = not np.isfinite([result.losses, result.training_losses]).all()
+        metrics = running.metrics() if with_metrics and not has_diverged else {}
+        scores.append(EpisodeScore(result.losses[:-1], result.training_losses[:-1], has_diverged, metrics, seconds))
         on_episode()
-    table = np.array(all_losses)
-    curves = table[np.isfinite(table).all(axis=1), :-1]
-    return Score(curves, episodes - len(curves), {name: Estimate.of(values) for name, values in metrics.items()})
+    return Score(scores)

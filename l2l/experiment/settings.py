@@ -9,7 +9,10 @@ from pydantic import Field
 from l2l._support.validation import Count, Positive, Settings, Whole, parse
 from l2l.errors import UserError, unknown
 from l2l.experiment.presets import RECIPES
-from l2l.meta.options import Backend, Length, TrainingOptions, UnrollOptions, check_recorded_steps
+from l2l.meta.options import Backend, Length, Target, TrainingOptions, UnrollOptions, check_recorded_steps
+
+LEARNED = "L2L"  # the label of a learned optimizer that has no other
+TUNING_EPOCHS = 5
 
 
 class ProblemSettings(Settings):
@@ -18,12 +21,18 @@ class ProblemSettings(Settings):
     problem: Any = Field("simple", description="A preset, package.module:function, {name, options} or {family}.")
     mode: Literal["train", "test"] | None = Field(None, description="The data's split to optimize on; train if unset.")
     data_dir: Path | None = Field(None, description="Where data sets are; L2L_DATA_DIR if unset.")
+    target: Target = UnrollOptions.model_fields["target"]  # type: ignore[assignment]
     num_steps: Length = Field(100, description="Steps in an episode.")
     seed: Whole = Field(0, description="Fixes the episodes and the nets' start weights.")
     nets: Any = Field(None, description="{net id: {net, net_options, net_path}}, in place of the preset's.")
     net: Any = Field(None, description="The class of a single net, in place of the preset's.")
     net_options: Any = Field(None, description="Options to change on the nets, such as '{layers: [10]}'.")
     net_assignments: Any = Field(None, description="{net id: [variable names or patterns]}.")
+
+    @property
+    def validates(self) -> bool:
+        """Whether the target is the validation loss."""
+        return self.target == "validation"
 
 
 class TrainSettings(TrainingOptions, ProblemSettings):
@@ -47,13 +56,17 @@ class TrainSettings(TrainingOptions, ProblemSettings):
 class EvaluateSettings(ProblemSettings):
     """What `l2l evaluate` takes."""
 
-    path: str | None = Field(None, description="A folder of nets, a sweep's folder or pretrained:NAME.")
-    optimizer: str | None = Field(
-        None, description="Only these, by commas: L2L, SGD, Nesterov, RMSprop, Adam, Adam+decay."
+    path: str | Path | None = None
+    baselines: Any = Field(
+        None,
+        description="Names by commas, or {label: name or package.module:function}. If unset: SGD, Nesterov, RMSprop, "
+        "Adam and Adam+decay. There are also AdamW, Muon, ScheduleFree and Prodigy.",
     )
+    optimizer: str | None = Field(None, description="Only these, by commas: L2L, other labels, or baselines' names.")
+    traces: bool = False
     learning_rate: Positive | None = Field(None, description="A rate for the baselines, in place of tuning.")
     num_epochs: Count = Field(100, description="Episodes to evaluate on.")
-    tuning_epochs: Count = Field(5, description="Other episodes, on which the baselines are tuned.")
+    tuning_epochs: Count = Field(TUNING_EPOCHS, description="Other episodes, on which the baselines are tuned.")
     backend: Backend = UnrollOptions.model_fields["backend"]  # type: ignore[assignment]
 
 

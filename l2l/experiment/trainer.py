@@ -15,8 +15,10 @@ from l2l.checkpoint.state import StateTree
 from l2l.errors import DivergedError, UserError, inside, listing
 from l2l.experiment.net_specs import new_optimizer
 from l2l.experiment.problem_specs import BoundProblems, bound
-from l2l.experiment.scores import LAST_STEPS, Rank, score
+from l2l.experiment.scores import Rank, final_loss, score
 from l2l.experiment.settings import TrainSettings
+from l2l.meta.binding.binding import Binding
+from l2l.meta.optimizer import MetaOptimizer
 from l2l.meta.options import TrainingOptions
 from l2l.nets.weights import set_weights
 
@@ -58,6 +60,23 @@ class Progress(NamedTuple):
     checkpoint: StateTree  # a state to save, or None
 
 
+class EvaluationPlan(NamedTuple):
+    """The episodes that a run's weights are chosen on, and how their losses are averaged."""
+
+    seed: int
+    episodes: int
+    is_geometric: bool
+
+
+def evaluation_plan(settings: TrainSettings, bindings: list[Binding]) -> EvaluationPlan:
+    """It covers every member of a family."""
+    return EvaluationPlan(
+        seed=derive_seed(settings.seed, "validation"),
+        episodes=max(settings.evaluation_epochs, len(bindings)),
+        is_geometric=settings.objective == "log" and len(bindings) > 1,
+    )
+
+
 def bind_problems(settings: TrainSettings) -> RunProblems:
     """Loads the data, and traces the problems."""
     with inside("problem"):
@@ -74,30 +93,32 @@ class Trainer:
     Args:
         settings: The run's.
         problems: Those of the settings, if they have been bound already.
-        repeat: Repeats start from other weights and train on other episodes, but are evaluated on the same ones.
+        repeat: Numbers that tell it from other runs of these settings. Those start from other weights and train on
+            other episodes, but are evaluated on the same ones.
     """
 
-    def __init__(self, settings: TrainSettings, problems: RunProblems | None = None, repeat: int = 0) -> None:
+    def __init__(
+        self, settings: TrainSettings, problems: RunProblems | None = None, repeat: tuple[int, ...] = (0,)
+    ) -> None:
         self.settings = settings
-        seed = derive_seed(settings.seed, "repeat", repeat)
+        seed = derive_seed(settings.seed, "repeat", *repeat)
         tf.random.set_seed(seed)
         with seeded_globals(seed):
             self.optimizer, assignments = new_optimizer(settings)
-        problems = problems or bind_problems(settings)
+        self.problems = problems or bind_problems(settings)
 
-        held_out = problems.evaluation.bindings
-        self._evaluation_episodes = max(settings.evaluation_epochs, len(held_out))
-        self._is_geometric = settings.objective == "log" and len(held_out) > 1
+        held_out = self.problems.evaluation.bindings
+        self._plan = evaluation_plan(settings, held_out)
         self._evaluation = self.optimizer.meta_loss(
             held_out,
             settings.num_steps,
             assignments,
-            seed=derive_seed(settings.seed, "validation"),
+            seed=self._plan.seed,
             backend=settings.backend,
-            objective="log" if self._is_geometric else "sum",  # for its check of the losses
+            objective="log" if self._plan.is_geometric else "sum",  # for its check of the losses
         )
         self._training = self.optimizer.meta_minimize(
-            problems.training.bindings,
+            self.problems.training.bindings,
             settings.unroll_length,
             lambda updates: self._learning_rate(),
             assignments,
@@ -105,12 +126,12 @@ class Trainer:
             **{name: getattr(settings, name) for name in TrainingOptions.model_fields},
         )
         self.backend = self._training.backend
-        self.split = problems.training.split
+        self.split = self.problems.training.split
 
         self.epoch = 0
         self.best: Best | None = None
         self._diverged_in_a_row = 0
-        self._evaluated_at = 0
+        self.evaluated_at = 0
         self._recent_losses: list[float] = []  # since the last evaluation
 
     @property
@@ -171,16 +192,16 @@ class Trainer:
             self._diverged_in_a_row += 1
             return math.nan
         self._diverged_in_a_row = 0
-        final_loss = float(np.mean(losses[-LAST_STEPS:]))
-        self._recent_losses.append(final_loss)
-        return final_loss
+        loss = final_loss(losses)
+        self._recent_losses.append(loss)
+        return loss
 
     def evaluate(self) -> dict[str, float]:
         """Scores the weights on fixed episodes that training never sees, and keeps them if they are the best."""
         rank = self._keep_if_best()
         losses = self._recent_losses
         self._recent_losses = []
-        self._evaluated_at = self.epoch
+        self.evaluated_at = self.epoch
         return {
             "epoch": self.epoch,
             "training_loss": sum(losses) / len(losses) if losses else math.nan,
@@ -188,6 +209,17 @@ class Trainer:
             "best_evaluation_loss": self.best_loss,
             "diverged_episodes": self.diverged,
         }
+
+    def rank(self) -> Rank:
+        """How the weights do on those episodes. Nothing changes."""
+        return score(self._evaluation, self._plan.episodes).rank(self._plan.is_geometric)
+
+    def best_optimizer(self) -> MetaOptimizer:
+        """The optimizer, with the best weights in place of the last. The run can't go on after this."""
+        if self.best:
+            self._set_weights(self.best.weights)
+        self.optimizer.keep_assignments()
+        return self.optimizer
 
     def save_best(self, folder: Path) -> None:
         """Writes the best nets so far, if there has been an evaluation."""
@@ -206,7 +238,7 @@ class Trainer:
         return {
             "epoch": self.epoch,
             "streak": self._diverged_in_a_row,
-            "evaluated_at": self._evaluated_at,
+            "evaluated_at": self.evaluated_at,
             "weights": self.optimizer.save(),
             "adam": self._training.get_state(),
             "best": best,
@@ -220,7 +252,7 @@ class Trainer:
         self._set_weights(state["weights"])
         self._training.set_state(state["adam"])
         self.epoch = state["epoch"]
-        self._evaluated_at = state["evaluated_at"]
+        self.evaluated_at = state["evaluated_at"]
         self._recent_losses = state["losses"].tolist()
         self._diverged_in_a_row = 0 if is_another_runs else state["streak"]
         best = None if is_another_runs else state["best"]
@@ -244,13 +276,13 @@ class Trainer:
         return self._diverged_in_a_row >= _PATIENCE
 
     def _is_evaluation_due(self, is_last: bool) -> bool:
-        has_trained_since = self.epoch > self._evaluated_at
+        has_trained_since = self.epoch > self.evaluated_at
         if is_last:
             return has_trained_since or not self.best
         return has_trained_since and self.epoch % self.settings.evaluation_period == 0
 
     def _keep_if_best(self) -> Rank:
-        rank = score(self._evaluation, self._evaluation_episodes).rank(self._is_geometric)
+        rank = self.rank()
         if not self.best or rank < self.best.rank:
             self.best = Best(self.epoch, rank, self.optimizer.save())
         return rank

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from l2l._support.fingerprints import fingerprint
 from l2l._support.memory import explaining_lack_of_memory
+from l2l._support.readable import readable
 from l2l.checkpoint.state import StateTree
 from l2l.errors import inside
 from l2l.experiment.net_specs import new_optimizer
@@ -14,6 +15,9 @@ from l2l.experiment.trainer import RunProblems, Trainer, bind_problems
 from l2l.results import records
 from l2l.sweep.runner import TrialContext
 from l2l.sweep.spec import Config
+from l2l.sweep.trials import repetition
+
+_PROBLEM_SETTINGS = ("problem", "evaluation_problem", "mode", "data_dir", "target", "seed")
 
 # A worker's trials mostly share a problem, whose data and graphs are then kept.
 _last_problems: dict[str, RunProblems] = {}
@@ -28,10 +32,15 @@ def train(config: Config, trial: TrialContext) -> Iterator[dict[str, float] | No
         folders.append(settings.save_path.expanduser() / trial.folder.name)
 
     with explaining_lack_of_memory():
-        trainer = _trainer(settings.model_copy(update={"num_epochs": last_epoch}), trial.repeat)
+        trainer = _trainer(
+            settings.model_copy(update={"num_epochs": last_epoch}), repetition(trial.repeat, trial.seed_index)
+        )
         if trial.state is not None:
             trainer.set_state(trial.state, is_another_runs=trial.is_restored)
         print(f"Training from epoch {trainer.epoch} on the {trainer.backend} backend.")
+        if trainer.epoch == 0:  # It is no row, since `stop` and halving count those.
+            start = {"epoch": 0, "evaluation_loss": trainer.rank().as_loss}
+            records.write(trial.folder / records.START, readable(start))
         for progress in trainer.run(folders, should_stop=trial.is_out_of_time):
             if progress.checkpoint is not None:
                 trial.state = progress.checkpoint
@@ -59,8 +68,8 @@ def _check_config(config: Config, state: StateTree, thorough: bool) -> None:
 train.check_config = _check_config  # type: ignore[attr-defined]
 
 
-def _trainer(settings: TrainSettings, repeat: int = 0) -> Trainer:
-    key = fingerprint([settings.problem, settings.evaluation_problem, settings.mode, settings.data_dir, settings.seed])
+def _trainer(settings: TrainSettings, repeat: tuple[int, ...] = (0,)) -> Trainer:
+    key = fingerprint([getattr(settings, name) for name in _PROBLEM_SETTINGS])
     if key not in _last_problems:
         _last_problems.clear()
         _last_problems[key] = bind_problems(settings)

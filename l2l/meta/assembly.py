@@ -14,9 +14,10 @@ from l2l.meta.options import UnrollOptions
 from l2l.meta.unroll import fused
 from l2l.meta.unroll.loop import Group
 from l2l.meta.unroll.particles import as_particles
-from l2l.meta.unroll.runner import Runner
+from l2l.meta.unroll.runner import JointRunner, Runner
 from l2l.nets.assignments import NamesByNet
 from l2l.nets.base import Net
+from l2l.nets.joint import JointNet
 from l2l.nets.layered import LayeredNet
 from l2l.nets.weights import Variables, trained_variables
 
@@ -65,9 +66,11 @@ def _runner(net: Net, variables: list[tf.Variable], options: UnrollOptions) -> R
 def _groups(binding: Binding, runners: dict[str, Runner], assigned: NamesByNet) -> list[Group]:
     groups = []
     for net_id, runner in runners.items():
-        places = [place for place, name in enumerate(binding.variables) if name in assigned[net_id]]
+        places = {name: place for place, name in enumerate(binding.variables) if name in assigned[net_id]}
+        if isinstance(runner.net, JointNet):
+            runner = JointRunner(runner.net, names=list(places))
         if places:
-            groups.append(Group(net_id, runner, places))
+            groups.append(Group(net_id, runner, list(places.values())))
     return groups
 
 

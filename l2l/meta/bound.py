@@ -15,6 +15,7 @@ from l2l.errors import UserError
 from l2l.meta.assembly import Assembly
 from l2l.meta.estimators.base import Estimator, Gradients, Outcome
 from l2l.meta.options import Length, TrainingOptions, UnrollOptions
+from l2l.meta.traces import Trace, trace
 from l2l.meta.unroll.loop import Episode
 from l2l.meta.update import LearningRate, Updater
 
@@ -25,15 +26,17 @@ class Result:
 
     Attributes:
         loss: The meta-loss.
-        fx: The loss after the last step, f_T.
+        fx: The target's loss after the last step, f_T.
         x: The variables after the last step, by name.
-        losses: f_0 … f_T.
+        losses: The target's, f_0 … f_T.
+        training_losses: Those that the steps followed. Under the training target, they are `losses`.
     """
 
     loss: float
     fx: float
     x: dict[str, np.ndarray]
     losses: np.ndarray
+    training_losses: np.ndarray
 
 
 class _Running(NamedTuple):
@@ -103,6 +106,11 @@ class BoundOptimizer:
         estimator, episode = self._running[0]
         return estimator.binding.metrics(estimator.values(episode), derive_seed(episode.key, "metrics"))
 
+    def trace(self) -> dict[str, Trace]:
+        """What each step of the first episode's next unroll does to each variable. Nothing changes."""
+        estimator, episode = self._running[0]
+        return trace(estimator, episode, self._length)
+
     def __iter__(self) -> NoReturn:
         raise _UnpackingError(
             "this is one object, where the original gave `step, update, reset, fx, x`: keep it whole, "
@@ -131,12 +139,13 @@ class BoundOptimizer:
         self._running = [_Running(running.estimator, outcome.episode) for running, outcome in pairs]
         estimator, episode = self._running[0]
         arrays = [np.asarray(value.numpy()) for value in estimator.values(episode).x]
-        losses = np.mean([outcome.losses for outcome in outcomes], axis=0)
+        losses, training_losses = np.mean([outcome.losses for outcome in outcomes], axis=0)
         return Result(
             loss=sum(outcome.loss for outcome in outcomes) / len(outcomes),
             fx=float(losses[-1]),
             x=dict(zip(estimator.binding.variables, arrays, strict=True)),
             losses=losses,
+            training_losses=training_losses,
         )
 
     @np.errstate(all="ignore")
@@ -187,7 +196,7 @@ class TrainingOptimizer(BoundOptimizer):
         outcomes = self._unroll(length, differentiate=True)
         result = self._keep(outcomes)
         gradients = [gradient for own in self._mean_gradients(outcomes).values() for gradient in own]
-        is_finite = math.isfinite(result.loss) and np.isfinite(result.losses).all()
+        is_finite = math.isfinite(result.loss) and np.isfinite([result.losses, result.training_losses]).all()
         was_applied = is_finite and self._updater.apply(gradients, is_first_unroll)
         if not was_applied:
             self.diverged += 1

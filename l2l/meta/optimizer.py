@@ -62,7 +62,7 @@ class MetaOptimizer(NetSet):
             second_derivatives: Whether meta-gradients go through what a net receives, or take it as constant.
             seed: Fixes the start values, data and batches. It also fixes the start weights of nets that nothing has
                 used or looked at yet, unless `tf.random.set_seed` has.
-            **options: `backend`, `objective`, `episodes_per_update`, `estimator`, `particles` and `sigma`.
+            **options: `target`, `backend`, `objective`, `episodes_per_update`, `estimator`, `particles` and `sigma`.
 
         Returns:
             The bound optimizer, at the start of episode 0.
@@ -109,6 +109,10 @@ class MetaOptimizer(NetSet):
         assembly, seed = self._assemble(problem, net_assignments, seed, checked)
         return TrainingOptimizer(assembly, length, seed, checked, learning_rate)
 
+    def keep_assignments(self) -> None:
+        """Makes the net assignments that it was last bound with its default, as saving and loading it would."""
+        self._saved_assignments = self.net_assignments
+
     def _assemble(
         self, problem: Problems, assignments: Assignments | None, given_seed: int | None, options: UnrollOptions
     ) -> tuple[Assembly, int]:
@@ -117,7 +121,7 @@ class MetaOptimizer(NetSet):
         else:
             seed = check(Whole, given_seed, "seed")
             self._seed_start(seed)
-        bindings = bind(problem, derive_seed(seed, "bind"))
+        bindings = bind(problem, derive_seed(seed, "bind"), options.target == "validation")
         assembly = Assembly(self.nets, bindings, self._assign(assignments, bindings), options)
         if given_seed is not None and any(map(batches.uses_iterator, bindings)):
             warning = f"The seed can't fix batches that come from an iterator, so episodes differ. {batches.ADVICE}"

@@ -18,12 +18,14 @@ MAX_RECORDED_STEPS = 1_000_000  # Even on a scalar, each takes about a kilobyte.
 MAX_COPIES = 100_000
 
 Backend = Literal["auto", "fused", "tensorflow"]
+Target = Literal["training", "validation"]
 Length = Annotated[Count, Field(le=MAX_STEPS)]
 
 
 class UnrollOptions(Settings):
     """What `meta_loss` takes."""
 
+    target: Target = Field("training", description="The loss to lower. Steps always follow the training gradient.")
     second_derivatives: bool = Field(False, description="Differentiate through the problem's gradients.")
     backend: Backend = Field("auto", description="What runs the nets; auto takes the fused kernel if it can.")
     estimator: Literal["backprop", "pes", "nres"] = Field("backprop", description="How to get meta-gradients.")

@@ -10,7 +10,7 @@ EPSILON = 1e-16
 _BLOCK_COLUMNS = 128  # Wider matrices go in blocks, which bounds the work for each coordinate.
 
 # Muon's Newton-Schulz iteration (Jordan et al., 2024) takes each singular value s to a·s + b·s³ + c·s⁵.
-_QUINTIC = (3.4445, -4.7750, 2.0315)
+QUINTIC = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 4
 
 
@@ -51,7 +51,7 @@ def orthogonalized(matrix: tf.Tensor, damping: tf.Tensor) -> tf.Tensor:
 
 def _newton_schulz(tall: tf.Tensor, damping: tf.Tensor) -> tf.Tensor:
     """Iterates on the small Gram matrix, so that the tall one is in only two products."""
-    a, b, c = _QUINTIC
+    a, b, c = QUINTIC
     gram = tf.matmul(tall, tall, transpose_a=True)
     squared_norm = tf.reduce_sum(tf.square(gram), [-2, -1], keepdims=True)
     scale = tf.math.rsqrt(squared_norm + EPSILON) / tf.square(damping)

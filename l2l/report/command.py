@@ -7,7 +7,7 @@ from pathlib import Path
 
 from l2l._support.readable import Json
 
-_PROBLEM_SETTINGS = ("problem", "mode", "data_dir", "num_steps")
+_PROBLEM_SETTINGS = ("problem", "mode", "data_dir", "target", "num_steps")
 
 
 def evaluate_command(config: Mapping[str, Json], nets: Path) -> str:

@@ -6,7 +6,7 @@ from html import escape
 
 from matplotlib.figure import Figure
 
-from l2l.report import plots, tables
+from l2l.report import figures, plots, tables
 from l2l.report.summary import Summary
 from l2l.report.tables import Table
 
@@ -45,7 +45,11 @@ def _ranking(summary: Summary) -> list[str]:
     if summary.metric:
         better = "lower" if summary.mode == "min" else "higher"
         caption += f" Ranked by {summary.metric}, where {better} is better; repeats show as mean ± standard error."
-    return [f"<h1>{escape(summary.name)}</h1>", f"<p>{escape(caption)}</p>", _table(tables.ranking(summary), "ranking")]
+    return [
+        f"<h1>{escape(summary.title)}</h1>",
+        f"<p>{escape(caption)}</p>",
+        _table(tables.ranking(summary), "ranking"),
+    ]
 
 
 def _command(summary: Summary) -> list[str]:
@@ -62,8 +66,7 @@ def _plots(summary: Summary) -> list[str]:
     if summary.options:
         parts += ["<h2>Each option's effect</h2>", "<p>A dot is a trial, and a bar is the mean for that value.</p>"]
     for option in summary.options[:_MOST_EFFECTS]:
-        figure = plots.effect(option, summary.effects(option), summary.metric)
-        parts.append(_image(figure, f"{summary.metric} by {option}"))
+        parts.append(_image(plots.effect(option, summary), f"{summary.metric} by {option}"))
     return parts
 
 
@@ -88,5 +91,5 @@ def _row(cells: Sequence[str], tag: str) -> str:
 
 
 def _image(figure: Figure, description: str) -> str:
-    content = base64.b64encode(plots.rendered(figure, "svg")).decode()
+    content = base64.b64encode(figures.rendered(figure, "svg")).decode()
     return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{content}">'

@@ -7,8 +7,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from l2l._support.readable import Json
+from l2l.errors import listing
 from l2l.report.command import evaluate_command
-from l2l.report.text import text
+from l2l.report.text import problem_name, text
 from l2l.results import records
 from l2l.results.rows import is_number
 from l2l.results.trials import DIVERGED, PRUNED, TrialResult, as_loss, ranked
@@ -52,13 +53,18 @@ class VariantSummary:
 
 
 class Summary:
-    """An experiment's variants, best first. The results' configs must be JSON values."""
+    """An experiment's variants, best first. The results' configs must be JSON values.
+
+    Attributes:
+        baselines: Values of the metric to show beside them, by label.
+    """
 
     def __init__(self, name: str, results: list[TrialResult]) -> None:
         self.name = name
         self.trials = ranked(results)
         self.metric = results[0].metric if results else None
         self.mode = results[0].mode if results else "min"
+        self.baselines: dict[str, float] = {}
 
         groups: dict[str, list[TrialResult]] = {}
         for trial in self.trials:
@@ -68,6 +74,17 @@ class Summary:
         options = [{name: own.get(path) for path, name in names.items()} for own in leaves]
         self.options = list(names.values())
         self.variants = sorted(map(VariantSummary, options, groups.values()), key=self._rank)
+
+    @property
+    def problem(self) -> str | None:
+        """What its trials train on, if they are `run: train`."""
+        specs = [trial.config.get("problem", "simple") for trial in self.trials if trial.run == "train"]
+        return listing(sorted(set(map(problem_name, specs)))) if specs else None
+
+    @property
+    def title(self) -> str:
+        """Its name, and its problem's."""
+        return f"{self.name}, on {self.problem}" if self.problem else self.name
 
     def effects(self, option: str) -> list[Effect]:
         """An option's values in order, with their scores."""

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import rich.box
 import rich.table
+from rich.console import Console
 from rich.text import Text
 
-from l2l._support.readable import Json
 from l2l.report.summary import Summary, VariantSummary
 from l2l.report.text import printable, text, with_error
-
-Entries = dict[str, dict[str, Json]]  # by optimizer, as `l2l evaluate --json` prints them
 
 _LONGEST_CELL = 200
 
@@ -31,6 +29,13 @@ class Table(NamedTuple):
             table.add_row(*(Text(printable(cell)) for cell in row))
         return table
 
+    def text(self, width: int) -> str:
+        """The table as plain lines, without spaces at their ends."""
+        console = Console(width=width, color_system=None, force_jupyter=False)
+        with console.capture() as captured:
+            console.print(self.for_terminal())
+        return "\n".join(line.rstrip() for line in captured.get().splitlines())
+
 
 def ranking(summary: Summary) -> Table:
     """A row for each variant. With no metric, a row shows the last results."""
@@ -43,26 +48,6 @@ def ranking(summary: Summary) -> Table:
     return Table(header, rows)
 
 
-def comparison(optimizers: Entries) -> Table:
-    """A row for each optimizer."""
-    metrics = dict.fromkeys(name for entry in optimizers.values() for name in entry["metrics"])
-    columns = ["final_loss", "summed_loss", *metrics]
-    header = ["optimizer", *(column.replace("_", " ") for column in columns), "diverged", "learning rate"]
-    rows = []
-    for name, entry in optimizers.items():
-        means = entry | entry["metrics"]
-        cells = [with_error(means.get(column), entry["standard_errors"].get(column)) for column in columns]
-        rows.append([name, *cells, str(entry["diverged"]), _learning_rate(entry)])
-    return Table(header, rows)
-
-
 def _last_result(variant: VariantSummary) -> str:
     results = [f"{name}={text(value)}" for name, value in variant.trials[0].result.items()]
     return ", ".join(results)[:_LONGEST_CELL]
-
-
-def _learning_rate(entry: dict[str, Json]) -> str:
-    if "learning_rate" not in entry:
-        return ""
-    decay = f", falling from step {entry['decay_from']}" if "decay_from" in entry else ""
-    return f"{entry['learning_rate']:.2g}{decay}"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 
 from l2l._support.readable import Json
 
@@ -17,6 +18,16 @@ def text(value: Json) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     return json.dumps(value, ensure_ascii=False)
+
+
+def problem_name(spec: object) -> str:
+    """What to call a problem, given as `--problem` takes it."""
+    if isinstance(spec, Mapping) and "name" in spec:
+        return problem_name(spec["name"])
+    if isinstance(spec, Mapping | list | tuple):
+        return "a family of problems"
+    name = spec if isinstance(spec, str) else getattr(spec, "__name__", "")
+    return name if name and not name.startswith("<") else "the problem"
 
 
 def with_error(mean: float | None, error: float | None) -> str:

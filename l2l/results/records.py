@@ -20,6 +20,7 @@ EXPERIMENT = "experiment.json"
 SEARCH = "search.json"
 TRIAL = "trial.json"
 PARAMS = "params.json"
+START = "start.json"
 LOG = "trial.log"
 NETS = "nets"
 

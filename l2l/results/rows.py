@@ -1,4 +1,4 @@
-"""A trial's result rows, in result.json and progress.csv."""
+"""Result rows, as JSON lines and as a table."""
 
 import csv
 import io
@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeGuard
+from typing import NamedTuple, TypeGuard
 
 from l2l._support.files import write_atomically
 from l2l._support.readable import Json
@@ -20,6 +20,17 @@ PROGRESS = "progress.csv"
 ITERATION = "training_iteration"  # a row's number, from 1
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class RowFiles(NamedTuple):
+    """The names of the two files that hold the same rows."""
+
+    lines: str
+    table: str
+
+
+TRIAL_FILES = RowFiles(RESULTS, PROGRESS)
+HISTORY_FILES = RowFiles("history.jsonl", "history.csv")
 
 
 def is_number(value: object) -> TypeGuard[float]:
@@ -38,11 +49,11 @@ def flat(values: Mapping[str, Json], prefix: str = "") -> Row:
     return row
 
 
-def read_rows(folder: Path) -> list[Row]:
+def read_rows(folder: Path, files: RowFiles = TRIAL_FILES) -> list[Row]:
     """The rows up to the first that is cut short or damaged."""
     rows: list[Row] = []
     with suppress(FileNotFoundError, ValueError, TypeError):
-        for line in (folder / RESULTS).read_bytes().splitlines():
+        for line in (folder / files.lines).read_bytes().splitlines():
             if line.strip():
                 rows.append(dict(json.loads(line)))
     return rows
@@ -75,32 +86,33 @@ def _cell(value: Json) -> Json:
 class RowWriter:
     """Makes a folder's files hold exactly `rows`, and then adds to them."""
 
-    def __init__(self, folder: Path, rows: list[Row]) -> None:
+    def __init__(self, folder: Path, rows: list[Row], files: RowFiles = TRIAL_FILES) -> None:
         self.rows = rows
+        self._files = files
         self._folder = folder
-        self._replace(RESULTS, "".join(map(_line, rows)))
+        self._replace(files.lines, "".join(map(_line, rows)))
         self._rewrite_table()
 
     def add(self, row: Row) -> None:
         """Appends a row to `rows` and to both files."""
         self.rows.append(row)
-        self._append(RESULTS, _line(row))
+        self._append(self._files.lines, _line(row))
         cells = flat(row)
         if cells.keys() <= set(self._columns):
-            self._append(PROGRESS, as_csv([self._in_columns(cells)]))
+            self._append(self._files.table, as_csv([self._in_columns(cells)]))
         else:
             self._rewrite_table()
 
     def sync(self) -> None:
         """Waits until the rows are on disk. Call it before recording that they are."""
-        with (self._folder / RESULTS).open("ab") as file:
+        with (self._folder / self._files.lines).open("ab") as file:
             os.fsync(file.fileno())
 
     def _rewrite_table(self) -> None:
         rows = [flat(row) for row in self.rows]
         self._columns = list(dict.fromkeys(column for row in rows for column in row))
         lines = [self._columns, *map(self._in_columns, rows)] if rows else []
-        self._replace(PROGRESS, as_csv(lines))
+        self._replace(self._files.table, as_csv(lines))
 
     def _in_columns(self, cells: Row) -> list[Json]:
         return [cells.get(column) for column in self._columns]

@@ -98,12 +98,14 @@ class Expansion:
         repeat: Which pass this is. Each draws anew.
         draw: Takes the place of sampling, as a search does.
         repeats: How many passes an experiment makes. If given, an experiment's limits apply.
+        shares_draws: Whether every point of the grids gets the same draws.
     """
 
     seed: int | None
     repeat: int = 0
     draw: Draw | None = None
     repeats: int | None = None
+    shares_draws: bool = False
 
     def variants(self, spec: Tree) -> Iterator[Variant]:
         """Lazily yields the variants."""
@@ -145,7 +147,7 @@ class Expansion:
         return replace(partial, spec=spec, filled=(*partial.filled, *filled))
 
     def _evaluator(self, picks: tuple[_Pick, ...]) -> Evaluate:
-        variant_name = self._name_of(picks)
+        variant_name = self._name_of(() if self.shares_draws else picks)
         draws_so_far: Counter[Path] = Counter()
 
         def evaluate(path: Path, unresolved: Unresolved, view: Tree) -> Tree:

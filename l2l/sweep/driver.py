@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from l2l._support.files import owning
 from l2l._support.importing import import_extra
 from l2l.results import records, uploads
-from l2l.results.trials import TrialResult, ranked
+from l2l.results.trials import FAILED, TrialResult, ranked
 from l2l.sweep import stopping
 from l2l.sweep.experiments import Experiment, Source, load
 from l2l.sweep.identities import Identities
@@ -88,7 +88,11 @@ def run_experiments(
         results = []
         for experiment, jobs in plans.items():
             observer.begin(experiment, len(jobs))
-            results += _run_experiment(experiment, pool, observer)
+            own_results = _run_experiment(experiment, pool, observer)
+            results += own_results
+            if _has_too_many_failures(experiment, own_results):
+                _warn_of_early_end(experiment, left_out=sum(map(len, plans.values())) - len(results))
+                break
         return results
 
 
@@ -128,10 +132,13 @@ def _run_experiment(experiment: Experiment, pool: Pool[TrialRunner], observer: O
     records.write_experiment(experiment.folder, experiment.name, experiment.spec, experiment.metric, experiment.mode)
     searcher = Searcher(experiment, experiment.search) if experiment.search else None
     started: list[Job] = []
+    failed: list[TrialResult] = []
 
     def next_jobs() -> Iterator[Job]:
         # A search draws each trial's values when a worker is free for it, from all the results so far.
         for job in _jobs(experiment, searcher):
+            if _has_too_many_failures(experiment, failed):
+                return
             started.append(job)
             if searcher:
                 searcher.begin(job)
@@ -144,6 +151,8 @@ def _run_experiment(experiment: Experiment, pool: Pool[TrialRunner], observer: O
 
     def work(worker: Worker[TrialRunner], job: Job) -> None:
         job.run(worker, on_change)
+        if job.result.state == FAILED:
+            failed.append(job.result)
         if searcher:
             searcher.end(job)
         observer.end(job.result, was_run=not job.is_finished)
@@ -153,6 +162,20 @@ def _run_experiment(experiment: Experiment, pool: Pool[TrialRunner], observer: O
     finally:
         _warn_of_doubts(experiment, started)
     return ranked(job.result for job in started)
+
+
+def _has_too_many_failures(experiment: Experiment, results: list[TrialResult]) -> bool:
+    limit = experiment.max_failed_trials
+    return limit is not None and sum(result.state == FAILED for result in results) >= limit
+
+
+def _warn_of_early_end(experiment: Experiment, left_out: int) -> None:
+    if left_out > 0:
+        warnings.warn(
+            f"{experiment.name} reached its max_failed_trials of {experiment.max_failed_trials}, so the sweep ended "
+            f"with {left_out} trials left. Running it again goes on",
+            stacklevel=1,
+        )
 
 
 def _warn_of_doubts(experiment: Experiment, jobs: list[Job]) -> None:

@@ -37,11 +37,12 @@ class Experiment:
         self._is_named = is_named
         with self.naming_errors():
             shared, varying = split(spec)
-            limits.check_trial_count(shared.repeat * syntax.least_variants(varying))
+            limits.check_trial_count(shared.repeat * shared.seeds * syntax.least_variants(varying))
             self.metric = shared.metric or (TRAIN_METRIC if spec["run"] == TRAIN else None)
             self.search = self._search_options(shared.search)
         self.seed = shared.seed
         self.mode = shared.mode
+        self.max_failed_trials = shared.max_failed_trials
         self.folder = Path(shared.local_dir).expanduser().absolute() / _folder_name(name)
 
     def naming_errors(self) -> AbstractContextManager[None]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from l2l._support.fingerprints import fingerprint, function_outline, version_1_fingerprint
 from l2l.results.writing import trial_folders
 from l2l.space.tags import safe_name
-from l2l.sweep.trials import Trial
+from l2l.sweep.trials import Trial, repetition
 
 _DIGITS = 12
 
@@ -48,12 +48,13 @@ class Identities:
 class _Namer:
     def __init__(self, digest: Callable[[object], str]) -> None:
         self._digest = digest
-        self._occurrences: Counter[tuple[str, int]] = Counter()  # A grid may list a variant twice.
+        self._occurrences: Counter[tuple[str, tuple[int, ...]]] = Counter()  # A grid may list a variant twice.
 
     def name(self, run: object, trial: Trial) -> tuple[str, str]:
         variant = self._digest([run, trial.config, trial.restore_path])
-        self._occurrences[variant, trial.repeat] += 1
-        identity = self._digest([variant, trial.repeat, self._occurrences[variant, trial.repeat]])
+        numbers = repetition(trial.repeat, trial.seed_index)
+        self._occurrences[variant, numbers] += 1
+        identity = self._digest([variant, *numbers, self._occurrences[variant, numbers]])
         return identity[:_DIGITS], variant[:_DIGITS]
 
 

@@ -20,7 +20,7 @@ from l2l.sweep.experiments import Experiment
 from l2l.sweep.identities import Identity
 from l2l.sweep.runner import CRASHED, Start, TrialContext, TrialRunner, Update, mirror_of
 from l2l.sweep.stopping import Ending
-from l2l.sweep.trials import Trial
+from l2l.sweep.trials import Trial, repetition
 from l2l.workers.base import Resources, Worker, WorkerDiedError
 
 OnChange = Callable[[TrialResult], None]  # It may raise, to leave the trial as an interrupted one.
@@ -45,7 +45,7 @@ class Job:
             metric=experiment.metric,
             mode=experiment.mode,
         )
-        self._seed = derive_seed(experiment.seed, "trial", trial.repeat)
+        self._seed = derive_seed(experiment.seed, "trial", *repetition(trial.repeat, trial.seed_index))
         self._writer = TrialWriter(self.result, identity.trial)
         may_prune = bool(experiment.search and experiment.search.halving)
         self.is_finished = self._writer.recall_ending() and self._ending_still_holds(may_prune)
@@ -121,6 +121,7 @@ class Job:
             stop=self.trial.stopping_criterion,
             state=self._restored_state() if is_restored else state,
             is_restored=is_restored,
+            seed_index=self.trial.seed_index,
         )
         seconds = self.result.result.get(stopping.TIME)
         self._mirror = mirror_of(self.result.folder)

@@ -42,11 +42,13 @@ class TrialContext:
 
     Attributes:
         folder: For the trial's own files.
-        seed: The same for all variants of a repeat. Python's and NumPy's generators have been seeded with it.
+        seed: It differs between a variant's repeats and seeds, and not between variants. Python's and NumPy's
+            generators have been seeded with it.
         repeat: Which repeat of its variant it is, from 0.
         stop: The spec's `stop`.
         state: The checkpoint to go on from, None at first. What the function leaves here is the next one.
         is_restored: Whether that checkpoint is the spec's `restore`, from another run.
+        seed_index: Which of the spec's `seeds` it is, from 0.
     """
 
     folder: Path
@@ -55,6 +57,7 @@ class TrialContext:
     stop: dict[str, float]
     state: StateTree = None
     is_restored: bool = False
+    seed_index: int = 0
     _clock_origin: float = field(default=0.0, repr=False)
 
     def is_out_of_time(self) -> bool:

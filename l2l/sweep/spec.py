@@ -39,6 +39,9 @@ class SharedKeys(Settings):
     """The keys that are the same for all of an experiment's trials."""
 
     repeat: Count = 1
+    seeds: Count = 1
+    constant_grid_search: bool = False
+    max_failed_trials: Count | None = None
     seed: Whole = 0
     metric: str | None = None
     mode: Literal["min", "max"] = "min"

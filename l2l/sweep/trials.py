@@ -32,6 +32,7 @@ class Trial:
         upload_dir: Where its folder is copied when it ends.
         max_failures: How often it is retried after a crash.
         label: As `experiment_tag`, but with `run`, `env` and resources too if they vary.
+        seed_index: Which of the spec's `seeds` it is, from 0.
     """
 
     run: Runnable
@@ -46,6 +47,7 @@ class Trial:
     upload_dir: str | None
     max_failures: int
     label: str = field(default="", compare=False)
+    seed_index: int = 0
 
     @property
     def trainable_name(self) -> str:
@@ -65,7 +67,7 @@ def generate_trials(spec: Mapping[str, Tree], output_path: str = "") -> Iterator
         output_path: The experiment's folder within the spec's `local_dir`.
 
     Yields:
-        A trial for each repeat and variant.
+        A trial for each repeat, seed and variant.
 
     Raises:
         UserError: If the spec has an unknown key or a bad value.
@@ -85,13 +87,20 @@ def trials_of(
     shared, spec = split(written)
     folder = Path(shared.local_dir).expanduser() / output_path
     numbers = itertools.count()
+    passes = shared.repeat * shared.seeds if is_limited else None
     for repeat in range(shared.repeat):
-        expansion = Expansion(shared.seed, repeat, draw, shared.repeat if is_limited else None)
-        for variant in expansion.variants(spec):
-            yield _trial(variant, next(numbers), repeat, folder)
+        expansion = Expansion(shared.seed, repeat, draw, passes, shared.constant_grid_search)
+        for seed_index in range(shared.seeds):  # An expansion draws the same each time.
+            for variant in expansion.variants(spec):
+                yield _trial(variant, next(numbers), repeat, seed_index, folder)
 
 
-def _trial(variant: Variant, number: int, repeat: int, folder: Path) -> Trial:
+def repetition(repeat: int, seed_index: int) -> tuple[int, ...]:
+    """What tells a variant's trials apart. The first seed's is the same with and without `seeds`."""
+    return (repeat, seed_index) if seed_index else (repeat,)
+
+
+def _trial(variant: Variant, number: int, repeat: int, seed_index: int, folder: Path) -> Trial:
     keys = trial_keys(variant.spec)
     with inside("trial_resources"):
         resources = parse(Resources, keys.trial_resources, "resource")
@@ -108,6 +117,7 @@ def _trial(variant: Variant, number: int, repeat: int, folder: Path) -> Trial:
         upload_dir=keys.upload_dir,
         max_failures=keys.max_failures,
         label=_numbered(number, tags.label(variant.values)),
+        seed_index=seed_index,
     )
 
 

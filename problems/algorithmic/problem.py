@@ -1,13 +1,16 @@
 """The Neural GPU as a problem."""
 
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 
 from problems import checks
 from problems.algorithmic.batches import get_batch
 from problems.algorithmic.model import Curriculum, NeuralGPU, check_maps
+from problems.algorithmic.parts import Part, sample
 from problems.algorithmic.symbols import vocabulary_size
-from problems.algorithmic.tasks import sample, shortest
+from problems.algorithmic.tasks import shortest
 from problems.data.sources import SPLITS
 from problems.seeds import Metrics, Problem, or_random
 
@@ -45,15 +48,53 @@ def neural_gpu(
     Raises:
         ProblemError: If an option is out of range.
     """
-    other = "test" if checks.one_of("mode", mode, SPLITS) == "train" else "train"
+    checks.one_of("mode", mode, SPLITS)
     check_maps(maps)
     shape = checks.count("batch_size", batch_size), checks.count("height", height), checks.count("length", length)
-    checks.tensor_size(
-        "length, batch_size, height or maps", *shape, maps, length
-    )  # A gradient needs every step's state.
+    # A gradient needs every step's state.
+    checks.tensor_size("length, batch_size, height or maps", *shape, maps, length)
     get_batch(sample(task, length, 1, 0, nclass, mode), batch_size, height, bins=[length])  # for its checks
 
-    def batch(split: str, count: int, size: int | tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def on_splits(own: str | Part, other: str | Part) -> Problem:
+        sample(task, length, 1, 0, nclass, other)  # for its checks
+        return _problem(task, length, batch_size, maps, height, nclass, curriculum, model, own, other)
+
+    return _NeuralGPUProblem(on_splits, mode)
+
+
+class _NeuralGPUProblem:
+    def __init__(self, on_splits: Callable[[str | Part, str | Part], Problem], mode: str) -> None:
+        self._on_splits = on_splits
+        self._mode = mode
+        self._on_whole_split = on_splits(mode, "test" if mode == "train" else "train")
+
+    def __call__(
+        self, seed: tf.Tensor | None = None, metrics: bool = False, validation: bool | None = None
+    ) -> tf.Tensor | Metrics:
+        if metrics or validation is None:
+            return self._on_whole_split(seed, metrics)
+        on_parts = self._on_splits(Part(self._mode, is_validation=False), Part(self._mode, is_validation=True))
+        return on_parts(seed, metrics=True)["held_out_loss"] if validation else on_parts(seed)
+
+    def __known_as__(self) -> Problem:
+        return self._on_whole_split
+
+
+def _problem(
+    task: str,
+    length: int,
+    batch_size: int,
+    maps: int,
+    height: int,
+    nclass: int,
+    curriculum: bool | Curriculum,
+    model: NeuralGPU | None,
+    mode: str | Part,
+    other: str | Part,
+) -> Problem:
+    """It trains on the examples of `mode`, and its metrics are measured on those of `other`."""
+
+    def batch(split: str | Part, count: int, size: int | tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         def generate(size: np.ndarray, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             examples = sample(task, int(size), count, seed.view(np.uint32), nclass, split)
             return get_batch(examples, count, height, offset=0, bins=[int(size)])

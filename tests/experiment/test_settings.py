@@ -1,14 +1,11 @@
-import math
 from pathlib import Path
 
-import numpy as np
 import pytest
 import tensorflow as tf
 from parameterized import parameterized
 
 import l2l
 import problems
-from l2l.experiment.baselines import BASELINES, tune
 from l2l.experiment.net_specs import new_optimizer
 from l2l.experiment.presets import PRESETS
 from l2l.experiment.problem_specs import bound, members_of
@@ -105,35 +102,3 @@ def test_weights_are_chosen_on_the_held_out_problem():
         "evaluation_epochs": 1,
     }
     assert Trainer(train_settings(settings)).evaluate()["evaluation_loss"] == 7
-
-
-@parameterized.expand([(3e-7,), (0.02,), (800,)])
-def test_tuning_widens_its_grid(best):
-    rate, hold = tune(lambda rate, hold: abs(math.log(rate / best)) + abs(hold - 0.8), (0.5, 0, 0.8))
-    assert (rate, hold) == (pytest.approx(best, rel=0.16), 0.8)
-
-
-@parameterized.expand(
-    [
-        ("SGD", "SGD", {}),
-        ("Nesterov", "SGD", {"momentum": 0.9, "nesterov": True}),
-        ("RMSprop", "RMSprop", {}),
-        ("Adam", "Adam", {}),
-        ("Adam+decay", "Adam", {}),
-    ]
-)
-def test_baselines_agree_with_keras(name, keras_name, options):
-    net, x, hold = BASELINES[name](steps=6), tf.Variable(1.0), BASELINES[name].holds[0]
-    net.rate.assign(0.05)
-    net.hold.assign(hold)
-    theirs, ours, state = (
-        getattr(tf.keras.optimizers, keras_name)(0.05, **options),
-        tf.constant(1.0),
-        net.initial_state(x),
-    )
-    for step, share in enumerate([1, 1, 1, 1, 2 / 3, 1 / 3] if hold < 1 else [1] * 6):
-        theirs.learning_rate = 0.05 * share
-        theirs.apply([2 * x], [x])
-        change, state = net(2 * ours, state, l2l.nets.Context(ours, tf.constant(step)))
-        ours += change
-    np.testing.assert_allclose(ours, x.numpy(), rtol=1e-4)

@@ -2,6 +2,7 @@
 
 import os
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -25,6 +26,7 @@ OPTIONS = {
     "mnist": {"layers": (3,), "activation": "tanh"},
     "fashion_mnist": {"layers": (), "mode": "test"},
     "cifar10": {"conv_channels": (2,), "linear_layers": (3,), "batch_size": 8},
+    "from_keras": {"model": lambda: keras.Sequential([keras.layers.Dense(3)]), "data": (POINTS, POINTS), "loss": "mse"},
     "classification": {"data": (POINTS, POINTS[:, 0] > 0)},
     "regression": {"data": (POINTS, POINTS[:, :2] ** 2)},
     "neural_gpu": {"task": "id", "length": 3, "maps": 4, "batch_size": 8, "nclass": 4, "curriculum": True},

@@ -1,5 +1,6 @@
 """Finds problems whose batches don't follow the seed, or never change."""
 
+import re
 import warnings
 from collections.abc import Callable
 
@@ -18,14 +19,14 @@ ADVICE = (
 )
 
 _GET_NEXT = {"IteratorGetNext", "IteratorGetNextSync"}
-_UNREPEATABLE_WORDS = ("Iterator", "Dataset", "Queue", "PyFunc", "Random", "Sample", "TruncatedNormal", "Multinomial")
+_UNREPEATABLE_OPS = re.compile("Iterator|Dataset|Queue|PyFunc|Random|Rng|Sample|TruncatedNormal|Multinomial")
 _TRIES = 4
 _ROUNDING = 1e-4
 
 
 def check(binding: Binding) -> None:
     """Refuses or warns of a problem that would get one batch for ever."""
-    op_types = binding.discovery.op_types
+    op_types = binding.discovery.training_op_types  # Validation may well use one batch, or go through all.
     if "MakeIterator" in op_types and op_types & _GET_NEXT and _restarts_on_one_batch(binding):
         raise UserError(
             "the problem makes a new iterator each time, as next(iter(dataset)) does, "
@@ -47,13 +48,27 @@ def uses_iterator(binding: Binding) -> bool:
 
 def require_repeatable(binding: Binding, who_needs: str) -> None:
     """Raises a UserError if the same values and seed can give another loss or gradient."""
-    op_types = [op_type for op_type in binding.discovery.op_types if not op_type.startswith("Stateless")]
-    if not any(word in op_type for op_type in op_types for word in _UNREPEATABLE_WORDS):
-        return
-    evaluate = graphs.compiled(binding.value_and_gradients)
-    results = [_from_the_start(binding, lambda x: evaluate(x, seed_pair(0))) for _ in range(_TRIES)]
-    if not _all_close(results):
+    if not is_repeatable(binding):
         raise UserError(f"{who_needs} the same batches, but the problem gives other losses for one seed. {ADVICE}")
+
+
+def is_repeatable(binding: Binding) -> bool:
+    """Whether the same values and seed always give the same losses and gradients."""
+    op_types = [op_type for op_type in binding.discovery.op_types if not op_type.startswith("Stateless")]
+    if not any(map(_UNREPEATABLE_OPS.search, op_types)):
+        return True
+    return _all_close([first_evaluation(binding) for _ in range(_TRIES)])
+
+
+def first_evaluation(binding: Binding) -> Nest:
+    """The losses and gradients at a fixed start and seed."""
+    seed = tf.constant(seed_pair(0))
+
+    def evaluate(x: graphs.Tensors) -> Nest:
+        validation = binding.target_value(x, seed) if binding.validates else ()
+        return validation, binding.value_and_gradients(x, seed)
+
+    return _from_the_start(binding, evaluate)
 
 
 def _restarts_on_one_batch(binding: Binding) -> bool:
@@ -72,9 +87,11 @@ def _restarts_on_one_batch(binding: Binding) -> bool:
 
 def _has_frozen_draws(binding: Binding) -> bool:
     def loss(python_seed: int) -> Nest:
-        def evaluate(x: graphs.Tensors) -> tf.Tensor:
+        def evaluate(x: graphs.Tensors) -> Nest:
+            seed = tf.constant(seed_pair(0))
+            validation = binding.target_loss(x, seed, python_seed) if binding.validates else ()
             binding.set_x(x)
-            return binding.call(tf.constant(seed_pair(0)), python_seed)
+            return validation, binding.call(seed, python_seed)
 
         return _from_the_start(binding, graphs.compiled(evaluate))
 

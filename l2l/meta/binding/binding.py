@@ -18,6 +18,8 @@ from l2l.meta.binding.starts import Starts
 from l2l.meta.binding.tracing import Problem, Request, seed_pair
 from l2l.nets.assignments import Model
 
+_VALIDATION_BITS = 0x2545F491  # They are flipped in a step's seed, so that its validation data is drawn apart.
+
 
 class Values(NamedTuple):
     """What an episode holds of a problem's variables."""
@@ -33,15 +35,19 @@ class Binding:
     Args:
         problem: A callable that returns the loss.
         key: Fixes what the problem draws while it is traced.
+        validates: Whether the target is the validation loss, and not the training loss.
 
     Attributes:
         variables: Those that are stepped, by name, in the order of `x`.
-        value_and_gradients: A compiled function of `x` and a seed.
+        value_and_gradients: The training loss and its gradients, as a compiled function of `x` and a seed.
+        target_value: The same for the target's loss alone. It leaves the problem's state as it was.
+        target_value_and_gradients: That, with its gradients.
         hessian_product: A compiled function of `x`, a seed and a vector. It returns the loss too.
     """
 
-    def __init__(self, problem: Problem, key: int) -> None:
-        self.discovery = discover(problem, key)
+    def __init__(self, problem: Problem, key: int, validates: bool) -> None:
+        self.discovery = discover(problem, key, validates)
+        self.validates = validates
         self._key = key
         self.variables = {found.name: found.variable for found in self.discovery.variables if found.is_stepped}
         self._check_variables()
@@ -58,6 +64,8 @@ class Binding:
         with self.untouched():
             self._starts = Starts(self.discovery.problem, self._made) if self._made else None
         self.value_and_gradients = graphs.compiled(self._value_and_gradients)
+        self.target_value = graphs.compiled(self.target_loss)
+        self.target_value_and_gradients = graphs.compiled(self._target_value_and_gradients)
         self.hessian_product = graphs.compiled(self._hessian_product)
         self._metrics = graphs.compiled(self._measure)
 
@@ -147,6 +155,20 @@ class Binding:
 
         with seeded_globals(self._key if python_seed is None else python_seed):
             return tracing.call(self.discovery.problem, seed, provide, **arguments)
+
+    def target_loss(self, x: Tensors, seed: tf.Tensor, python_seed: int | None = None) -> tf.Tensor:
+        """Traces the target's loss at `x`."""
+        self.set_x(x)
+        with graphs.restoring(self.state_variables):
+            if not self.validates:
+                return tf.reshape(self.call(seed, python_seed), [])
+            own_seed = tf.bitwise.bitwise_xor(seed, _VALIDATION_BITS)
+            return tf.reshape(self.call(own_seed, python_seed, validation=True), [])
+
+    def _target_value_and_gradients(self, x: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
+        with tf.GradientTape() as tape:
+            loss = self.target_loss(x, seed)
+        return loss, graphs.gradient(tape, loss, self._stepped)
 
     def _value_and_gradients(self, x: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         self.set_x(x)

@@ -1,10 +1,13 @@
 """Finds a problem's variables: those that it makes, and those that it uses from outside."""
 
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
+from l2l._support.fingerprints import fingerprint
 from l2l._support.memory import check_room
 from l2l._support.naming import unique_name
 from l2l._support.seeds import globals_position
@@ -34,35 +37,69 @@ class Found(NamedTuple):
 
 
 class Discovery(NamedTuple):
-    """What one trace of a problem shows."""
+    """What tracing a problem shows."""
 
     problem: Problem  # in a form that can be traced
     variables: list[Found]  # first those made inside, in the order of making
     op_types: set[str]  # at any depth, apart from the random operations that follow the seed
+    training_op_types: set[str]  # without those that only validation has
     uses_python_randomness: bool
 
 
-def discover(problem: Problem, key: int) -> Discovery:
+class _Made(NamedTuple):
+    """A variable that the problem made."""
+
+    name: str
+    variable: tf.Variable
+    data: np.ndarray | None  # its start, if that is a constant and it isn't trainable
+
+    def is_like(self, other: "_Made") -> bool:
+        """Scopes don't count, since Keras numbers its layers anew in each call."""
+        if self.name.rpartition("/")[2] != other.name.rpartition("/")[2]:
+            return False
+        if graphs.specs_of(self.variable) != graphs.specs_of(other.variable):
+            return False
+        return self.data is None or other.data is None or fingerprint(self.data) == fingerprint(other.data)
+
+
+class _Trace(NamedTuple):
+    function: ConcreteFunction
+    made: list[_Made]
+    uses_python_randomness: bool
+
+
+def discover(problem: Problem, key: int, validates: bool) -> Discovery:
     """Traces the problem, and checks what it returns."""
     problem = getattr(problem, "python_function", problem)  # A tf.function would replay an earlier trace.
     tracing.check_signature(problem)
+    problem = tracing.for_steps(problem, validates)
     randomness.stream()  # It must be made before any variable creator is in force.
     try:
-        return _discover(problem, key)
+        return _discover(problem, key, validates)
     except tf.errors.OperatorNotAllowedInGraphError:  # AutoGraph is slow, so only such problems pay for it.
-        return _discover(tracing.with_autograph(problem), key)
+        return _discover(tracing.with_autograph(problem), key, validates)
 
 
-def _discover(problem: Problem, key: int) -> Discovery:
+def _discover(problem: Problem, key: int, validates: bool) -> Discovery:
     _build_lazy_modules(problem, key)
-    made: list[tf.Variable] = []
-    requested_names: list[str] = []
+    traces = [_trace(problem, key)]
+    if validates:
+        traces.append(_trace(partial(problem, validation=True), key))
+        _check_same_variables(*traces)
+    op_types = [_op_types(trace.function.graph) for trace in traces]
+    uses_python_randomness = any(trace.uses_python_randomness for trace in traces)
+    return Discovery(problem, _found_in(traces[0]), set.union(*op_types), op_types[0], uses_python_randomness)
+
+
+def _trace(problem: Problem, key: int) -> _Trace:
+    made: list[_Made] = []
     positions = []
 
     def provide(request: Request) -> tf.Variable:
-        made.append(_new_variable(request, request.initial_value()))
-        requested_names.append(request.name)
-        return made[-1]
+        value = request.initial_value()
+        data = None if request.trainable else tf.get_static_value(value)
+        made.append(_Made(request.name, _new_variable(request, value), data))
+        return made[-1].variable
 
     def loss(seed: tf.Tensor) -> tf.Tensor:
         positions.append(globals_position())
@@ -71,15 +108,36 @@ def _discover(problem: Problem, key: int) -> Discovery:
         return _checked_loss(result)
 
     function = tracing.trace(loss, key)
-    outside = _outside_variables(function, made)
-    names = _as_when_eager(requested_names, made) + [variable.name.removesuffix(":0") for variable in outside]
-    called_types = graphs.called_op_types(function.graph)
+    return _Trace(function, made, uses_python_randomness=positions[0] != positions[-1])
+
+
+def _found_in(trace: _Trace) -> list[Found]:
+    graph = trace.function.graph
+    made = [own.variable for own in trace.made]
+    outside = _outside_variables(trace.function, made)
+    names = _as_when_eager([own.name for own in trace.made], made)
+    names += [variable.name.removesuffix(":0") for variable in outside]
+    called_types = graphs.called_op_types(graph)
     found: dict[str, Found] = {}
     for index, variable in enumerate(made + outside):
         name = unique_name(names[index], found)
-        found[name] = Found(name, variable, index < len(made), _is_written(variable, function.graph, called_types))
-    own_types = {op.type for op in function.graph.get_operations() if not randomness.is_swapped_out(op)}
-    return Discovery(problem, list(found.values()), own_types | called_types, positions[0] != positions[-1])
+        found[name] = Found(name, variable, index < len(made), _is_written(variable, graph, called_types))
+    return list(found.values())
+
+
+def _op_types(graph: tf.Graph) -> set[str]:
+    own_types = {op.type for op in graph.get_operations() if not randomness.is_swapped_out(op)}
+    return own_types | graphs.called_op_types(graph)
+
+
+def _check_same_variables(training: _Trace, validation: _Trace) -> None:
+    """Variables are handed out by their order, so another in the same place would hold the training data."""
+    for index, made in enumerate(validation.made):
+        if index >= len(training.made) or not made.is_like(training.made[index]):
+            raise UserError(
+                f'the problem should make the same variables in every call, but "{made.name}" is another when '
+                "validation is True. Make those for both kinds of data each time, and then choose between them"
+            )
 
 
 def _build_lazy_modules(problem: Problem, key: int) -> None:

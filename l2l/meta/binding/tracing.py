@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from l2l._support.seeds import derive_seed, seeded_globals
-from l2l._support.signatures import takes
+from l2l._support.signatures import requires, takes
 from l2l._tensorflow import graphs, randomness
 from l2l._tensorflow.graphs import Nest
 from l2l._tensorflow.private import ConcreteFunction
@@ -39,15 +39,27 @@ def seed_pair(key: int) -> np.ndarray:
     return np.array([key % _SEED_LIMIT, derive_seed(key) % _SEED_LIMIT], np.int32)
 
 
+def for_steps(problem: Problem, validates: bool) -> Problem:
+    """The problem as its steps call it. `validation=False` lets it keep its validation data from them."""
+    if validates and not takes(problem, "validation"):
+        raise UserError(
+            'the target "validation" needs a problem with a `validation` parameter, which returns its loss on other '
+            "data when that is True. The built-in problems on data have one, as has from_keras with validation_data"
+        )
+    if validates or requires(problem, "validation"):
+        return partial(problem, validation=False)
+    return problem
+
+
 def check_signature(problem: object) -> None:
     """Raises a UserError if this can't be called as a problem."""
     if not callable(problem):
         raise UserError(f"a problem is a callable that returns the loss; got {problem!r}")
     refuse_keras_model(problem)
     try:
-        inspect.signature(problem).bind(**seed_argument(problem, None))
+        inspect.signature(for_steps(problem, validates=False)).bind(**seed_argument(problem, None))
     except TypeError as error:
-        raise UserError(f'a problem needs no argument but "seed", and this one is {error}') from None
+        raise UserError(f'a problem needs no argument but "seed" and "validation", and this one is {error}') from None
 
 
 def refuse_keras_model(problem: object) -> None:

@@ -53,16 +53,17 @@ class Backprop:
         return self._unroll.start(key)
 
     def values(self, episode: Episode) -> Values:
-        return episode.position.values
+        values, net_states = episode.position
+        return values._replace(x=self._unroll.results(values.x, net_states))
 
     def run(self, episode: Episode, length: int, differentiate: bool) -> Outcome:
         if not differentiate:
             episode, losses, _ = self._unroll.run(episode, length)
-            self._objective.check(losses)
-            return Outcome(episode, float(self._objective.of(losses)), losses, gradients={})
+            self._objective.check(losses.target)
+            return Outcome(episode, float(self._objective.of(losses.target)), losses, gradients={})
         self._check_room(episode, length)
         episode, losses, swept = self._unroll.run(episode, length, self._sweep_back)
-        self._objective.check(losses)
+        self._objective.check(losses.target)
         if not swept.has_repeated:
             raise UserError(
                 f"second derivatives evaluate each step again, but the problem gave another loss. {batches.ADVICE}"
@@ -76,7 +77,9 @@ class Backprop:
             return
         check_recorded_steps(length, "len_unroll")
         x = episode.position.values.x
-        record = Record(x, x, episode.position.net_states, snapshot=[])
+        record = Record(
+            x, x, episode.position.net_states, snapshot=[], target_gradients=x if self.binding.validates else []
+        )
         check_room(length * graphs.bytes_of(record), f"recording {length:,} steps")
         self._longest_checked = length
 
@@ -84,10 +87,11 @@ class Backprop:
 
     def _sweep_back(self, trajectory: Trajectory) -> _Swept:
         length = tf.shape(trajectory.seeds)[0] - 1
+        losses = trajectory.losses.target
         with tf.GradientTape() as tape:
-            tape.watch(trajectory.losses)
-            loss = self._objective.of(trajectory.losses)
-        d_losses = tf.convert_to_tensor(tape.gradient(loss, trajectory.losses))
+            tape.watch(losses)
+            loss = self._objective.of(losses)
+        d_losses = tf.convert_to_tensor(tape.gradient(loss, losses))
 
         def retreat(steps_done: tf.Tensor, sweep: _Sweep) -> _Sweep:
             t = length - 1 - steps_done
@@ -96,7 +100,7 @@ class Backprop:
         last_snapshot = self.binding.snapshot()
         last_states = zip(self._groups, trajectory.end.net_states, strict=True)
         sweep = _Sweep(
-            d_x=_scaled(graphs.read(trajectory.records.gradients, length), d_losses[length]),
+            d_x=_scaled(graphs.read(_target_gradients(trajectory.records), length), d_losses[length]),
             carries=[group.runner.start_back(state, length) for group, state in last_states],
             has_repeated=tf.constant(True),
         )
@@ -108,7 +112,7 @@ class Backprop:
     def _step_back(self, trajectory: Trajectory, t: tf.Tensor, d_loss: tf.Tensor, later: _Sweep) -> _Sweep:
         record: Record = graphs.read(trajectory.records, t)
         next_states = graphs.read(trajectory.records.net_states, t + 1)
-        d_x = graphs.added(later.d_x, _scaled(record.gradients, d_loss))
+        d_x = graphs.added(later.d_x, _scaled(_target_gradients(record), d_loss))
         d_gradients = graphs.zeros_like(d_x)
         carries = []
         for index, group in enumerate(self._groups):
@@ -126,8 +130,12 @@ class Backprop:
 
         self.binding.restore(record.snapshot)
         loss, product = self._unroll.apply(self.binding.hessian_product, record.x, trajectory.seeds[t], d_gradients)
-        has_repeated = later.has_repeated & ~_differs(tf.cast(loss, tf.float64), trajectory.losses[t])
+        has_repeated = later.has_repeated & ~_differs(tf.cast(loss, tf.float64), trajectory.losses.training[t])
         return _Sweep(graphs.added(d_x, product), carries, has_repeated)
+
+
+def _target_gradients(record: Record) -> Tensors:
+    return record.target_gradients or record.gradients
 
 
 def _scaled(tensors: Tensors, factor: tf.Tensor) -> Tensors:

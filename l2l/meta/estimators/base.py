@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from l2l.meta.binding.binding import Binding, Values
-from l2l.meta.unroll.loop import Episode
+from l2l.meta.unroll.loop import Episode, Losses
 
 Gradients = dict[str, list[np.ndarray]]  # by net id, in the order of the net's trained weights
 
@@ -15,7 +15,7 @@ class Outcome(NamedTuple):
 
     episode: Episode  # after the unroll
     loss: float  # the meta-loss
-    losses: np.ndarray  # f_0 … f_T
+    losses: Losses[np.ndarray]
     gradients: Gradients  # empty unless they were asked for
 
 

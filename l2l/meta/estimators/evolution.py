@@ -15,7 +15,7 @@ from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.estimators.base import Gradients, Outcome
 from l2l.meta.objectives import Objective
 from l2l.meta.options import UnrollOptions
-from l2l.meta.unroll.loop import Episode, Group, Unroll
+from l2l.meta.unroll.loop import Episode, Group, Losses, Unroll
 from l2l.meta.unroll.particles import Particles, Population, averaged
 
 Noise = dict[str, list[np.ndarray]]  # by net id, an array for each weight, with a leading axis of pairs
@@ -53,10 +53,11 @@ class Evolution:
             noise = tf.nest.map_structure(np.add, noise, episode.noise)
 
         episode, losses, _ = self._unroll.run(episode._replace(noise=noise), length)
-        self._objective.check(losses)
-        plus, minus = self._objective.of(tf.constant(losses)).numpy().reshape(2, self._pairs)
+        self._objective.check(losses.target)
+        plus, minus = self._objective.of(tf.constant(losses.target)).numpy().reshape(2, self._pairs)
         gradients = self._gradients(plus - minus, noise) if differentiate else {}
-        return Outcome(episode, float(np.mean(plus + minus) / 2), losses.mean(axis=1), gradients)
+        mean_losses = Losses(losses.target.mean(axis=1), losses.training.mean(axis=1))
+        return Outcome(episode, float(np.mean(plus + minus) / 2), mean_losses, gradients)
 
     def _draw_noise(self, episode: Episode) -> Noise:
         random = np.random.default_rng(derive_seed(episode.key, "noise", 0 if self._reuses_noise else episode.step))

@@ -16,6 +16,7 @@ from l2l.meta.unroll.runner import HostState, Inputs, Runner
 from l2l.nets.base import State
 
 Extra = TypeVar("Extra")
+Series = TypeVar("Series")
 
 _SEEDS = tf.TensorSpec([None, 2], tf.int32)  # so that one graph serves every length
 _WORDS_PER_STEP = 4  # Philox gives this many for each count.
@@ -26,7 +27,10 @@ class Subject(Protocol):
     """What is unrolled: a Binding, or a Population of them."""
 
     variables: dict[str, tf.Variable]
+    validates: bool
     value_and_gradients: Compiled
+    target_value: Compiled
+    target_value_and_gradients: Compiled
 
     def draw(self, key: int) -> Values: ...
 
@@ -74,6 +78,11 @@ class Group(NamedTuple):
             sums[place] = sums[place] + term
         return sums
 
+    def with_results(self, x: Tensors, state: State) -> Tensors:
+        """`x`, with its variables where its net would have them reported."""
+        results = dict(zip(self.places, self.runner.results(self.pick(x), state), strict=True))
+        return [results.get(place, value) for place, value in enumerate(x)]
+
 
 class Record(NamedTuple):
     """All that going back through a step needs."""
@@ -82,6 +91,14 @@ class Record(NamedTuple):
     gradients: Tensors
     net_states: list[State]
     snapshot: Tensors
+    target_gradients: Tensors  # none if they are the training loss's
+
+
+class Losses(NamedTuple, Generic[Series]):
+    """f_0 … f_T. Under the training target, both are the same."""
+
+    target: Series
+    training: Series
 
 
 class Trajectory(NamedTuple):
@@ -89,7 +106,7 @@ class Trajectory(NamedTuple):
 
     first_step: tf.Tensor  # in the episode
     seeds: tf.Tensor  # one for each evaluation
-    losses: tf.Tensor  # f_0 … f_T
+    losses: Losses[tf.Tensor]
     records: History  # a Record for each evaluation, if they were asked for
     end: Position
 
@@ -98,14 +115,14 @@ class Unrolled(NamedTuple, Generic[Extra]):
     """An unroll's results."""
 
     episode: Episode
-    losses: np.ndarray  # f_0 … f_T
+    losses: Losses[np.ndarray]
     extra: Extra  # what the sweep back returned
 
 
 class _Progress(NamedTuple):
     x: Tensors
     net_states: list[State]
-    losses: tf.TensorArray
+    losses: Losses[tf.TensorArray]
     records: History
 
 
@@ -115,6 +132,7 @@ class Unroll:
     def __init__(self, subject: Subject, groups: list[Group]) -> None:
         self._subject = subject
         self._groups = groups
+        self._has_own_target = subject.validates or any(group.runner.averages_values for group in groups)
         self._start_graph: Callable[..., Nest] | None = None
         self._loop_graphs: dict[object, Callable[..., Nest]] = {}
 
@@ -142,7 +160,16 @@ class Unroll:
         with self._subject.borrowing():
             end, losses, extra = self._loop_graphs[sweep_back](episode.position, first_step, seeds)
         after = Episode(episode.key, episode.step + length, end, host_states, episode.noise)
-        return Unrolled(after, losses.numpy(), extra)
+        training_losses = losses.training.numpy()
+        target_losses = losses.target.numpy() if self._has_own_target else training_losses
+        return Unrolled(after, Losses(target_losses, training_losses), extra)
+
+    def results(self, x: Tensors, net_states: list[State]) -> Tensors:
+        """The values that losses and metrics are reported at."""
+        for group, state in zip(self._groups, net_states, strict=True):
+            if group.runner.averages_values:
+                x = group.with_results(x, state)
+        return x
 
     def _traced(self, function: Callable[..., Nest], *specs: Nest) -> Callable[..., Nest]:
         return graphs.traced(partial(single_thread.on_one_thread, function) if self._is_light else function, specs)
@@ -151,7 +178,11 @@ class Unroll:
     def _is_light(self) -> bool:
         if not all(group.runner.suits_one_thread for group in self._groups):
             return False
-        return single_thread.is_light(self._subject.value_and_gradients, [*self._subject.variables.values()], SEED)
+        functions = [self._subject.value_and_gradients]
+        if self._has_own_target:
+            functions.append(self._subject.target_value_and_gradients)
+        x = list(self._subject.variables.values())
+        return all(single_thread.is_light(function, x, SEED) for function in functions)
 
     # What follows runs inside graphs.
 
@@ -164,7 +195,7 @@ class Unroll:
 
     def _loop(
         self, sweep_back: Callable[[Trajectory], Nest] | None, start: Position, first_step: tf.Tensor, seeds: tf.Tensor
-    ) -> tuple[Position, tf.Tensor, Nest]:
+    ) -> tuple[Position, Losses[tf.Tensor], Nest]:
         trajectory = self._forward(start, first_step, seeds, is_recorded=sweep_back is not None)
         return trajectory.end, trajectory.losses, sweep_back(trajectory) if sweep_back else ()
 
@@ -173,11 +204,13 @@ class Unroll:
         length = tf.shape(seeds)[0] - 1
 
         def evaluate(t: tf.Tensor, progress: _Progress) -> tuple[Tensors, _Progress]:
+            target_loss, target_gradients = self._measure_target(progress, seeds[t], is_recorded)
             snapshot = subject.snapshot() if is_recorded else []
             loss, gradients = self.apply(subject.value_and_gradients, progress.x, seeds[t])
-            record = Record(progress.x, gradients, progress.net_states, snapshot) if is_recorded else ()
-            losses = progress.losses.write(t, tf.cast(loss, tf.float64))
-            return gradients, progress._replace(losses=losses, records=graphs.write(progress.records, t, record))
+            record = Record(progress.x, gradients, progress.net_states, snapshot, target_gradients)
+            records = graphs.write(progress.records, t, record if is_recorded else ())
+            losses = tf.nest.map_structure(lambda leaf: tf.cast(leaf, tf.float64), Losses(target_loss, loss))
+            return gradients, progress._replace(losses=graphs.write(progress.losses, t, losses), records=records)
 
         def advance(t: tf.Tensor, progress: _Progress) -> _Progress:
             gradients, progress = evaluate(t, progress)
@@ -192,13 +225,28 @@ class Unroll:
 
         subject.load(start.values)
         x = start.values.x
-        example = Record(x, x, start.net_states, subject.snapshot()) if is_recorded else ()
-        losses = tf.TensorArray(tf.float64, length + 1)
+        target_gradients = x if self._has_own_target else []
+        example = Record(x, x, start.net_states, subject.snapshot(), target_gradients) if is_recorded else ()
+        losses = Losses(
+            target=tf.TensorArray(tf.float64, length + 1) if self._has_own_target else (),
+            training=tf.TensorArray(tf.float64, length + 1),
+        )
         progress = _Progress(x, start.net_states, losses, graphs.history_of(example, length + 1))
         progress = graphs.loop(length, advance, progress)
         _, progress = evaluate(length, progress)
         end = Position(Values(progress.x, start.values.data, subject.state()), progress.net_states)
-        return Trajectory(first_step, seeds, progress.losses.stack(), progress.records, end)
+        training_losses = progress.losses.training.stack()
+        target_losses = progress.losses.target.stack() if self._has_own_target else training_losses
+        return Trajectory(first_step, seeds, Losses(target_losses, training_losses), progress.records, end)
+
+    def _measure_target(self, progress: _Progress, seed: tf.Tensor, with_gradients: bool) -> tuple[Nest, Tensors]:
+        """Its loss and gradients, or nothing if the training evaluation gives them."""
+        if not self._has_own_target:
+            return (), []
+        x = self.results(progress.x, progress.net_states)
+        if with_gradients:
+            return self.apply(self._subject.target_value_and_gradients, x, seed)
+        return self.apply(self._subject.target_value, x, seed), []
 
 
 def evaluation_seeds(episode: Episode, length: int) -> np.ndarray:

@@ -3,7 +3,9 @@
 Every tensor but the problem's data gains a leading axis of particles.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 
 import numpy as np
 import sonnet as snt
@@ -12,7 +14,7 @@ import tensorflow as tf
 from l2l._support.memory import check_room
 from l2l._tensorflow import graphs
 from l2l._tensorflow.callbacks import Callback
-from l2l._tensorflow.graphs import Nest, Tensors
+from l2l._tensorflow.graphs import Compiled, Nest, Tensors
 from l2l.kernels.stack import Derivatives
 from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.unroll.fused import FusedRunner, new_stack
@@ -32,7 +34,12 @@ class Population:
         self._count = count
         self._states = [tf.Variable(_repeated(own, count), trainable=False) for own in binding.state_variables]
         self.variables = binding.variables
-        self.value_and_gradients = graphs.compiled(self._evaluate_each)
+        self.validates = binding.validates
+        self.value_and_gradients = graphs.compiled(partial(self._differentiate_each, binding.value_and_gradients))
+        self.target_value = graphs.compiled(self._measure_each)
+        self.target_value_and_gradients = graphs.compiled(
+            partial(self._differentiate_each, binding.target_value_and_gradients)
+        )
 
     def draw(self, key: int) -> Values:
         values = self._binding.draw(key)
@@ -51,21 +58,31 @@ class Population:
     def snapshot(self) -> Tensors:
         return self.state()
 
-    def _evaluate_each(self, x: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
+    def _differentiate_each(self, function: Compiled, x: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
+        def differentiate(own_x: Tensors) -> tuple[tf.Tensor, Tensors]:
+            loss, gradients = function(own_x, seed)
+            return tf.cast(loss, tf.float64), gradients
+
+        return self._for_each(differentiate, x, dtypes=(tf.float64, [value.dtype for value in x]))
+
+    def _measure_each(self, x: Tensors, seed: tf.Tensor) -> tf.Tensor:
+        return self._for_each(lambda own_x: tf.cast(self._binding.target_value(own_x, seed), tf.float64), x, tf.float64)
+
+    def _for_each(self, function: Callable[[Tensors], Nest], x: Tensors, dtypes: Nest) -> Nest:
+        """Calls the problem for each particle in turn, in that particle's state."""
         binding = self._binding
         snapshot = binding.snapshot()
 
-        def evaluate(particle: tuple[Tensors, Tensors]) -> tuple[tf.Tensor, Tensors, Tensors]:
+        def evaluate(particle: tuple[Tensors, Tensors]) -> tuple[Nest, Tensors]:
             own_x, own_state = particle
             binding.restore(snapshot)  # The user's counters count an evaluation once.
             graphs.assign(binding.state_variables, own_state)
-            loss, gradients = binding.value_and_gradients(own_x, seed)
-            return tf.cast(loss, tf.float64), gradients, binding.state()
+            return function(own_x), binding.state()
 
-        dtypes = tf.float64, [value.dtype for value in x], [state.dtype for state in self._states]
-        losses, gradients, states = tf.map_fn(evaluate, (x, self.state()), dtypes, parallel_iterations=1)
+        state_dtypes = [state.dtype for state in self._states]
+        results, states = tf.map_fn(evaluate, (x, self.state()), (dtypes, state_dtypes), parallel_iterations=1)
         graphs.assign(self._states, states)
-        return losses, gradients
+        return results
 
 
 def averaged(tensors: Tensors) -> Tensors:

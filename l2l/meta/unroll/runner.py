@@ -8,6 +8,7 @@ import tensorflow as tf
 from l2l._tensorflow import graphs
 from l2l._tensorflow.graphs import Nest, Tensors
 from l2l.nets.base import Context, Net, State
+from l2l.nets.joint import JointNet
 from l2l.nets.weights import trained_variables
 
 HostState = Any  # what a runner keeps outside the graph; None at an episode's start
@@ -47,6 +48,7 @@ class Runner:
 
     backend = "tensorflow"
     suits_one_thread = False  # whether its operations are known to be few and simple
+    averages_values = False  # whether `results` gives other values than those that it steps
 
     def __init__(self, net: Net, second_derivatives: bool = False) -> None:
         self.net = net
@@ -64,6 +66,10 @@ class Runner:
         """Each variable's step, and the next state."""
         results = [self.net(*arguments) for arguments in inputs.each(state)]
         return [step for step, _ in results], [next_state for _, next_state in results]
+
+    def results(self, values: Tensors, state: State) -> Tensors:
+        """The values that losses and metrics are reported at."""
+        return values
 
     def start_back(self, last_state: State, length: tf.Tensor) -> Carry:
         """The first carry of the sweep back: here the derivatives by the state and by the weights."""
@@ -94,3 +100,32 @@ class Runner:
         if self._second_derivatives:
             return InputDerivatives(inputs.gradients, inputs.values)
         return InputDerivatives([], [])
+
+
+class JointRunner(Runner):
+    """Hands a net all of one problem's variables at once, by name."""
+
+    net: JointNet
+
+    def __init__(self, net: JointNet, names: list[str]) -> None:
+        super().__init__(net)
+        self.averages_values = net.averages_values
+        self._names = names
+
+    def initial_state(self, values: Tensors) -> State:
+        return self.net.joint_state(self._named(values))
+
+    def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
+        steps, state = self.net.joint_step(
+            self._named(inputs.gradients), state, self._named(inputs.values), inputs.step
+        )
+        return self._listed(steps), state
+
+    def results(self, values: Tensors, state: State) -> Tensors:
+        return self._listed(self.net.results(self._named(values), state))
+
+    def _named(self, tensors: Tensors) -> dict[str, tf.Tensor]:
+        return dict(zip(self._names, tensors, strict=True))
+
+    def _listed(self, tensors: dict[str, tf.Tensor]) -> Tensors:
+        return [tensors[name] for name in self._names]

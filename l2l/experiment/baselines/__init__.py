@@ -1,0 +1,1 @@
+"""Hand-designed optimizers to compare with, and their tuning."""

@@ -1,0 +1,61 @@
+"""What a run is known by, so that it resumes its own work and no other's."""
+
+import os
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from l2l._support.fingerprints import fingerprint, version_1_fingerprint
+from l2l._support.readable import Json, readable
+from l2l.experiment.settings import TrainSettings
+from l2l.experiment.trainer import RunProblems
+from l2l.meta.binding import batches
+from l2l.meta.binding.binding import Binding
+
+_FREE_TO_CHANGE = {"save_path", "data_dir", "log_period", "num_epochs"}
+_NOT_IN_VERSION_1 = {"target"}
+_DIGITS = 12
+
+
+def fixed_settings(settings: TrainSettings, problems: RunProblems) -> dict[str, Json]:
+    """Those that a run can't change when it resumes. A Python object among them is given as a digest."""
+    bound = {"problem": problems.training, "evaluation_problem": problems.evaluation}
+    fixed = {}
+    for name, value in settings:
+        if name in _FREE_TO_CHANGE:
+            continue
+        if _is_plain(value):
+            fixed[name] = readable(value)
+        else:
+            known_by = list(map(_behaviour, bound[name].bindings)) if name in bound else value
+            fixed[name] = f"<object {fingerprint(known_by)[:_DIGITS]}>"
+    return fixed
+
+
+def default_of(name: str) -> Json:
+    """What a setting was in a run from before it existed."""
+    return readable(TrainSettings.model_fields[name].default)
+
+
+def digest_of(fixed: dict[str, Json]) -> str:
+    """For a folder's name. Newer settings count only if they are used, so that older runs are still found."""
+    used = {name: value for name, value in fixed.items() if name not in _NOT_IN_VERSION_1 or value != default_of(name)}
+    return version_1_fingerprint(used)
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, Mapping):
+        return all(map(_is_plain, value.values()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, int | float | str | os.PathLike | np.generic)
+
+
+def _behaviour(binding: Binding) -> Json:
+    """A notebook's function may be edited, and may read globals, so neither its name nor its code says what it is."""
+    shapes = list(binding.model.shapes.values())
+    if not batches.is_repeatable(binding):
+        return shapes
+    results = tf.nest.flatten(batches.first_evaluation(binding))
+    return [shapes, [f"{np.linalg.norm(result):.4g}" for result in results]]

@@ -1,0 +1,152 @@
+"""What an evaluation found, as tables, plots and JSON."""
+
+import copy
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from l2l._support.readable import Json
+from l2l.errors import UserError
+from l2l.report.screen import LOG_WIDTH
+from l2l.report.tables import Table
+from l2l.report.text import printable, with_error
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Entry = dict[str, Json]
+Entries = dict[str, Entry]  # by optimizer
+Place = str | os.PathLike[str] | None
+
+HELD_OUT_LOSS = "held_out_loss"
+_MILLISECONDS = 1000
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """What `l2l.evaluate` returns. It prints as a table.
+
+    Attributes:
+        optimizers: Each one's entry, by its label.
+        seconds_per_step: Each one's, with the problem's own time. It is no part of the entries, which a seed fixes.
+    """
+
+    optimizers: Entries
+    seconds_per_step: dict[str, float]
+    title: str
+    heading: str
+
+    def to_dict(self) -> dict[str, Entries]:
+        """What `l2l evaluate --json` prints.
+
+        Returns:
+            `{"optimizers": {label: entry}}`, made of JSON values.
+        """
+        return {"optimizers": copy.deepcopy(self.optimizers)}
+
+    def plot(self, path: Place = None) -> "Figure":
+        """Draws the losses and the held-out metrics over time, with bands of one standard error.
+
+        Args:
+            path: An image file to write.
+
+        Returns:
+            The Matplotlib figure, which a notebook shows.
+        """
+        from l2l.report import comparison_plots  # Matplotlib is slow to load.
+
+        return _saved(comparison_plots.losses(self.optimizers, self.title), path)
+
+    def plot_traces(self, path: Place = None) -> "Figure":
+        """Draws, for each variable, its steps' size beside its own and their cosine with the gradient, next to Adam's.
+
+        Args:
+            path: An image file to write.
+
+        Returns:
+            The Matplotlib figure, which a notebook shows.
+
+        Raises:
+            UserError: If the evaluation wasn't given `traces=True`.
+        """
+        from l2l.report import comparison_plots
+
+        traced = {label: entry for label, entry in self.optimizers.items() if "traces" in entry}
+        if not traced:
+            raise UserError("no traces were recorded; give traces=True to evaluate")
+        return _saved(comparison_plots.traces(traced, self.title), path)
+
+    def text(self, width: int) -> str:
+        """Its tables, for a screen of this width."""
+        parts = [f"{self.heading}; mean ± standard error", self._results().text(width)]
+        rival = self._first_entry().get("against", {}).get("baseline")
+        if rival:
+            parts.append(f"Against {rival}, the best baseline: the mean difference in an episode [95% interval]")
+        return printable("\n\n".join([*parts, self._differences().text(width)]))
+
+    def __repr__(self) -> str:
+        return self.text(LOG_WIDTH)
+
+    def _first_entry(self) -> Entry:
+        return next(iter(self.optimizers.values()))
+
+    def _loss_titles(self) -> dict[str, str]:
+        if "training_loss" in self._first_entry():
+            return {"final_loss": "validation loss", "training_loss": "training loss"}
+        return {"final_loss": "final loss", "summed_loss": "summed loss"}
+
+    def _results(self) -> Table:
+        metrics = {name: name.replace("_", " ") for entry in self.optimizers.values() for name in entry["metrics"]}
+        titles = self._loss_titles() | metrics
+        rows = []
+        for label, entry in self.optimizers.items():
+            means = entry | entry["metrics"]
+            cells = [with_error(means.get(name), entry["standard_errors"].get(name)) for name in titles]
+            rows.append([label, *cells, str(entry["diverged"]), _tuning(entry)])
+        return Table(["optimizer", *titles.values(), "diverged", "learning rate"], rows)
+
+    def _differences(self) -> Table:
+        titles = {"final_loss": self._loss_titles()["final_loss"]}
+        if any(HELD_OUT_LOSS in entry["metrics"] for entry in self.optimizers.values()):
+            titles[HELD_OUT_LOSS] = "held out loss"
+        has_rival = "against" in self._first_entry()
+        rows = []
+        for label, entry in self.optimizers.items():
+            cells = _against_cells(label, entry["against"], list(titles)) if has_rival else []
+            rows.append([label, *cells, f"{_MILLISECONDS * self.seconds_per_step[label]:.3g}"])
+        columns = [*titles.values(), "steps to its loss"] if has_rival else []
+        return Table(["optimizer", *columns, "ms per step"], rows)
+
+
+def _saved(figure: "Figure", path: Place) -> "Figure":
+    from l2l.report import figures
+
+    if path is not None:
+        figures.save(figure, Path(path))
+    return figure
+
+
+def _tuning(entry: Entry) -> str:
+    if "learning_rate" not in entry:
+        return ""
+    rate = f"{entry['learning_rate']:.2g}"
+    if "decay_from" in entry:
+        return f"{rate}, falling from step {entry['decay_from']}"
+    if "weight_decay" in entry:
+        return f"{rate}, weight decay {entry['weight_decay']:g}"
+    return rate
+
+
+def _against_cells(label: str, against: Entry, names: list[str]) -> list[str]:
+    is_rival = label == against["baseline"]
+    differences = ["" if is_rival else _interval(against["differences"].get(name)) for name in names]
+    return [*differences, str(against["steps_to_reach"] or "never")]
+
+
+def _interval(difference: dict[str, float | None] | None) -> str:
+    if not difference or difference["mean"] is None:
+        return "-"
+    if difference["low"] is None or difference["high"] is None:
+        return f"{difference['mean']:+.3g}"
+    return f"{difference['mean']:+.3g} [{difference['low']:+.3g}, {difference['high']:+.3g}]"

@@ -1,0 +1,68 @@
+"""Lines, tables and progress, in a terminal, a notebook or a log."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+import rich.progress
+from rich.console import Console
+
+from l2l.report.text import printable
+
+LOG_WIDTH = 1000  # A log has no edge to wrap at.
+_NOTEBOOK_SECONDS = 0.5  # between updates
+
+
+class Show(Protocol):
+    """Is told what is going on, and how much of the total is done."""
+
+    def __call__(self, activity: str, done: int = 0) -> None: ...
+
+
+def say(words: str = "") -> None:
+    """Prints a line."""
+    print(printable(words), flush=True)
+
+
+def screen_width() -> int:
+    """That of the standard output."""
+    return Console().width if sys.stdout.isatty() else LOG_WIDTH
+
+
+@contextmanager
+def showing_progress(is_wanted: bool, total: int | None = None) -> Iterator[Show]:
+    """One line that changes in place, and is gone afterwards. A log gets none."""
+    console = Console()
+    if is_wanted and console.is_jupyter:
+        with _in_notebook(total) as show:
+            yield show
+        return
+    columns = [rich.progress.TextColumn("{task.description}", markup=False), rich.progress.BarColumn()]
+    if total:
+        columns += [rich.progress.MofNCompleteColumn(), rich.progress.TimeRemainingColumn()]
+    is_shown = is_wanted and console.is_terminal
+    with rich.progress.Progress(*columns, console=console, transient=True, disable=not is_shown) as bar:
+        task = bar.add_task("Starting", total=total)
+        yield lambda activity, done=0: bar.update(task, description=printable(activity), completed=done)
+
+
+@contextmanager
+def _in_notebook(total: int | None) -> Iterator[Show]:
+    """Rich would need ipywidgets for this."""
+    from IPython.display import Pretty, display
+
+    line = display(Pretty("Starting"), display_id=True)
+    last_shown = 0.0
+
+    def show(activity: str, done: int = 0) -> None:
+        nonlocal last_shown
+        if time.monotonic() > last_shown + _NOTEBOOK_SECONDS:
+            line.update(Pretty(f"{activity}: {done} of {total}" if total else activity))
+            last_shown = time.monotonic()
+
+    try:
+        yield show
+    finally:
+        line.update(Pretty(""))
