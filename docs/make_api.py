@@ -17,6 +17,8 @@ This page is the whole public surface in Python. `python docs/make_api.py` gener
 MODULES = ("l2l", "l2l.nets", "l2l.sweep", "problems", "problems.algorithmic")
 OTHER_SECTIONS = {
     "What these return": (
+        "l2l.experiment.train.TrainingResult",
+        "l2l.report.comparison.Comparison",
         "l2l.meta.bound.BoundOptimizer",
         "l2l.meta.bound.TrainingOptimizer",
         "l2l.meta.bound.Result",
@@ -37,6 +39,7 @@ MEMBERS = {
     "Net": ["initial_state", "__call__", "check_shape", "example_shape"],
     "BoundOptimizer": ["reset", "update", "gradients", "metrics"],
     "TrainingOptimizer": ["step"],
+    "Comparison": ["to_dict", "plot", "plot_traces"],
     "HyperConfig": ["report"],
     "Trial": ["trainable_name"],
     "TrialResult": ["result", "score", "has_trouble", "log"],

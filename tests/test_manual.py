@@ -11,17 +11,30 @@ from pathlib import Path
 import pytest
 from parameterized import parameterized
 
+import l2l
 from tests.helpers import ROOT, run_l2l
 
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")) if path.name != "api.md")]
 BLOCK = re.compile(r"(?P<before>[^\n]*(?:\n[^\n]+)?)\n\n```(?P<kind>\w*)\n(?P<text>.*?)```", re.DOTALL)
 SAVED_AS = re.compile(r"Save this as\s`(.+?)`")
 # The examples run as they are written, but for fewer episodes.
-SHORTER = {"train": ["--num_epochs=2", "--evaluation_epochs=1"], "evaluate": ["--num_epochs=1", "--learning_rate=0.01"]}
+SHORTER = {
+    "train": {"num_epochs": 1, "num_steps": 5, "evaluation_epochs": 1},
+    "evaluate": {"num_epochs": 1, "num_steps": 5, "learning_rate": 0.01},
+}
 
 
 def shortened(spec):
-    return re.sub(r"\b(num_epochs|epoch|repeat): \d+", r"\1: 1", spec)
+    spec = re.sub(r"\b(num_epochs|epoch|repeat): \d+", r"\1: 1", spec)
+    return re.sub(r"(grid_search: \[(?:\[.*?\]|[^\[\],]+)).*\]", r"\1]", spec)  # A grid keeps its first value.
+
+
+def run_script(text, names, monkeypatch):
+    with monkeypatch.context() as patch:
+        for name, shorter in SHORTER.items():
+            function = getattr(l2l, name)
+            patch.setattr(l2l, name, lambda *given, call=function, less=shorter, **more: call(*given, **more | less))
+        exec(text, names)
 
 
 def run_command(command, monkeypatch):
@@ -30,7 +43,7 @@ def run_command(command, monkeypatch):
         monkeypatch.setattr(sys, "argv", arguments)
         runpy.run_path(arguments[0], run_name="__main__")
     elif program != "make":  # It is what runs this test.
-        done = run_l2l(*arguments, *SHORTER.get(arguments[0], []))
+        done = run_l2l(*arguments, *(f"--{name}={value}" for name, value in SHORTER.get(arguments[0], {}).items()))
         assert (program, done.returncode) == ("l2l", 0), done.stderr
 
 
@@ -55,7 +68,7 @@ def test_examples(page, monkeypatch):
             Path(saved_as[1]).write_text(shortened(block["text"]))
             importlib.invalidate_caches()
         elif block["kind"] == "python":
-            exec(block["text"].replace("range(100)", "range(2)"), names)
+            run_script(block["text"], names, monkeypatch)
         elif block["kind"] == "pycon":
             run_session(block["text"], names)
         elif block["kind"] == "sh":
