@@ -18,7 +18,7 @@ from l2l.checkpoint.net_file import Description
 from l2l.errors import UserError, inside, listing
 from l2l.nets import registry
 from l2l.nets.base import Net
-from l2l.nets.preprocess import name_of
+from l2l.nets.rules.preprocess import name_of
 from l2l.nets.weights import get_weights, module_variables, set_weights
 
 Options = dict[str, Any]  # a net's constructor's arguments

@@ -18,7 +18,7 @@ from l2l.meta.unroll.runner import JointRunner, Runner
 from l2l.nets.assignments import NamesByNet
 from l2l.nets.base import Net
 from l2l.nets.joint import JointNet
-from l2l.nets.layered import LayeredNet
+from l2l.nets.rules.layered import LayeredNet
 from l2l.nets.weights import Variables, trained_variables
 
 

@@ -7,11 +7,11 @@ from typing import Any
 from l2l._support.importing import import_object, path_of
 from l2l.errors import UserError, unknown
 from l2l.nets.base import Net, example_step
-from l2l.nets.classic import Adam, Sgd
-from l2l.nets.feature_mlp import FeatureMLP
-from l2l.nets.lstm import CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM
-from l2l.nets.rnnprop import RNNprop
-from l2l.nets.tensor_mlp import TensorMLP
+from l2l.nets.rules.classic import Adam, Sgd
+from l2l.nets.rules.feature_mlp import FeatureMLP
+from l2l.nets.rules.lstm import CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM
+from l2l.nets.rules.rnnprop import RNNprop
+from l2l.nets.rules.tensor_mlp import TensorMLP
 
 BUILT_IN: dict[str, type[Net]] = {
     net.__name__: net

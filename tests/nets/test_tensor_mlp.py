@@ -5,7 +5,7 @@ from parameterized import parameterized
 
 import l2l
 from l2l.nets import Context
-from l2l.nets.maths import orthogonalized
+from l2l.nets.rules.maths import orthogonalized
 from tests.helpers import assert_close
 
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 from l2l.experiment.baselines.base import TunableNet
 from l2l.nets.base import State
 from l2l.nets.joint import JointNet, Named
-from l2l.nets.maths import averaged
+from l2l.nets.rules.maths import averaged
 
 _BETA = 0.9
 _SQUARE_DECAY = 0.999

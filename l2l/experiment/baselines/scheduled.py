@@ -8,7 +8,7 @@ from l2l import nets
 from l2l.experiment.baselines.base import TunableNet, Tuning
 from l2l.nets.base import State
 from l2l.nets.joint import JointNet, Named
-from l2l.nets.maths import QUINTIC, as_matrix
+from l2l.nets.rules.maths import QUINTIC, as_matrix
 
 _WARM_UP_SHARE = 0.05
 _MOMENTUM = 0.95

@@ -11,9 +11,9 @@ from l2l._tensorflow.graphs import Tensors
 from l2l.kernels.stack import Derivatives, Stack
 from l2l.meta.unroll.runner import Carry, HostState, InputDerivatives, Inputs, Runner
 from l2l.nets.base import Context, Net, State
-from l2l.nets.layered import LayeredNet
-from l2l.nets.lstm import CoordinateWiseDeepLSTM
 from l2l.nets.registry import is_built_in
+from l2l.nets.rules.layered import LayeredNet
+from l2l.nets.rules.lstm import CoordinateWiseDeepLSTM
 
 
 def obstacle(net: Net, variables: Iterable[tf.Variable]) -> str | None:

@@ -9,8 +9,8 @@ import tensorflow as tf
 from l2l._support.validation import Finite, check
 from l2l.nets.base import Context, State
 from l2l.nets.initializers import Initializer, with_output_default
-from l2l.nets.layered import Layer, LayeredNet, Sizes, numbered
-from l2l.nets.maths import EPSILON, as_matrix, averaged, mean_square
+from l2l.nets.rules.layered import Layer, LayeredNet, Sizes, numbered
+from l2l.nets.rules.maths import EPSILON, as_matrix, averaged, mean_square
 
 _FEATURES = 14
 _OUTPUTS = 2

@@ -9,8 +9,8 @@ import tensorflow as tf
 from l2l._support.validation import Finite, check
 from l2l.nets.base import Context, Net, State
 from l2l.nets.initializers import Initializer, with_output_default
-from l2l.nets.layered import Layer, Sizes, layer_weights, matrices_and_biases, numbered
-from l2l.nets.maths import EPSILON, as_matrix, averaged, mean_square, orthogonalized
+from l2l.nets.rules.layered import Layer, Sizes, layer_weights, matrices_and_biases, numbered
+from l2l.nets.rules.maths import EPSILON, as_matrix, averaged, mean_square, orthogonalized
 
 _FEATURES = 15
 _SQUARE_DECAY = 0.99

@@ -7,8 +7,8 @@ import tensorflow as tf
 from l2l._support.validation import Count, Decay, Finite, check
 from l2l.nets.base import Context, State
 from l2l.nets.initializers import Initializer
-from l2l.nets.layered import LSTM, Layer, LayeredNet, Sizes, numbered
-from l2l.nets.maths import EPSILON, averaged
+from l2l.nets.rules.layered import LSTM, Layer, LayeredNet, Sizes, numbered
+from l2l.nets.rules.maths import EPSILON, averaged
 
 _FEATURES = 2
 

@@ -9,8 +9,8 @@ import tensorflow as tf
 from l2l._support.validation import Count, Finite, check
 from l2l.nets.base import Context, Shape, State
 from l2l.nets.initializers import Initializer
-from l2l.nets.layered import LSTM, Layer, LayeredNet, Sizes, numbered
-from l2l.nets.preprocess import Elementwise, make_preprocess, name_of
+from l2l.nets.rules.layered import LSTM, Layer, LayeredNet, Sizes, numbered
+from l2l.nets.rules.preprocess import Elementwise, make_preprocess, name_of
 
 
 class DeepLSTM(LayeredNet):
