@@ -37,6 +37,9 @@ OTHER_SECTIONS = {
 MEMBERS = {
     "MetaOptimizer": ["meta_loss", "meta_minimize", "save", "load", "nets", "net_assignments"],
     "Net": ["initial_state", "__call__", "check_shape", "example_shape"],
+    "Rule": ["initial_weights", "initial_state", "step", "check_shape", "example_shape"],
+    "Arrays": ["zeros_like"],
+    "TorchOptimizer": ["step", "state_dict", "load_state_dict"],
     "BoundOptimizer": ["reset", "update", "gradients", "metrics"],
     "TrainingOptimizer": ["step"],
     "Comparison": ["to_dict", "plot", "plot_traces"],

@@ -22,6 +22,11 @@ def flattened(weights: Weights) -> dict[str, np.ndarray]:
     return {f"{layer}/{field}": array for layer, fields in weights.items() for field, array in fields.items()}
 
 
+def in_a_layer(name: str) -> str:
+    """A weight's name in a file. One that is in no layer counts as in `net`."""
+    return name if "/" in name else f"net/{name}"
+
+
 def unique_name(name: str, taken: Container[str]) -> str:
     """`name`, or the first of `name_1`, `name_2`, … that isn't taken."""
     candidate = name

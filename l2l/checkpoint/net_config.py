@@ -17,13 +17,12 @@ from l2l.checkpoint import net_file, pretrained
 from l2l.checkpoint.net_file import Description
 from l2l.errors import UserError, inside, listing
 from l2l.nets import registry
+from l2l.nets.arrays import name_of
 from l2l.nets.base import Net
-from l2l.nets.rules.preprocess import name_of
+from l2l.nets.registry import NetClass
 from l2l.nets.weights import get_weights, module_variables, set_weights
 
 Options = dict[str, Any]  # a net's constructor's arguments
-
-_START_ONLY = ("initializer", "name")  # options that don't change what a trained net does
 
 
 class NetConfig(Settings):
@@ -38,6 +37,7 @@ class ConfiguredNet(NamedTuple):
     """A net, with how it was made."""
 
     net: Net
+    net_class: NetClass
     options: Options  # with the defaults filled in
     is_loaded: bool
     description: Description | None  # of the file that it was loaded from
@@ -71,10 +71,10 @@ def configure(written: object) -> ConfiguredNet:
         net = registry.build(net_class, options)
     if file:
         _load(net, file.weights, path)
-    return ConfiguredNet(net, options, file is not None, saved)
+    return ConfiguredNet(net, net_class, options, file is not None, saved)
 
 
-def _net_class(given: object, saved: Description | None, path: Path | None) -> type[Net]:
+def _net_class(given: object, saved: Description | None, path: Path | None) -> NetClass:
     if given is None and saved:
         return registry.find_saved_class(saved.net)
     if given is None:
@@ -97,7 +97,11 @@ def _merged(options: Options, saved: Description, path: Path | None) -> Options:
         if name not in options:
             raise UserError(f"is required: it was a Python object, which {path} can't hold", name)
     for name, value in options.items():
-        if name in saved.net_options and name not in _START_ONLY and not _agrees(value, saved.net_options[name]):
+        if (
+            name in saved.net_options
+            and name not in net_file.START_ONLY
+            and not _agrees(value, saved.net_options[name])
+        ):
             raise UserError(f"is {value!r}, but {path} was saved with {saved.net_options[name]!r}", name)
     return saved.net_options | options
 

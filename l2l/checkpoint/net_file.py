@@ -15,6 +15,7 @@ from l2l.errors import UserError
 
 SUFFIX = ".l2l"
 FORMAT = Format("l2l net", version=1)
+START_ONLY = ("initializer", "name")  # options that don't change what a trained net does
 
 _NUMBERED_FILE = re.compile(r"([^.].*)\.l2l-(\d+)")  # as Open-L2O names its saves
 

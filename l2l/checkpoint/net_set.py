@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
@@ -15,6 +14,7 @@ from l2l._support.naming import Weights
 from l2l._support.seeds import derive_seed, seeded_globals
 from l2l._tensorflow.private import has_global_seed
 from l2l.checkpoint import net_file, pretrained
+from l2l.checkpoint.folders import saved_files
 from l2l.checkpoint.net_config import ConfiguredNet, configure
 from l2l.errors import UserError, inside, listing
 from l2l.nets import registry
@@ -65,7 +65,7 @@ class NetSet:
             UserError: If a file is missing, damaged or the original's, or its class hasn't been imported.
         """
         place = pretrained.resolved(Path(path))
-        return cls(**{net_id: {"net_path": file} for net_id, file in _saved_files(place).items()})
+        return cls(**{net_id: {"net_path": file} for net_id, file in saved_files(place).items()})
 
     def save(self, path: str | os.PathLike[str] | None = None) -> dict[str, Weights]:
         """Writes `<net id>.l2l` for each net.
@@ -100,7 +100,7 @@ class NetSet:
         configured = self._configured[net_id]
         options, unsaved = configured.saved_options()
         return net_file.Description(
-            net=registry.class_name(type(configured.net)),
+            net=registry.class_name(configured.net_class),
             net_options=options,
             unsaved_options=unsaved,
             variables=self._variables.get(net_id, []),
@@ -131,33 +131,6 @@ class NetSet:
         try:
             with seeded_globals(seed):
                 for net_id, own in drawn.items():
-                    self._configured[net_id] = own._replace(net=registry.build(type(own.net), own.options))
+                    self._configured[net_id] = own._replace(net=registry.build(own.net_class, own.options))
         finally:
             tf.random.set_seed(None)
-
-
-def _saved_files(place: Path) -> dict[str, Path]:
-    """The files of the one optimizer that was last saved there."""
-    files = net_file.at(place)
-    if not files:
-        raise UserError(f"{place} holds no {net_file.SUFFIX} file" if place.exists() else f"{place} does not exist")
-    saved_with = {net_id: _ids_saved_with(file) for net_id, file in files.items()}
-    if place.is_file():
-        return files
-    newest = max(files, key=lambda net_id: files[net_id].stat().st_mtime_ns)
-    if newest in saved_with[newest] and set(saved_with[newest]) < files.keys():
-        others = listing(files[net_id].name for net_id in files if net_id not in saved_with[newest])
-        warnings.warn(f"{place} also holds an earlier optimizer's nets, which are left out: {others}", stacklevel=3)
-        files = {net_id: file for net_id, file in files.items() if net_id in saved_with[newest]}
-    for net_id, file in files.items():
-        if len(saved_with[net_id]) > len(files):
-            ids = listing(saved_with[net_id])
-            raise UserError(f"{file} was saved as one of {ids}, but {place} has {listing(files)}")
-    return files
-
-
-def _ids_saved_with(file: Path) -> list[str]:
-    description = net_file.read(file).description
-    if description is None:
-        raise UserError(f"{file} is the original's format, which has no options; load it with net_path")
-    return description.saved_with

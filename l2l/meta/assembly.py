@@ -18,7 +18,7 @@ from l2l.meta.unroll.runner import JointRunner, Runner
 from l2l.nets.assignments import NamesByNet
 from l2l.nets.base import Net
 from l2l.nets.joint import JointNet
-from l2l.nets.rules.layered import LayeredNet
+from l2l.nets.rule_net import RuleNet
 from l2l.nets.weights import Variables, trained_variables
 
 
@@ -56,7 +56,7 @@ def _runner(net: Net, variables: list[tf.Variable], options: UnrollOptions) -> R
     is_kernel_wanted = options.backend == "fused" or (
         options.backend == "auto" and not tf.config.get_visible_devices("GPU")
     )
-    if is_kernel_wanted and not obstacle and isinstance(net, LayeredNet):
+    if is_kernel_wanted and not obstacle and isinstance(net, RuleNet):
         runner: Runner = fused.runner_for(net, options.second_derivatives)
     else:
         runner = Runner(net, options.second_derivatives)

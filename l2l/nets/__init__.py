@@ -1,21 +1,41 @@
-"""Nets: what turns a variable's gradient into a step."""
+"""Nets: what turns a variable's gradient into a step. `Rule`, `Arrays` and `Context` need no TensorFlow."""
 
-from l2l.nets.base import Context, Net
-from l2l.nets.rules.classic import Adam, Sgd
-from l2l.nets.rules.feature_mlp import FeatureMLP
-from l2l.nets.rules.lstm import CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM
-from l2l.nets.rules.rnnprop import RNNprop
-from l2l.nets.rules.tensor_mlp import TensorMLP
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from l2l.nets.rules.arrays import Arrays
+from l2l.nets.rules.base import Context, Rule
+
+if TYPE_CHECKING:
+    from l2l.nets.base import Net
+    from l2l.nets.built_in import (
+        Adam,
+        CoordinateWiseDeepLSTM,
+        FeatureMLP,
+        KernelDeepLSTM,
+        RNNprop,
+        Sgd,
+        StandardDeepLSTM,
+        TensorMLP,
+    )
 
 __all__ = [
     "Adam",
+    "Arrays",
     "Context",
     "CoordinateWiseDeepLSTM",
     "FeatureMLP",
     "KernelDeepLSTM",
     "Net",
     "RNNprop",
+    "Rule",
     "Sgd",
     "StandardDeepLSTM",
     "TensorMLP",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'l2l.nets' has no attribute {name!r}")
+    return getattr(import_module("l2l.nets.base" if name == "Net" else "l2l.nets.built_in"), name)

@@ -3,13 +3,19 @@
 import fnmatch
 import reprlib
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple, Protocol, TypeGuard
 
 from l2l.errors import UserError, inside, listing, unknown
-from l2l.nets.base import Net, Shape
+from l2l.nets.rules.arrays import Shape
 
 Assignments = Sequence[tuple[str, Sequence[str]]] | Mapping[str, Sequence[str]]  # as users write them
 NamesByNet = dict[str, list[str]]
+
+
+class Assignable(Protocol):
+    """A net or a rule."""
+
+    def check_shape(self, shape: Shape) -> None: ...
 
 
 class Model(NamedTuple):
@@ -39,7 +45,7 @@ def patterns_of(assignments: Assignments | None, net_ids: Sequence[str]) -> Name
     return patterns
 
 
-def assign(patterns: NamesByNet, nets: Mapping[str, Net], models: Sequence[Model]) -> NamesByNet:
+def assign(patterns: NamesByNet, nets: Mapping[str, Assignable], models: Sequence[Model]) -> NamesByNet:
     """The names of each net's variables. In a family, a name need only be in some member."""
     names = _variable_names(models)
     assigned = {}
@@ -93,7 +99,7 @@ def _matches(pattern: str, names: list[str], models: Sequence[Model]) -> list[st
     raise unknown("variable", pattern, names)
 
 
-def _check_shapes(net: Net, shapes: Mapping[str, Shape]) -> None:
+def _check_shapes(net: Assignable, shapes: Mapping[str, Shape]) -> None:
     for name, shape in shapes.items():
         try:
             net.check_shape(shape)

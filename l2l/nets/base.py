@@ -1,32 +1,19 @@
 """The contract that every net meets, learned or written by hand."""
 
 import abc
-from typing import Any, NamedTuple
 
 import sonnet as snt
 import tensorflow as tf
 
-State = Any  # a nest of tensors of fixed shapes
-Shape = tuple[int, ...]
-
-
-class Context(NamedTuple):
-    """What a net may look at besides the gradient.
-
-    Attributes:
-        value: The variable, before the step.
-        step: The steps taken so far in this episode, as an int32 scalar.
-    """
-
-    value: tf.Tensor
-    step: tf.Tensor
+from l2l.nets.rules.arrays import Shape
+from l2l.nets.rules.base import Context, State
 
 
 class Net(snt.Module):
     """Proposes steps for one variable at a time. All variables share its weights.
 
     A subclass's constructor's arguments are its `net_options`. Its weights may be variables, Sonnet modules or Keras
-    layers, and may be made on first use.
+    layers, and may be made on first use. It runs only in TensorFlow, where a `Rule` runs anywhere.
 
     Args:
         name: The module's name; by default, its class's in lower case.

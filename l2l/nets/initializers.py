@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from l2l._support.naming import Weights
 from l2l.errors import UserError, inside, unknown
-from l2l.nets.base import Shape
+from l2l.nets.rules.arrays import Shape
+from l2l.nets.rules.layered import LayerShapes
 
 Initializer = Any  # a name, an array or an initializer object, or these by layer or by field
-LayerShapes = dict[str, Shape]  # by field, with the layer's matrix first
 
 _NAMED = {
     "zeros": snt.initializers.Zeros(),

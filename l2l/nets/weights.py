@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from l2l._support.naming import Weights, flattened, nested, unique_name
+from l2l._support.naming import Weights, flattened, in_a_layer, nested, unique_name
 from l2l._tensorflow import graphs
 from l2l.errors import UserError, listing
 from l2l.nets.base import Net, example_step
@@ -17,7 +17,6 @@ from l2l.nets.registry import is_built_in
 
 Variables = dict[str, tf.Variable]  # by `layer/field`
 
-_NO_LAYER = "net"
 _MAX_DEPTH = 8  # of the attributes that are searched
 
 
@@ -35,7 +34,7 @@ def module_variables(net: Net) -> Variables:
     named: Variables = {}
     for variable in tf.Module.variables.fget(net):  # Sonnet's own property refuses a net without any.
         name = variable.name.removesuffix(":0").removeprefix(net.name_scope.name)
-        named[unique_name(_in_a_layer(name), named)] = variable
+        named[unique_name(in_a_layer(name), named)] = variable
     return named
 
 
@@ -76,10 +75,6 @@ def _fitted(name: str, array: np.ndarray, variable: tf.Variable) -> np.ndarray:
     return array
 
 
-def _in_a_layer(name: str) -> str:
-    return name if "/" in name else f"{_NO_LAYER}/{name}"
-
-
 def _untracked(net: Net) -> list[_Weight]:
     """The weights in Keras layers and in plain objects, and then any others that a step reads."""
     if is_built_in(net):
@@ -89,7 +84,7 @@ def _untracked(net: Net) -> list[_Weight]:
         _untracked_by_net[net] = []
         for weight in [*_held_by(net, path=(), seen=set()), *_read_in_a_step(net)]:
             if not any(weight.variable is variable for variable in known.values()):
-                name = unique_name(_in_a_layer(weight.name), known)
+                name = unique_name(in_a_layer(weight.name), known)
                 known[name] = weight.variable
                 _untracked_by_net[net].append(weight._replace(name=name))
     return _untracked_by_net[net]

@@ -6,9 +6,11 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
+import l2l
 from l2l import sweep
-from tests.frameworks.keras.models import go_on
+from tests.frameworks.keras.models import go_on, new_model
 from tests.helpers import ROOT, assert_close, run_l2l
 
 
@@ -34,3 +36,17 @@ def test_a_sweep_is_reported_evaluated_and_goes_on():
 def test_a_keras_model_goes_on():
     kernel = go_on(keras.models.load_model("keras/model.keras")).get_weights()[0]
     assert_close(kernel, np.load("keras/kernel_four_steps_later.npy"), 1e-4)
+
+
+@pytest.mark.parametrize("kind", ["checkpoint", "weights"])
+def test_a_keras_optimizer_s_state_goes_on(kind):
+    lstm = {"net": "RNNprop", "net_options": {"layers": [3], "input_size": 2}}
+    nets = l2l.MetaOptimizer(lstm=lstm, adam={"net": "Adam"}, tensor={"net": "TensorMLP"})
+    model = new_model()
+    model.compile(l2l.KerasOptimizer(nets, {"lstm": ["*/kernel"], "adam": ["*/bias"], "tensor": ["*/out/*"]}), "mse")
+    if kind == "checkpoint":
+        tf.train.Checkpoint(model=model, optimizer=model.optimizer).read("keras/three_nets")
+    else:
+        model.optimizer.build(model.trainable_variables)
+        model.load_weights("keras/three_nets.weights.h5")
+    assert_close(go_on(model).get_weights()[0], np.load("keras/three_nets_four_steps_later.npy"), 1e-4)

@@ -15,26 +15,30 @@ from parameterized import parameterized
 
 import l2l
 import problems
+from l2l._support.naming import flattened
 from l2l.kernels.stack import Derivatives, Stack
 from l2l.kernels.vectors import FEATURES, TILE
 from l2l.meta.unroll.fused import new_stack
-from l2l.nets.layered import Layer, LayeredNet
+from l2l.nets.initializers import initial_weights
+from l2l.nets.rule_net import RuleNet
+from l2l.nets.rules.layered import Layer, LayeredRule
 from tests.helpers import BACKENDS, ROOT, assert_close, lstm, python
 
 
-class Bare(LayeredNet):
-    def __init__(self, inputs, layers):
-        super().__init__()
-        self._make_layers(inputs, [Layer(f"layer_{i}", *layer) for i, layer in enumerate(layers)], None)
-
+class Bare(LayeredRule):
     def columns(self, shape):
         return shape[1]
 
-    def encode(self, gradient, memory, context):
+    def encode(self, xp, gradient, memory, context):
         return gradient, memory
 
-    def decode(self, outputs, memory, shape):
+    def decode(self, xp, outputs, memory, shape):
         return outputs
+
+
+def bare_net(inputs, layers):
+    rule = Bare(inputs, [Layer(f"layer_{i}", *layer) for i, layer in enumerate(layers)])
+    return RuleNet(rule, flattened(initial_weights(None, rule.shapes)))
 
 
 def by_definition(net, inputs, d_outputs):
@@ -51,7 +55,7 @@ def by_definition(net, inputs, d_outputs):
 
 
 def by_kernel(net, inputs, d_outputs, derivatives):
-    stack, steps = new_stack(net), range(len(inputs))
+    stack, steps = new_stack(net.rule), range(len(inputs))
     stack.begin(
         [weight.numpy() for weight in net.weights], stack.initial_cells(inputs.shape[2]), len(steps), derivatives
     )
@@ -72,7 +76,7 @@ COUNTS = st.sampled_from([1, TILE - 1, TILE, TILE + 1, 23 * TILE + 5]) | st.inte
 @given(st.integers(1, 9), LAYERS, COUNTS, st.sampled_from([1, 2, 3, 12]), st.sampled_from([0, 1e-30, 1e-3, 1, 5]))
 def test_any_stack(width, layers, count, steps, size):
     tf.random.set_seed(0)
-    net, random = Bare(width, layers), np.random.default_rng(count)
+    net, random = bare_net(width, layers), np.random.default_rng(count)
     inputs = (size * random.normal(size=(steps, width, count))).astype("f")
     d_outputs = random.normal(1, size=(steps, layers[-1][1], count)).astype("f")
     expected = by_definition(net, inputs, d_outputs)
@@ -86,7 +90,7 @@ def test_any_stack(width, layers, count, steps, size):
 @given(st.sampled_from([1e10, -1e30, np.inf, -np.inf, np.nan, 1e-42]), st.integers(1, 9), COUNTS, st.integers(0, 2))
 def test_an_extreme_gradient_acts_as_in_tensorflow_and_on_its_own_coordinate(value, size, count, step):
     tf.random.set_seed(0)
-    net = Bare(1, [("lstm", size), ("lstm", 3), ("linear", 1)])
+    net = bare_net(1, [("lstm", size), ("lstm", 3), ("linear", 1)])
     inputs = np.random.default_rng(count).normal(size=(3, 1, count)).astype("f")
     inputs[step, 0, count // 2] = value
     expected = by_definition(net, inputs, np.ones_like(inputs))

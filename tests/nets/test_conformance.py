@@ -11,6 +11,7 @@ from parameterized import parameterized
 import l2l
 from l2l.nets import Context, Net
 from l2l.nets.registry import BUILT_IN
+from tests.frameworks.cases import Anchored
 from tests.helpers import assert_close
 
 
@@ -40,6 +41,7 @@ NETS = {
     "Sgd": {"learning_rate": 0.1},
     "Adam": {"learning_rate": 0.1},
     _OwnNet: {"gain": 0.2},
+    Anchored: {"pull": 0.2},
 }
 for_every_net = parameterized.expand([(net,) for net in NETS])
 

@@ -8,6 +8,7 @@ from parameterized import parameterized
 
 import l2l
 from l2l.nets import CoordinateWiseDeepLSTM, FeatureMLP, RNNprop, StandardDeepLSTM
+from l2l.nets.arrays import TENSORFLOW
 from l2l.nets.rules.preprocess import make_preprocess
 from tests.helpers import lstm
 
@@ -28,7 +29,9 @@ def weights_of(**options):
     ]
 )
 def test_preprocessing(name, options, expected):
-    np.testing.assert_allclose(make_preprocess(name, options)(tf.constant([-2, 0, 1e-3])), expected, rtol=1e-4)
+    np.testing.assert_allclose(
+        make_preprocess(name, options).features(TENSORFLOW, tf.constant([-2, 0, 1e-3])), expected, rtol=1e-4
+    )
 
 
 def test_default_weights():

@@ -5,8 +5,13 @@ from parameterized import parameterized
 
 import l2l
 from l2l.nets import Context
-from l2l.nets.rules.maths import orthogonalized
+from l2l.nets.arrays import TENSORFLOW
+from l2l.nets.rules import maths
 from tests.helpers import assert_close
+
+
+def orthogonalized(matrix, damping):
+    return maths.orthogonalized(TENSORFLOW, matrix, damping[None, None])
 
 
 def with_singular_values(rows, values):

@@ -15,8 +15,10 @@ from l2l._tensorflow import graphs
 from l2l._tensorflow.private import plain_variable
 from l2l.errors import UserError
 from l2l.experiment.baselines.base import Tuning
-from l2l.nets.base import Net, State, example_step
+from l2l.nets.base import Net, State
 from l2l.nets.joint import JointNet, Named
+from l2l.nets.registry import as_net
+from l2l.nets.rules.base import Rule
 
 _EXAMPLE_RATE = 0.001
 
@@ -41,10 +43,9 @@ class OwnBaseline:
             if made.built:
                 raise UserError("should return a new optimizer each time, but this one has been used")
             return _KerasNet(partial(self._make, tuning.rate))
-        if not isinstance(made, Net):
+        if not isinstance(made, Net | Rule):
             raise UserError(f"given a rate, it should return a Keras optimizer or a net; got {reprlib.repr(made)}")
-        example_step(made)
-        return made
+        return as_net(made)
 
     def describe(self, tuning: Tuning) -> dict[str, float]:
         return {"learning_rate": tuning.rate}

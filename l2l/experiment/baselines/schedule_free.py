@@ -5,6 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from l2l.experiment.baselines.base import TunableNet
+from l2l.nets.arrays import TENSORFLOW
 from l2l.nets.base import State
 from l2l.nets.joint import JointNet, Named
 from l2l.nets.rules.maths import averaged
@@ -38,6 +39,6 @@ class ScheduleFree(TunableNet, JointNet):
 
     def _advanced(self, state: _State, gradient: tf.Tensor, step: tf.Tensor) -> _State:
         count = tf.cast(step + 1, gradient.dtype)
-        square = averaged(state.square, tf.square(gradient), _SQUARE_DECAY, count)
+        square = averaged(TENSORFLOW, state.square, tf.square(gradient), _SQUARE_DECAY, count)
         z = state.z - tf.cast(self.rate, gradient.dtype) * gradient / (tf.sqrt(square) + _EPSILON)
         return _State(z, state.x + (z - state.x) / count, square)

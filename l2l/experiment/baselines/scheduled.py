@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from l2l import nets
 from l2l.experiment.baselines.base import TunableNet, Tuning
+from l2l.nets.arrays import TENSORFLOW
 from l2l.nets.base import State
 from l2l.nets.joint import JointNet, Named
 from l2l.nets.rules.maths import QUINTIC, as_matrix
@@ -76,7 +77,7 @@ class _OrthogonalMomentum(nets.Net):
         self, gradient: tf.Tensor, state: State, context: nets.Context | None = None
     ) -> tuple[tf.Tensor, State]:
         momentum = state + (1 - _MOMENTUM) * (gradient - state)
-        ahead = as_matrix(gradient + _MOMENTUM * (momentum - gradient))
+        ahead = as_matrix(TENSORFLOW, gradient + _MOMENTUM * (momentum - gradient))
         size = _ADAM_RMS * math.sqrt(max(ahead.shape))
         return tf.reshape(-size * _newton_schulz(ahead), gradient.shape), momentum
 

@@ -1,37 +1,36 @@
 """KerasOptimizer: a learned optimizer wherever Keras takes one."""
 
-import copy
 import json
-import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
-import tensorflow as tf
 
+from l2l._support.naming import in_a_layer
 from l2l._support.readable import Json
 from l2l._support.validation import NonNegative, check
-from l2l._tensorflow.private import plain_variable
-from l2l.checkpoint import pretrained
-from l2l.checkpoint.net_set import NetSet
-from l2l.errors import UserError, unknown
-from l2l.frameworks.keras.packing import packed, unpacked
+from l2l.errors import UserError
+from l2l.frameworks import nets
+from l2l.frameworks.keras import backend as backends
 from l2l.frameworks.keras.plan import ModelVariable, Plan
-from l2l.frameworks.keras.stepper import Stepper
+from l2l.frameworks.stepper import Inputs
 from l2l.nets.assignments import Assignments
-from l2l.nets.weights import named_variables
-from l2l.results.reading import holds_nets, nets_within
+from l2l.nets.rules.arrays import Array
 
 FORMAT_VERSION = 1
 
 
+class _Unpacked(NamedTuple):
+    """Nets from a config."""
+
+    nets: nets.Nets
+
+
 @keras.saving.register_keras_serializable(package="l2l")
 class KerasOptimizer(keras.optimizers.Optimizer):
-    """A Keras optimizer that takes a net's steps: variable += learning_rate · step.
+    """A Keras optimizer that takes a net's steps, on TensorFlow, JAX or PyTorch: variable += learning_rate · step.
 
     Args:
         optimizer: A pretrained name, a folder of nets or of a sweep, or a MetaOptimizer, whose nets are copied.
@@ -41,7 +40,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         **options: Those of every Keras optimizer, such as `weight_decay`, `clipnorm` and `use_ema`.
 
     Raises:
-        UserError: If there are no such nets, or Keras's backend isn't TensorFlow.
+        UserError: If there are no such nets, or one is written in TensorFlow and Keras's backend is another.
 
     Examples:
         >>> model = keras.Sequential([keras.Input([4]), keras.layers.Dense(1)])
@@ -50,46 +49,38 @@ class KerasOptimizer(keras.optimizers.Optimizer):
 
     def __init__(
         self,
-        optimizer: NetSet | str | os.PathLike[str] = "general",
+        optimizer: nets.Source = "general",
         net_assignments: Assignments | None = None,
-        learning_rate: float | Callable[..., tf.Tensor] = 1.0,
+        learning_rate: float | Callable[..., Array] = 1.0,
         **options: Any,
     ) -> None:
-        backend = keras.backend.backend()
-        if backend != "tensorflow":
-            raise UserError(f"KerasOptimizer needs Keras's tensorflow backend, not {backend}; set KERAS_BACKEND")
+        backend = backends.current()
         if not callable(learning_rate):
             learning_rate = check(NonNegative, learning_rate, "learning_rate")
         super().__init__(learning_rate=learning_rate, **options)
-        with tf.init_scope(), _unmirrored():
-            self._plan = Plan(_own_nets(optimizer), net_assignments)
-        self._net_weights = [
-            keras.Variable(weight, trainable=False, name=f"{net_id}_{name}".replace("/", "_"))
-            for net_id, net in self._plan.net_set.nets.items()
-            for name, weight in named_variables(net).items()
-        ]
+        with backend.outside_graphs():
+            loaded = optimizer.nets if isinstance(optimizer, _Unpacked) else nets.load(optimizer, backend.adapt)
+            is_untrained = nets.is_net_set(optimizer) and optimizer.is_untrained()
+            self._plan = Plan(backend, loaded, net_assignments, is_untrained)
+            self._net_weights = [
+                _weight_variable(net_id, net, name) for net_id, net in loaded.items() for name in net.weights
+            ]
 
     def build(self, variables: Sequence[ModelVariable]) -> None:
         """Makes the state for a model's trainable variables. Keras calls it before the first step."""
         if self.built:
             return
-        with tf.init_scope():
-            self._plan.build(variables)
+        with self._plan.backend.outside_graphs():
+            blanks = self._plan.build(variables)
             super().build(variables)
-            self._states = [self._new_state(index, stepper) for index, stepper in enumerate(self._plan.steppers)]
+            self._states = [
+                [self._variable_like(leaf, f"state_{index}_{part}") for part, leaf in enumerate(leaves)]
+                for index, leaves in enumerate(blanks)
+            ]
 
-    def update_step(self, gradient: tf.Tensor, variable: ModelVariable, learning_rate: tf.Tensor) -> None:
-        """Steps one variable. Keras calls it."""
-        index = self._get_variable_index(variable)
-        stepper = self._plan.steppers[index]
-        if stepper is None:
-            return
-        state = list(self._states[index])
-        gradient = tf.reshape(tf.convert_to_tensor(gradient), variable.shape)  # dense, and of known shape
-        arguments = (gradient, variable, state, self.iterations, learning_rate)
-        value, next_state = stepper.step(*tf.nest.map_structure(tf.convert_to_tensor, arguments))
-        for target, source in zip([variable, *state], [value, *next_state], strict=True):
-            self.assign(target, source)
+    def update_step(self, gradient: Array, variable: ModelVariable, learning_rate: Array) -> None:
+        """Steps one variable. Keras calls it under a distribution strategy."""
+        self._step([gradient], [variable], learning_rate)
 
     def load_own_variables(self, store: Mapping[str, np.ndarray]) -> None:
         """Takes a weights file's state only if it is that of these nets. Keras calls it."""
@@ -103,7 +94,8 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         is_same = _hold(self._net_weights, [saved_by_id[id(weight)] for weight in self._net_weights])
         if is_same or (self.built and self._plan.is_untrained):
             super().load_own_variables(store)
-            self._plan.keep_weights()
+            self._plan.nets = self._present_nets()
+            self._plan.is_untrained = self._plan.is_untrained and is_same
         else:
             _warn_of_skipping("is of other nets")
 
@@ -111,7 +103,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         """Keras's own settings, and the nets under the key `l2l`."""
         own = {
             "format_version": FORMAT_VERSION,
-            "nets": packed(self._plan.net_set),
+            "nets": nets.packed(self._present_nets(), advice="Use model.save_weights or tf.train.Checkpoint"),
             "net_assignments": list(self._plan.patterns.items()),
             "layout": self._plan.layout,
         }
@@ -126,23 +118,74 @@ class KerasOptimizer(keras.optimizers.Optimizer):
             return super().from_config(config, custom_objects)
         if own["format_version"] != FORMAT_VERSION:
             raise UserError(f"the optimizer was saved in format {own['format_version']}, by a newer l2l; upgrade l2l")
-        with _unmirrored():
-            config |= {"optimizer": unpacked(own["nets"]), "net_assignments": own["net_assignments"]}
+        loaded = _Unpacked(nets.unpacked(own["nets"], backends.current().adapt))
+        config |= {"optimizer": loaded, "net_assignments": own["net_assignments"]}
         optimizer = super().from_config(config, custom_objects)
         optimizer._plan.set_layout(own["layout"])
         return optimizer
 
-    def _new_state(self, index: int, stepper: Stepper | None) -> list[keras.Variable]:
-        leaves = tf.nest.flatten(stepper.blank_state()) if stepper else []
-        return [self._variable_like(leaf, f"state_{index}_{part}") for part, leaf in enumerate(leaves)]
+    def _backend_update_step(
+        self, grads: Sequence[Array], variables: Sequence[ModelVariable], learning_rate: Array
+    ) -> None:
+        """Keras's hook for stepping all variables at once, as its own optimizers do on PyTorch."""
+        has_own_step = type(self).update_step is not KerasOptimizer.update_step  # in a subclass
+        if has_own_step or self._plan.backend.is_distributed():
+            super()._backend_update_step(grads, variables, learning_rate)
+        else:
+            self._step(grads, variables, learning_rate)
 
-    def _variable_like(self, tensor: tf.Tensor, name: str) -> keras.Variable:
-        return self.add_variable(tensor.shape, lambda shape, dtype: tensor, tensor.dtype.name, name=name)
+    def _step(self, gradients: Sequence[Array], variables: Sequence[ModelVariable], rate: Array) -> None:
+        plan = self._plan
+        count = keras.ops.cast(self.iterations, "int32")
+        due = []
+        inputs = []
+        states = []
+        for gradient, variable in zip(gradients, variables, strict=True):
+            index = self._get_variable_index(variable)
+            if plan.layout[index].net_ids:
+                gradient = plan.backend.xp.reshape(plan.backend.dense(gradient), tuple(variable.shape))
+                due.append((index, variable))
+                inputs.append(Inputs(gradient, _read(variable), count))
+                states.append(plan.by_net(index, list(map(_read, self._states[index]))))
+        values, states = plan.step(self._weights_by_net(_read), inputs, states, _read(rate))
+        for (index, variable), value, own_states in zip(due, values, states, strict=True):
+            leaves = [leaf for net_id in plan.layout[index].net_ids for leaf in own_states[net_id]]
+            for target, source in zip([variable, *self._states[index]], [value, *leaves], strict=True):
+                self.assign(target, source)
+
+    def _weights_by_net(self, read: Callable[[keras.Variable], Array]) -> dict[str, dict[str, Array]]:
+        remaining = iter(self._net_weights)
+        return {
+            net_id: {name: read(next(remaining)) for name in net.weights} for net_id, net in self._plan.nets.items()
+        }
+
+    def _present_nets(self) -> nets.Nets:
+        """A checkpoint may have brought other weights."""
+        weights = self._weights_by_net(lambda variable: np.array(variable.numpy()))
+        return {net_id: net._replace(weights=weights[net_id]) for net_id, net in self._plan.nets.items()}
+
+    def _variable_like(self, array: Array, name: str) -> keras.Variable:
+        dtype = keras.backend.standardize_dtype(array.dtype)
+        return self.add_variable(tuple(array.shape), "zeros", dtype, name=name)
 
     def _undo_a_wrappers_load(self) -> None:
         """LossScaleOptimizer assigns our variables itself, before we are asked."""
-        self._plan.restore_weights()
-        self._iterations.assign(0)  # The next step then starts from the first state.
+        chosen = [weight for net in self._plan.nets.values() for weight in net.weights.values()]
+        for variable, weight in zip(self._net_weights, chosen, strict=True):
+            variable.assign(weight)
+        for state in [self._iterations, *(leaf for leaves in getattr(self, "_states", []) for leaf in leaves)]:
+            state.assign(keras.ops.zeros(state.shape, state.dtype))
+
+
+def _weight_variable(net_id: str, net: nets.LoadedNet, name: str) -> keras.Variable:
+    """A net that is written in TensorFlow has variables of its own, which these wrap."""
+    start = getattr(net.rule, "tensorflow_variables", net.weights)[name]
+    own_name = f"{net_id}_{in_a_layer(name)}".replace("/", "_")
+    return keras.Variable(start, dtype=net.weights[name].dtype.name, trainable=False, name=own_name)
+
+
+def _read(variable: ModelVariable) -> Array:
+    return keras.ops.convert_to_tensor(variable.value if isinstance(variable, keras.Variable) else variable)
 
 
 def _hold(variables: Sequence[keras.Variable], arrays: Sequence[np.ndarray]) -> bool:
@@ -151,28 +194,3 @@ def _hold(variables: Sequence[keras.Variable], arrays: Sequence[np.ndarray]) -> 
 
 def _warn_of_skipping(reason: str) -> None:
     warnings.warn(f"Skipping the file's optimizer state, which {reason}. The nets stay as they are.", stacklevel=3)
-
-
-def _unmirrored() -> AbstractContextManager[None]:
-    """The nets' weights are only read, so one copy serves all replicas."""
-    return tf.variable_creator_scope(lambda _, **given: plain_variable(**given))
-
-
-def _own_nets(source: object) -> NetSet:
-    if isinstance(source, NetSet):
-        source.keep_start()
-        return copy.deepcopy(source)
-    if not isinstance(source, str | os.PathLike):
-        raise UserError(
-            f"the first argument is a MetaOptimizer, a pretrained name or a folder; got {source!r}. "
-            "Give a rate as learning_rate="
-        )
-    if source in pretrained.names():
-        if holds_nets(Path(source)):
-            message = f'"{source}" means the pretrained optimizer; for the folder of that name, write "./{source}"'
-            warnings.warn(message, stacklevel=3)
-        return NetSet.load(pretrained.file_of(str(source)))
-    place = pretrained.resolved(Path(source))
-    if not place.exists():
-        raise unknown("folder or pretrained optimizer", source, pretrained.names())
-    return NetSet.load(nets_within(place))

@@ -1,23 +1,21 @@
-"""Which nets step each of a Keras optimizer's variables."""
+"""Which nets step each of a Keras optimizer's variables, and the step itself as a pure function."""
 
-import warnings
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import keras
-import tensorflow as tf
 
 from l2l._support.naming import unique_name
 from l2l._support.readable import Json
-from l2l.checkpoint.net_set import NetSet
-from l2l.errors import UserError, inside
-from l2l.frameworks.keras.stepper import Stepper
-from l2l.nets.assignments import Assignments, Model, assign, patterns_of, unassigned, unassigned_warning
-from l2l.nets.base import Shape
-from l2l.nets.weights import set_weights
+from l2l.errors import UserError
+from l2l.frameworks import nets
+from l2l.frameworks.keras.backend import Backend
+from l2l.frameworks.stepper import Inputs, States, Stepper, Weights
+from l2l.nets.assignments import Assignments
+from l2l.nets.rules.arrays import Array, Shape
 
-ModelVariable: TypeAlias = keras.Variable | tf.Variable
+ModelVariable = Any  # Keras's or TensorFlow's
 
 
 class Slot(NamedTuple):
@@ -28,59 +26,73 @@ class Slot(NamedTuple):
 
 
 class Plan:
-    """It is an object of its own so that Keras leaves its lists and nets untracked."""
+    """It is an object of its own so that Keras leaves its lists and nets untracked.
 
-    def __init__(self, net_set: NetSet, assignments: Assignments | None) -> None:
-        self.net_set = net_set
-        if assignments is None:
-            assignments = net_set.net_assignments
-        with inside("net_assignments"):
-            self.patterns = patterns_of(assignments, list(net_set.nets))
+    Attributes:
+        nets: With the weights that the user chose.
+        is_untrained: Whether those are a random start, which a file's weights may replace.
+        state_sizes: For each variable, how many arrays each of its nets keeps.
+    """
+
+    def __init__(
+        self, backend: Backend, loaded: nets.Nets, assignments: Assignments | None, is_untrained: bool
+    ) -> None:
+        self.backend = backend
+        self.nets = loaded
+        self.is_untrained = is_untrained
+        self.patterns = nets.patterns_for(loaded, assignments)
         self.layout: list[Slot] = []
-        self.steppers: list[Stepper | None] = []
-        self.is_untrained = net_set.is_untrained()
-        self._kept_weights = net_set.save()
-
-    def keep_weights(self) -> None:
-        """Takes the nets' present weights as the ones that the user chose."""
-        self.is_untrained = self.is_untrained and self.net_set.is_untrained()
-        self._kept_weights = self.net_set.save()
-
-    def restore_weights(self) -> None:
-        """Goes back to those."""
-        for net_id, net in self.net_set.nets.items():
-            set_weights(net, self._kept_weights[net_id])
+        self.state_sizes: list[dict[str, int]] = []
+        self._stepper = Stepper(backend.xp, {net_id: net.rule for net_id, net in loaded.items()})
+        self.step = backend.compiled(self._step)
 
     def set_layout(self, saved: Json) -> None:
         """Keras may name a model's variables otherwise once it is loaded, so a saved layout comes before patterns."""
         self.layout = [Slot(tuple(shape), tuple(net_ids)) for shape, net_ids in saved]
 
-    def build(self, variables: Sequence[ModelVariable]) -> None:
-        """Gives each variable its stepper, or None if it has no net."""
+    def build(self, variables: Sequence[ModelVariable]) -> list[list[Array]]:
+        """Gives each variable its nets, and returns arrays like those of its state."""
         named = _by_name(variables)
         shapes = {name: tuple(variable.shape) for name, variable in named.items()}
         if [slot.shape for slot in self.layout] != list(shapes.values()):
-            self.layout = self._new_layout(Model(shapes)) if shapes else []  # Every layer may be frozen.
+            self.layout = list(map(Slot, shapes.values(), self._stepper.net_ids(self.patterns, shapes)))
 
         @cache
-        def shared_stepper(slot: Slot, dtype: tf.DType) -> Stepper:
-            return Stepper([self.net_set.nets[net_id] for net_id in slot.net_ids], slot.shape, dtype)
+        def blank_states(slot: Slot, dtype: str) -> States:
+            return self._stepper.first_states(slot.net_ids, keras.ops.zeros(slot.shape, dtype))
 
-        self.steppers = [
-            shared_stepper(slot, _real_dtype(name, variable)) if slot.net_ids else None
-            for slot, (name, variable) in zip(self.layout, named.items(), strict=True)
+        pairs = zip(self.layout, named.items(), strict=True)
+        blanks = [
+            blank_states(slot, _real_dtype(name, variable)) if slot.net_ids else {} for slot, (name, variable) in pairs
         ]
+        self.state_sizes = [{net_id: len(leaves) for net_id, leaves in states.items()} for states in blanks]
+        return [[leaf for leaves in states.values() for leaf in leaves] for states in blanks]
 
-    def _new_layout(self, model: Model) -> list[Slot]:
-        with inside("net_assignments"):
-            assigned = assign(self.patterns, self.net_set.nets, [model])
-        left_out = unassigned(assigned, [model])
-        if left_out:
-            warnings.warn(unassigned_warning(left_out), stacklevel=2)
-        return [
-            Slot(shape, tuple(net_id for net_id, names in assigned.items() if name in names))
-            for name, shape in model.shapes.items()
+    def by_net(self, index: int, leaves: Sequence[Array]) -> States:
+        """A variable's state, from one flat list."""
+        remaining = iter(leaves)
+        return {net_id: [next(remaining) for _ in range(size)] for net_id, size in self.state_sizes[index].items()}
+
+    def _step(
+        self, weights: Weights, variables: Sequence[Inputs], states: Sequence[States], rate: Array
+    ) -> tuple[list[Array], list[States]]:
+        """The variables' next values and states."""
+        xp = self.backend.xp
+        steps, next_states = self._stepper.step(weights, variables, list(map(self._from_the_start, variables, states)))
+        values = [
+            xp.cast(xp.cast(variable.value, step) + xp.cast(rate, step) * step, variable.value)
+            for variable, step in zip(variables, steps, strict=True)
         ]
+        return values, next_states
+
+    def _from_the_start(self, variable: Inputs, kept_states: States) -> States:
+        """A first state may depend on the value, which can be unset when the optimizer is built."""
+        net_ids = [net_id for net_id in kept_states if self.nets[net_id].rule.starts_from_value]
+        states = dict(kept_states)
+        for net_id, first in self._stepper.first_states(net_ids, variable.value).items():
+            pairs = zip(states[net_id], first, strict=True)
+            states[net_id] = [self.backend.xp.where(variable.step > 0, kept, new) for kept, new in pairs]
+        return states
 
 
 def _by_name(variables: Sequence[ModelVariable]) -> dict[str, ModelVariable]:
@@ -91,11 +103,11 @@ def _by_name(variables: Sequence[ModelVariable]) -> dict[str, ModelVariable]:
     return named
 
 
-def _real_dtype(name: str, variable: ModelVariable) -> tf.DType:
-    dtype = tf.as_dtype(variable.dtype)
-    if not dtype.is_floating:
+def _real_dtype(name: str, variable: ModelVariable) -> str:
+    dtype = keras.backend.standardize_dtype(variable.dtype)
+    if not keras.backend.is_float_dtype(dtype):
         raise UserError(
-            f'the variable "{name}" is {dtype.name}, but nets step real floating-point ones. '
+            f'the variable "{name}" is {dtype}, but nets step real floating-point ones. '
             "Keep a complex one as two variables and join them with tf.complex, or leave it out with net_assignments"
         )
     return dtype

@@ -1,6 +1,7 @@
 """Runs a layered net with its layers in the fused kernel, in one call for all of its variables."""
 
 from collections.abc import Iterable
+from typing import cast
 
 import numpy as np
 import tensorflow as tf
@@ -10,15 +11,18 @@ from l2l._tensorflow.callbacks import Callback
 from l2l._tensorflow.graphs import Tensors
 from l2l.kernels.stack import Derivatives, Stack
 from l2l.meta.unroll.runner import Carry, HostState, InputDerivatives, Inputs, Runner
+from l2l.nets.arrays import TENSORFLOW
 from l2l.nets.base import Context, Net, State
 from l2l.nets.registry import is_built_in
-from l2l.nets.rules.layered import LayeredNet
+from l2l.nets.rule_net import RuleNet
+from l2l.nets.rules.arrays import shape_of
+from l2l.nets.rules.layered import LayeredRule
 from l2l.nets.rules.lstm import CoordinateWiseDeepLSTM
 
 
 def obstacle(net: Net, variables: Iterable[tf.Variable]) -> str | None:
     """Why the kernel can't run this net, if it can't."""
-    if not is_built_in(net) or not isinstance(net, LayeredNet):
+    if not (is_built_in(net) and isinstance(net, RuleNet) and isinstance(net.rule, LayeredRule)):
         return f"it has no code for {type(net).__name__}"
     for variable in variables:
         if variable.dtype != tf.float32:
@@ -26,9 +30,9 @@ def obstacle(net: Net, variables: Iterable[tf.Variable]) -> str | None:
     return None
 
 
-def new_stack(net: LayeredNet) -> Stack:
+def new_stack(rule: LayeredRule) -> Stack:
     """The kernel for a net's layers."""
-    return Stack(net.inputs, [(layer.kind, layer.size) for layer in net.stack])
+    return Stack(rule.inputs, [(layer.kind, layer.size) for layer in rule.stack])
 
 
 class FusedRunner(Runner):
@@ -39,18 +43,19 @@ class FusedRunner(Runner):
     """
 
     backend = "fused"
-    net: LayeredNet
+    net: RuleNet
 
-    def __init__(self, net: LayeredNet, second_derivatives: bool) -> None:
+    def __init__(self, net: RuleNet, second_derivatives: bool) -> None:
         super().__init__(net, second_derivatives)
-        self.suits_one_thread = not net.runs_users_code
-        self._stack = new_stack(net)
-        self._forward = Callback(self._stack.forward, rows=net.stack[-1].size)
-        self._backward = Callback(self._stack.backward, rows=net.inputs)
+        self.rule = cast(LayeredRule, net.rule)
+        self.suits_one_thread = not self.rule.runs_users_code
+        self._stack = new_stack(self.rule)
+        self._forward = Callback(self._stack.forward, rows=self.rule.stack[-1].size)
+        self._backward = Callback(self._stack.backward, rows=self.rule.inputs)
 
     def initial_state(self, values: Tensors) -> State:
-        memories = [self.net.initial_memory(value) for value in values]
-        outputs = tf.zeros([self.net.stack[-1].size, sum(self._columns(values))])
+        memories = [self.rule.initial_memory(TENSORFLOW, value) for value in values]
+        outputs = tf.zeros([self.rule.stack[-1].size, sum(self._columns(values))])
         return memories, outputs
 
     def begin(self, values: Tensors, host_state: HostState, length: int, differentiate: bool) -> HostState:
@@ -94,16 +99,16 @@ class FusedRunner(Runner):
 
     def encode(self, inputs: Inputs, memories: list[State]) -> tuple[tf.Tensor, list[State]]:
         """All variables' features side by side, and their next memories."""
-        results = [self.net.encode(*arguments) for arguments in inputs.each(memories)]
+        results = [self.rule.encode(TENSORFLOW, *arguments) for arguments in inputs.each(memories)]
         return tf.concat([features for features, _ in results], axis=1), [memory for _, memory in results]
 
     def decode(self, outputs: tf.Tensor, memories: list[State], values: Tensors) -> Tensors:
         """Each variable's step."""
         parts = zip(tf.split(outputs, self._columns(values), axis=1), memories, values, strict=True)
-        return [self.net.decode(part, memory, value.shape) for part, memory, value in parts]
+        return [self.rule.decode(TENSORFLOW, part, memory, shape_of(value)) for part, memory, value in parts]
 
     def _columns(self, values: Tensors) -> list[int]:
-        return [self.net.columns(value.shape) for value in values]
+        return [self.rule.columns(shape_of(value)) for value in values]
 
     def _encode_back(
         self, inputs: Inputs, memories: list[State], d_features: tf.Tensor, d_next_memories: Tensors
@@ -129,17 +134,17 @@ class _JoinedRunner(FusedRunner):
 
     def encode(self, inputs: Inputs, memories: list[State]) -> tuple[tf.Tensor, list[State]]:
         context = Context(_joined(inputs.values), inputs.step)
-        features, _ = self.net.encode(_joined(inputs.gradients), (), context)
+        features, _ = self.rule.encode(TENSORFLOW, _joined(inputs.gradients), (), context)
         return features, memories
 
     def decode(self, outputs: tf.Tensor, memories: list[State], values: Tensors) -> Tensors:
-        steps = tf.split(self.net.decode(outputs, (), outputs.shape[1:]), self._columns(values))
+        steps = tf.split(self.rule.decode(TENSORFLOW, outputs, (), shape_of(outputs)[1:]), self._columns(values))
         return [tf.reshape(step, value.shape) for step, value in zip(steps, values, strict=True)]
 
 
-def runner_for(net: LayeredNet, second_derivatives: bool) -> FusedRunner:
+def runner_for(net: RuleNet, second_derivatives: bool) -> FusedRunner:
     """A user's own preprocessing might look at a whole variable, so it gets them one by one."""
-    if isinstance(net, CoordinateWiseDeepLSTM) and not net.runs_users_code:
+    if isinstance(net.rule, CoordinateWiseDeepLSTM) and not net.rule.runs_users_code:
         return _JoinedRunner(net, second_derivatives)
     return FusedRunner(net, second_derivatives)
 

@@ -140,11 +140,11 @@ class _FusedParticles(Particles):
 
     def __init__(self, single: FusedRunner, count: int) -> None:
         super().__init__(single, count)
-        self._stacks = [new_stack(single.net) for _ in range(count)]
-        self._forward = Callback(self._forward_each, rows=single.net.stack[-1].size)
+        self._stacks = [new_stack(single.rule) for _ in range(count)]
+        self._forward = Callback(self._forward_each, rows=single.rule.stack[-1].size)
 
     def begin(self, values: Tensors, host_state: HostState, length: int, differentiate: bool) -> HostState:
-        columns = sum(self._single.net.columns(value.shape[1:]) for value in values)
+        columns = sum(self._single.rule.columns(tuple(value.shape[1:])) for value in values)
         starts = host_state or [self._stacks[0].initial_cells(columns)] * self._count
         weights_by_particle = zip(*map(graphs.array_of, self._particle_weights), strict=True)
         return [

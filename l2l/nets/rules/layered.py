@@ -5,13 +5,15 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
+import numpy as np
 import pydantic
-import tensorflow as tf
 
 from l2l._support.validation import Count
 from l2l.errors import UserError
-from l2l.nets.base import Context, Net, State
-from l2l.nets.initializers import Initializer, LayerShapes, initial_weights
+from l2l.nets.rules.arrays import Array, Arrays, Shape, shape_of
+from l2l.nets.rules.base import Context, NamedWeights, Rule, State
+
+LayerShapes = dict[str, Shape]  # by field, with the layer's matrix first
 
 # A file's options are read before its weights, so they must not be able to ask for unbounded memory.
 MAX_WEIGHTS = 100_000_000
@@ -20,14 +22,13 @@ Sizes = Annotated[tuple[Count, ...], pydantic.Field(max_length=100)]
 LSTM = "lstm"
 _GATES = 4
 _FORGET_BIAS = 1
-_ACTIVATIONS = {"tanh": tf.tanh, "elu": tf.nn.elu, "linear": tf.identity}
 
 
 class Layer(NamedTuple):
     """One layer of a stack."""
 
     name: str
-    kind: str  # "lstm", or a dense layer's activation
+    kind: str  # "lstm", "linear", or a dense layer's activation
     size: int
 
     def shapes(self, inputs: int) -> LayerShapes:
@@ -42,45 +43,56 @@ def numbered(name: str, kind: str, sizes: Sequence[int]) -> list[Layer]:
     return [Layer(f"{name}_{number}", kind, size) for number, size in enumerate(sizes, start=1)]
 
 
-def layer_weights(inputs: int, stack: Sequence[Layer], initializer: Initializer) -> list[tf.Variable]:
-    """Each layer's matrix, then its bias."""
-    shapes = {}
-    for layer in stack:
-        shapes[layer.name] = layer.shapes(inputs)
-        inputs = layer.size
-    count = sum(math.prod(shape) for fields in shapes.values() for shape in fields.values())
-    if count > MAX_WEIGHTS:
-        raise UserError(f"the net would have {count:,} weights; the limit is {MAX_WEIGHTS:,}", "layers")
-    return [
-        tf.Variable(value, name=f"{name}/{field}")
-        for name, fields in initial_weights(initializer, shapes).items()
-        for field, value in fields.items()
-    ]
+class StackRule(Rule):
+    """A net whose weights are those of a stack of layers.
+
+    Attributes:
+        shapes: Those of each layer's weights.
+    """
+
+    starts_from_value = False
+
+    def __init__(self, inputs: int, stack: Sequence[Layer]) -> None:
+        self.inputs = inputs
+        self.stack = tuple(stack)
+        self.shapes: dict[str, LayerShapes] = {}
+        for layer in stack:
+            self.shapes[layer.name] = layer.shapes(inputs)
+            inputs = layer.size
+        count = sum(math.prod(shape) for fields in self.shapes.values() for shape in fields.values())
+        if count > MAX_WEIGHTS:
+            raise UserError(f"the net would have {count:,} weights; the limit is {MAX_WEIGHTS:,}", "layers")
+
+    def initial_weights(self) -> dict[str, np.ndarray]:
+        """Zeros. A built-in net's class draws them, by its `initializer`."""
+        return {
+            f"{layer}/{field}": np.zeros(shape, np.float32)
+            for layer, fields in self.shapes.items()
+            for field, shape in fields.items()
+        }
+
+    def matrix_and_bias(self, weights: NamedWeights, layer: Layer) -> list[Array]:
+        """One layer's."""
+        return [weights[f"{layer.name}/{field}"] for field in self.shapes[layer.name]]
 
 
-def matrices_and_biases(weights: Sequence[tf.Variable], dtype: tf.DType) -> list[tuple[tf.Tensor, tf.Tensor]]:
-    """What `layer_weights` returned, as a pair for each layer."""
-    cast = [tf.cast(weight, dtype) for weight in weights]
-    return list(zip(cast[::2], cast[1::2], strict=True))
-
-
-def affine(columns: tf.Tensor, w: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+def affine(xp: Arrays, columns: Array, w: Array, b: Array) -> Array:
     """A dense layer on `[inputs, columns]`."""
-    return tf.matmul(w, columns, transpose_a=True) + b[:, None]
+    return xp.matmul(w, columns, transpose_a=True) + b[:, None]
 
 
 def lstm_step(
-    inputs: tf.Tensor, hidden: tf.Tensor, cell: tf.Tensor, w_gates: tf.Tensor, b_gates: tf.Tensor
-) -> tuple[tf.Tensor, tf.Tensor]:
+    xp: Arrays, inputs: Array, hidden: Array, cell: Array, w_gates: Array, b_gates: Array
+) -> tuple[Array, Array]:
     """The next hidden state and cell, as in Sonnet 1's LSTM."""
-    gates = affine(tf.concat([inputs, hidden], axis=0), w_gates, b_gates)
-    input_gate, candidate, forget_gate, output_gate = tf.split(gates, _GATES)
-    cell = tf.sigmoid(forget_gate + _FORGET_BIAS) * cell + tf.sigmoid(input_gate) * tf.tanh(candidate)
-    hidden = tf.tanh(cell) * tf.sigmoid(output_gate)
+    gates = affine(xp, xp.concat([inputs, hidden], 0), w_gates, b_gates)
+    input_gate, candidate, forget_gate, output_gate = xp.split(gates, [hidden.shape[0]] * _GATES, 0)
+    cell = xp.sigmoid(forget_gate + _FORGET_BIAS) * cell + xp.sigmoid(input_gate) * xp.tanh(candidate)
+    hidden = xp.tanh(cell) * xp.sigmoid(output_gate)
     return hidden, cell
 
 
-class LayeredNet(Net):
+class LayeredRule(StackRule):
     """Encodes a gradient as `[inputs, columns]`, applies the layers, and decodes their outputs as a step.
 
     Only the layers have weights. This is their definition, which the fused kernel is tested against.
@@ -88,43 +100,41 @@ class LayeredNet(Net):
 
     runs_users_code = False
 
-    def _make_layers(self, inputs: int, stack: Sequence[Layer], initializer: Initializer) -> None:
-        self.inputs = inputs
-        self.stack = tuple(stack)
-        self.weights = layer_weights(inputs, stack, initializer)
-
-    def columns(self, shape: tf.TensorShape) -> int:
+    def columns(self, shape: Shape) -> int:
         """How many times the layers run for a variable of this shape."""
-        return shape.num_elements()
+        return math.prod(shape)
 
-    def initial_memory(self, value: tf.Tensor) -> State:
+    def initial_memory(self, xp: Arrays, value: Array) -> State:
         """The state that `encode` keeps, such as moving averages."""
         return ()
 
     @abc.abstractmethod
-    def encode(self, gradient: tf.Tensor, memory: State, context: Context) -> tuple[tf.Tensor, State]:
+    def encode(self, xp: Arrays, gradient: Array, memory: State, context: Context) -> tuple[Array, State]:
         """Returns the features and the next memory."""
 
     @abc.abstractmethod
-    def decode(self, outputs: tf.Tensor, memory: State, shape: tf.TensorShape) -> tf.Tensor:
+    def decode(self, xp: Arrays, outputs: Array, memory: State, shape: Shape) -> Array:
         """Returns the step, given the memory that `encode` returned."""
 
-    def initial_state(self, value: tf.Tensor) -> State:
-        columns = self.columns(value.shape)
-        zeros = [tf.zeros([layer.size, columns], value.dtype) for layer in self.stack if layer.kind == LSTM]
+    def initial_state(self, xp: Arrays, value: Array) -> State:
+        columns = self.columns(shape_of(value))
+        zeros = [xp.zeros((layer.size, columns), value) for layer in self.stack if layer.kind == LSTM]
         lstm_states = tuple((own, own) for own in zeros)
-        return self.initial_memory(value), lstm_states
+        return self.initial_memory(xp, value), lstm_states
 
-    def __call__(self, gradient: tf.Tensor, state: State, context: Context | None = None) -> tuple[tf.Tensor, State]:
+    def step(
+        self, xp: Arrays, weights: NamedWeights, gradient: Array, state: State, context: Context
+    ) -> tuple[Array, State]:
         memory, lstm_states = state
-        context = context or Context(tf.zeros_like(gradient), tf.constant(0))
-        columns, memory = self.encode(gradient, memory, context)
+        columns, memory = self.encode(xp, gradient, memory, context)
         next_lstm_states: list[State] = []
-        for layer, (w, b) in zip(self.stack, matrices_and_biases(self.weights, gradient.dtype), strict=True):
+        for layer in self.stack:
+            w, b = self.matrix_and_bias(weights, layer)
             if layer.kind == LSTM:
                 hidden, cell = lstm_states[len(next_lstm_states)]
-                columns, cell = lstm_step(columns, hidden, cell, w, b)
+                columns, cell = lstm_step(xp, columns, hidden, cell, w, b)
                 next_lstm_states.append((columns, cell))
             else:
-                columns = _ACTIVATIONS[layer.kind](affine(columns, w, b))
-        return self.decode(columns, memory, gradient.shape), (memory, tuple(next_lstm_states))
+                columns = affine(xp, columns, w, b)
+                columns = columns if layer.kind == "linear" else xp.elementwise[layer.kind](columns)
+        return self.decode(xp, columns, memory, shape_of(gradient)), (memory, tuple(next_lstm_states))

@@ -1,224 +1,144 @@
-"""A small network that steers each tensor's step, from statistics that don't depend on its size or on the loss's."""
+"""A small network that steers each tensor's step, from statistics that don't depend on its size or on the loss's.
+
+A step measures each tensor, steers, and then moves each. Steering takes most of the operations and little of the
+arithmetic, so a framework's optimizer does it once for the whole model.
+"""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import tensorflow as tf
-
 from l2l._support.validation import Finite, check
-from l2l.nets.base import Context, Net, State
-from l2l.nets.initializers import Initializer, with_output_default
-from l2l.nets.rules.layered import Layer, Sizes, layer_weights, matrices_and_biases, numbered
-from l2l.nets.rules.maths import EPSILON, as_matrix, averaged, mean_square, orthogonalized
-
-_FEATURES = 15
-_SQUARE_DECAY = 0.99
-_WIDEST = 64  # The MLP takes wider matrices for this wide, and their steps shrink as in μP (Yang et al., 2022).
-_FEWEST_INPUTS = 15  # It is added to a variable's inputs, so that a scalar's unit is modest too.
-_GROWTH_SHARE = 0.1  # of the variable's present mean square in its unit, which lets it reach a far minimum
-_DECAY_STEPS = 100  # The step falls as 1/√(1 + t/this).
-
-# Controls of zero give a momentum decay of 0.9, a share of 0.1 for the newest gradient, an ε of e⁻² times the
-# gradient's RMS, and a damping of 2.5.
-_MIN_FORGETTING = 0.01
-_FORGETTING_BIAS = -2.3
-_NEWEST_BIAS = -2.2
-_LOG_EPSILON_BIAS = -4
-_DAMPING_BIAS = -1.5
-_MAX_LOG_DAMPING = 5
-
-# These factors bring each feature's usual range to about ±1.
-_SIGNAL_GAIN = 20
-_SLOW_AGREEMENT_GAIN = 2
-_INWARD_GAIN = 10
-_LOG_GAINS = (1.0, 1.0, 0.7, 0.5, 0.5, 0.3)  # in the order of `_ratios`
-_ASPECT_SPAN = 3
-_WIDTH_BASE = 8
-_CLOCK_STEPS = (10.0, 100.0)
-_LEAST_RATIO = 1e-8
-_LEAST_SIGNAL = 1e-6
-
-
-class _Statistics(NamedTuple):
-    """Numbers for the whole tensor. The gradient and the momentum in them are divided by √v̂."""
-
-    surprise: tf.Tensor  # the gradient's mean square
-    signal: tf.Tensor  # the momentum's
-    agreement: tf.Tensor  # their mean product
-    slow_signal: tf.Tensor
-    slow_agreement: tf.Tensor
-    inward: tf.Tensor  # the cosine of the momentum and the variable
-    power: tf.Tensor  # the mean of v̂
-
-
-_DECAYS = _Statistics(
-    surprise=0.9, signal=0.9, agreement=0.9, slow_signal=0.99, slow_agreement=0.99, inward=0.9, power=0.999
+from l2l.nets.rules.arrays import Array, Arrays, Shape, shape_of
+from l2l.nets.rules.base import Batch, Context, NamedWeights, State
+from l2l.nets.rules.layered import Layer, Sizes, StackRule, numbered
+from l2l.nets.rules.maths import EPSILON, averaged, matrix_mean, matrix_shape, mean_square, orthogonalized
+from l2l.nets.rules.tensor_controls import (
+    FEATURES,
+    Controls,
+    Kind,
+    Means,
+    Memory,
+    Outputs,
+    Statistics,
+    numbers_in,
+    steer,
 )
 
-
-class _Controls(NamedTuple):
-    """The MLP's outputs."""
-
-    log_size: tf.Tensor
-    forgetting: tf.Tensor
-    newest: tf.Tensor
-    log_epsilon: tf.Tensor
-    damping: tf.Tensor
+_SQUARE_DECAY = 0.99
 
 
 class _State(NamedTuple):
-    steps: tf.Tensor
-    start_square: tf.Tensor  # the variable's mean square before its first step
-    statistics: tf.Tensor  # their averages, stacked
-    momentum: tf.Tensor
-    square: tf.Tensor  # v̂
+    steps: Array
+    start_square: Array
+    statistics: Array
+    momentum: Array
+    square: Array  # v̂
 
 
-class TensorMLP(Net):
-    """A tanh MLP that runs once for each tensor, as in VeLO (Metz et al., 2022, arXiv:2211.09760).
+class _Measured(NamedTuple):
+    """A variable, or a batch of them, halfway through a step."""
 
-    step = −scale · size · unit · (1 + t/100)^−½ · orthogonalized(m/√v̂), keeping the RMS of m/√v̂, as in Celo2. `unit`
-    is about the variable's RMS at the start. The MLP sets `size`, the momentum's decay, the share of the newest
-    gradient, an ε for √v̂, and how far to orthogonalize. Its outputs start at zero.
+    g: Array  # as a matrix
+    state: _State  # with this gradient in its `square`
+    means: Means
+    memory: Memory
 
-    Args:
-        layers: The hidden layers' sizes.
-        scale: Multiplies the step.
-        initializer: The start weights.
-        name: The module's name.
-    """
 
-    def __init__(
-        self,
-        layers: Sequence[int] = (16,),
-        scale: float = 0.1,
-        initializer: Initializer = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(name=name)
+class TensorMLP(StackRule):
+    """As in VeLO (Metz et al., 2022, arXiv:2211.09760), with Celo2's orthogonalized direction."""
+
+    def __init__(self, layers: Sequence[int], scale: float) -> None:
         self.scale = check(Finite, scale, "scale")
         hidden = numbered("hidden", "tanh", check(Sizes, layers, "layers"))
-        output = Layer("linear", "linear", len(_Controls._fields))
-        self.weights = layer_weights(_FEATURES, [*hidden, output], with_output_default(initializer, "zeros"))
+        super().__init__(FEATURES, [*hidden, Layer("linear", "linear", len(Outputs._fields))])
 
-    def initial_state(self, value: tf.Tensor) -> State:
-        zero = tf.zeros([], value.dtype)
-        zeros = tf.zeros_like(as_matrix(value))
-        return _State(zero, zero, tf.zeros([len(_DECAYS)], value.dtype), zeros, zeros)
+    def initial_state(self, xp: Arrays, value: Array) -> State:
+        zero = xp.zeros((), value)
+        zeros = xp.zeros(matrix_shape(shape_of(value)), value)
+        return _State(zero, zero, xp.zeros((len(Statistics._fields),), value), zeros, zeros)
 
-    def __call__(self, gradient: tf.Tensor, state: State, context: Context | None = None) -> tuple[tf.Tensor, State]:
-        shape = gradient.shape
-        if not shape.num_elements():
+    def step(
+        self, xp: Arrays, weights: NamedWeights, gradient: Array, state: State, context: Context
+    ) -> tuple[Array, State]:
+        shape = shape_of(gradient)
+        if not math.prod(shape):
             return gradient, state
-        g = as_matrix(gradient)
-        value = as_matrix(context.value if context else tf.zeros_like(gradient))
-        value_square = mean_square(value)
+        measured = _measure(xp, gradient, context.value, _State(*state))
+        kind = Kind(*(xp.constant(((number,),), gradient) for number in Kind.of(shape)))
+        controls, memory = self._steer(xp, weights, measured.means, kind, measured.memory)
+        return _move(xp, measured, controls, memory, shape)
 
-        state = _State(*state)
-        steps = tf.stop_gradient(state.steps + 1)
-        state = state._replace(
-            steps=steps,
-            start_square=tf.where(steps > 1, state.start_square, value_square),
-            square=averaged(state.square, tf.square(g), _SQUARE_DECAY, steps),
+    def step_batches(self, xp: Arrays, weights: NamedWeights, batches: Sequence[Batch]) -> list[tuple[Array, State]]:
+        shapes = [shape_of(batch.gradient) for batch in batches]
+        measured = [_measure(xp, batch.gradient, batch.context.value, batch.state) for batch in batches]
+        kinds = tuple((tuple(Kind.of(shape[1:])),) for shape in shapes for _ in range(shape[0]))
+        controls, memory = self._steer(
+            xp,
+            weights,
+            Means(*_joined(xp, [own.means for own in measured])),
+            Kind(*numbers_in(xp, xp.constant(kinds, measured[0].g))),
+            Memory(*_joined(xp, [own.memory for own in measured])),
         )
-        newest = _measure(g, value, value_square, state)
-        statistics = averaged(state.statistics, tf.stack(newest), tf.constant(_DECAYS, g.dtype), steps)
-        state = state._replace(statistics=statistics)
-        controls = self._controls(_features(newest, value_square, state, shape))
+        sizes = [shape[0] for shape in shapes]
+        parts = zip(measured, _parted(xp, controls, sizes), _parted(xp, memory, sizes), shapes, strict=True)
+        return [_move(xp, own, Controls(*steering), Memory(*kept), shape) for own, steering, kept, shape in parts]
 
-        forgetting = _MIN_FORGETTING + (1 - _MIN_FORGETTING) * tf.sigmoid(controls.forgetting + _FORGETTING_BIAS)
-        state = state._replace(momentum=state.momentum + forgetting * (g - state.momentum))
-        direction = _direction(g, state, controls)
-        size = self.scale * tf.exp(controls.log_size) * _unit(value_square, state, shape)
-        if min(g.shape) > 1:
-            rms = tf.sqrt(mean_square(direction))
-            damping = tf.exp(_MAX_LOG_DAMPING * tf.sigmoid(controls.damping + _DAMPING_BIAS))
-            direction = orthogonalized(direction / rms, damping)
-            size = size * (rms * tf.math.rsqrt(mean_square(direction)))
-        return tf.reshape(-size * direction, shape), state
-
-    def _controls(self, features: tf.Tensor) -> _Controls:
-        *hidden, output = matrices_and_biases(self.weights, features.dtype)
-        for w, b in hidden:
-            features = tf.tanh(_dense(features, w, b))
-        return _Controls(*tf.unstack(_dense(features, *output)))
+    def _steer(
+        self, xp: Arrays, weights: NamedWeights, means: Means, kind: Kind, memory: Memory
+    ) -> tuple[Controls, Memory]:
+        layers = [self.matrix_and_bias(weights, layer) for layer in self.stack]
+        return steer(xp, layers, self.scale, means, kind, memory)
 
 
-def _dense(vector: tf.Tensor, w: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_sum(vector[:, None] * w, axis=0) + b
-
-
-def _direction(g: tf.Tensor, state: _State, controls: _Controls) -> tf.Tensor:
-    """Adam's direction, with a share of the newest gradient as in Nesterov's method."""
-    newest_share = tf.sigmoid(controls.newest + _NEWEST_BIAS)
-    blend = state.momentum + newest_share * (g - state.momentum)
-    epsilon_square = tf.exp(2 * controls.log_epsilon + _LOG_EPSILON_BIAS) * tf.reduce_mean(state.square) + EPSILON
-    return blend * tf.math.rsqrt(state.square + epsilon_square)
-
-
-def _unit(value_square: tf.Tensor, state: _State, shape: tf.TensorShape) -> tf.Tensor:
-    """The size of a step for which the MLP has no opinion."""
-    square = state.start_square + _usual_square(shape) + _GROWTH_SHARE * value_square
-    width_factor = min(1, _WIDEST / min(state.momentum.shape))
-    return tf.sqrt(square * width_factor / (1 + state.steps / _DECAY_STEPS))
-
-
-def _usual_square(shape: tf.TensorShape) -> float:
-    """About 1/inputs, the usual mean square of a layer's weights, so that a variable can leave zero."""
-    return 1 / (math.prod(shape[:-1]) + _FEWEST_INPUTS)
-
-
-def _measure(g: tf.Tensor, value: tf.Tensor, value_square: tf.Tensor, state: _State) -> _Statistics:
-    inverse_rms = tf.math.rsqrt(state.square + EPSILON)
-    g = g * inverse_rms
-    momentum = state.momentum * inverse_rms
-    signal = mean_square(momentum)
-    agreement = tf.reduce_mean(g * momentum)
-    return _Statistics(
-        surprise=mean_square(g),
-        signal=signal,
-        agreement=agreement,
-        slow_signal=signal,
-        slow_agreement=agreement,
-        inward=tf.reduce_mean(momentum * value) * tf.math.rsqrt(signal) * tf.math.rsqrt(value_square),
-        power=tf.reduce_mean(state.square) + EPSILON,
+def _measure(xp: Arrays, gradient: Array, value: Array, state: _State) -> _Measured:
+    stack = shape_of(state.steps)
+    g = xp.reshape(gradient, shape_of(state.momentum))
+    value = xp.reshape(value, shape_of(state.momentum))
+    memory = Memory(
+        steps=xp.stop_gradient(xp.reshape(state.steps, (*stack, 1, 1)) + 1),
+        start_square=xp.reshape(state.start_square, (*stack, 1, 1)),
+        statistics=xp.reshape(state.statistics, (*stack, 1, len(Statistics._fields))),
     )
+    square = averaged(xp, state.square, xp.square(g), _SQUARE_DECAY, memory.steps)
+    inverse_rms = xp.rsqrt(square + EPSILON)
+    scaled_g = g * inverse_rms
+    scaled_m = state.momentum * inverse_rms
+    means = Means(
+        g_g=matrix_mean(xp, xp.square(scaled_g)),
+        m_m=matrix_mean(xp, xp.square(scaled_m)),
+        g_m=matrix_mean(xp, scaled_g * scaled_m),
+        m_value=matrix_mean(xp, scaled_m * value),
+        value_value=matrix_mean(xp, xp.square(value)),
+        square=matrix_mean(xp, square),
+    )
+    return _Measured(g, state._replace(square=square), means, memory)
 
 
-def _features(newest: _Statistics, value_square: tf.Tensor, state: _State, shape: tf.TensorShape) -> tf.Tensor:
-    """All lie within ±1, so that no problem is far from those that the net was trained on."""
-    dtype = value_square.dtype
-    usual = _Statistics(*tf.unstack(state.statistics))
-    ratios = _ratios(newest, usual, value_square, state.start_square, shape)
-    logs = tf.math.log(tf.stack(ratios) + _LEAST_RATIO) * tf.constant(_LOG_GAINS, dtype)
-    slopes = [
-        usual.agreement / (usual.signal + _LEAST_SIGNAL),
-        _SLOW_AGREEMENT_GAIN * usual.slow_agreement / (usual.slow_signal + _LEAST_SIGNAL),
-        _INWARD_GAIN * usual.inward,
-    ]
-    clocks = 2 * state.steps / (state.steps + tf.constant(_CLOCK_STEPS, dtype)) - 1
-    kind = tf.constant(_shape_features(len(shape), *state.momentum.shape), dtype)
-    return tf.concat([tf.tanh(logs), tf.tanh(tf.stack(slopes)), clocks, kind], axis=0)
+def _move(xp: Arrays, measured: _Measured, controls: Controls, memory: Memory, shape: Shape) -> tuple[Array, _State]:
+    """Adam's direction, with a share of the newest gradient as in Nesterov's method, orthogonalized at its own size."""
+    g, state, _, _ = measured
+    momentum = xp.lerp(state.momentum, g, controls.forgetting)
+    direction = xp.lerp(momentum, g, controls.newest_share) * xp.rsqrt(state.square + controls.epsilon_square)
+    size = controls.size
+    if min(shape_of(g)[-2:]) > 1:
+        rms = xp.sqrt(mean_square(xp, direction))
+        direction = orthogonalized(xp, direction / rms, controls.damping)
+        size = size * (rms * xp.rsqrt(mean_square(xp, direction)))
+    next_state = state._replace(
+        steps=xp.reshape(memory.steps, shape_of(state.steps)),
+        start_square=xp.reshape(memory.start_square, shape_of(state.start_square)),
+        statistics=xp.reshape(memory.statistics, shape_of(state.statistics)),
+        momentum=momentum,
+    )
+    return xp.reshape(-size * direction, shape), next_state
 
 
-def _ratios(
-    newest: _Statistics, usual: _Statistics, value_square: tf.Tensor, start_square: tf.Tensor, shape: tf.TensorShape
-) -> list[tf.Tensor]:
-    usual_square = _usual_square(shape)
-    return [
-        newest.surprise / usual.surprise,
-        usual.surprise,
-        _SIGNAL_GAIN * usual.signal,
-        newest.power / usual.power,
-        (value_square + usual_square) / (start_square + usual_square),
-        start_square / usual_square,
-    ]
+def _joined(xp: Arrays, batches: Sequence[Sequence[Array]]) -> list[Array]:
+    """Each field, for all of the batches' variables."""
+    return [xp.concat(field, 0) for field in zip(*batches, strict=True)]
 
 
-def _shape_features(rank: int, rows: int, columns: int) -> list[float]:
-    is_vector = rank < 2
-    is_filter = rank > 2
-    aspect = 0 if is_vector else math.tanh(math.log(rows / columns) / _ASPECT_SPAN)
-    width = math.log(min(rows, columns, _WIDEST), _WIDTH_BASE) - 1
-    return [float(is_vector), float(is_filter), aspect, width]
+def _parted(xp: Arrays, fields: Sequence[Array], sizes: list[int]) -> list[tuple[Array, ...]]:
+    """Each batch's share of the fields."""
+    return list(zip(*(xp.split(field, sizes, 0) for field in fields), strict=True))

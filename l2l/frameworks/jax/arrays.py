@@ -1,0 +1,57 @@
+"""JAX's functions, for rules."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from l2l.nets.rules.arrays import LEAKY_SLOPE, Arrays, find_elementwise, plain_lerp
+
+
+def _matmul(a: jax.Array, b: jax.Array, transpose_a: bool = False) -> jax.Array:
+    return (a.mT if transpose_a else a) @ b
+
+
+def _split(array: jax.Array, sizes: Sequence[int], axis: int) -> list[jax.Array]:
+    return jnp.split(array, np.cumsum(sizes[:-1], dtype=int), axis)
+
+
+JAX = Arrays(
+    elementwise=find_elementwise(
+        [jnp, jax.nn, jax.lax],
+        identity=lambda array: array,
+        softsign=jax.nn.soft_sign,
+        gelu=partial(jax.nn.gelu, approximate=False),
+        leaky_relu=partial(jax.nn.leaky_relu, negative_slope=LEAKY_SLOPE),
+    ),
+    zeros=lambda shape, like: jnp.zeros(shape, like.dtype),
+    constant=lambda numbers, like: jnp.asarray(np.array(numbers), like.dtype),
+    eye=lambda size, like: jnp.eye(size, dtype=like.dtype),
+    cast=lambda array, like: jnp.asarray(array, like.dtype),
+    widened=lambda array: array.astype(jnp.promote_types(array.dtype, jnp.float32)),
+    epsilon=lambda like: float(jnp.finfo(like.dtype).eps),
+    stop_gradient=jax.lax.stop_gradient,
+    where=jnp.where,
+    maximum=jnp.maximum,
+    clip=jnp.clip,
+    lerp=plain_lerp,
+    sum=jnp.sum,
+    mean=jnp.mean,
+    matmul=_matmul,
+    reshape=jnp.reshape,
+    broadcast_to=jnp.broadcast_to,
+    swap_axes=jnp.swapaxes,
+    stack=jnp.stack,
+    concat=jnp.concatenate,
+    unstack=jnp.unstack,
+    split=_split,
+    map=lambda function, nest: jax.vmap(function)(nest),
+)
+
+
+def full_precision() -> AbstractContextManager[None]:
+    """Accelerators multiply matrices in half precision by default, and a Gram matrix needs more."""
+    return jax.default_matmul_precision("highest")

@@ -1,0 +1,58 @@
+"""What differs between Keras's backends."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
+from typing import NamedTuple
+
+import keras
+
+from l2l.errors import UserError
+from l2l.frameworks import nets
+from l2l.nets.rules.arrays import Array, Arrays, Nest
+
+
+class Backend(NamedTuple):
+    """One of them. The defaults suit one that has nothing special."""
+
+    xp: Arrays
+    compiled: Callable[[Callable[..., Nest]], Callable[..., Nest]]  # for a step, which is a pure function
+    adapt: nets.Adapter = nets.refuse
+    dense: Callable[[Array], Array] = lambda gradient: keras.ops.convert_to_tensor(gradient, sparse=False)
+    outside_graphs: Callable[[], AbstractContextManager[object]] = nullcontext
+    is_distributed: Callable[[], bool] = lambda: False
+
+
+def current() -> Backend:
+    """Only its framework is imported."""
+    name = keras.backend.backend()
+    if name == "tensorflow":
+        return import_module("l2l.frameworks.keras.on_tensorflow").BACKEND
+    if name == "jax":
+        return _on_jax()
+    if name == "torch":
+        return _on_torch()
+    raise UserError(f"KerasOptimizer needs Keras's tensorflow, jax or torch backend, not {name}; set KERAS_BACKEND")
+
+
+def _on_jax() -> Backend:
+    import jax
+
+    from l2l.frameworks.jax.arrays import JAX, full_precision
+
+    def compiled(function: Callable[..., Nest]) -> Callable[..., Nest]:
+        def precise(*arguments: Nest) -> Nest:
+            with full_precision():
+                return function(*arguments)
+
+        return jax.jit(precise)
+
+    return Backend(JAX, compiled)
+
+
+def _on_torch() -> Backend:
+    import torch
+
+    from l2l.frameworks.torch.arrays import TORCH
+
+    return Backend(TORCH, compiled=torch.no_grad(), dense=torch.Tensor.to_dense)

@@ -1,0 +1,137 @@
+"""Steps a model's variables with their nets, in any framework. Small variables of one shape go together."""
+
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import optree
+
+from l2l.errors import inside
+from l2l.nets.assignments import Model, NamesByNet, assign, unassigned, unassigned_warning
+from l2l.nets.rules.arrays import Array, Arrays, Shape, shape_of
+from l2l.nets.rules.base import Batch, Context, NamedWeights, Rule, State
+
+States = dict[str, list[Array]]  # one variable's, by net id, each flattened
+StackedStates = list[
+    list[list[Array]]
+]  # for each group and each of its batches, flattened, with a row for each variable
+Weights = Mapping[str, NamedWeights]  # by net id
+
+# Stacking more numbers would cost more in copies than it saves in operations. Optax's saved states depend on it.
+_MOST_IN_A_BATCH = 2**17
+
+
+class Inputs(NamedTuple):
+    """One variable before a step."""
+
+    gradient: Array
+    value: Array
+    step: Array
+
+
+class Group(NamedTuple):
+    """A net's variables of one type."""
+
+    net_id: str
+    batches: list[list[int]]  # the places of variables of one shape
+
+
+class Stepper:
+    """It holds no arrays, so that a framework may compile its methods."""
+
+    def __init__(self, xp: Arrays, rules: Mapping[str, Rule]) -> None:
+        self._xp = xp
+        self._rules = rules
+        self._structures: dict[tuple[str, Shape], optree.PyTreeSpec] = {}
+
+    def net_ids(self, patterns: NamesByNet, shapes: Mapping[str, Shape]) -> list[tuple[str, ...]]:
+        """Each variable's nets, given the variables' shapes by name. It warns of those that have none."""
+        if not shapes:  # Every layer may be frozen.
+            return []
+        with inside("net_assignments"):
+            assigned = assign(patterns, self._rules, [Model(shapes)])
+        left_out = unassigned(assigned, [Model(shapes)])
+        if left_out:
+            warnings.warn(unassigned_warning(left_out), stacklevel=3)
+        name_sets = {net_id: set(names) for net_id, names in assigned.items()}
+        return [tuple(net_id for net_id, names in name_sets.items() if name in names) for name in shapes]
+
+    def first_states(self, net_ids: Sequence[str], value: Array) -> States:
+        """Half precision gets a state in single precision, since squares of gradients would underflow."""
+        return {net_id: optree.tree_leaves(self._initial_state(net_id, value)) for net_id in net_ids}
+
+    def step(
+        self, weights: Weights, variables: Sequence[Inputs], states: Sequence[States]
+    ) -> tuple[list[Array], list[States]]:
+        """The steps and the next states. A variable is stepped by the nets that it has a state for."""
+        groups = self.groups([variable.value for variable in variables], states)
+        steps, stacked = self.step_stacked(weights, variables, groups, self.stacked(groups, states))
+        next_states = [dict(own) for own in states]
+        for group, group_states in zip(groups, stacked, strict=True):
+            for places, leaves in zip(group.batches, group_states, strict=True):
+                rows = [self._xp.unstack(leaf) for leaf in leaves]
+                for row, place in enumerate(places):
+                    next_states[place][group.net_id] = [own[row] for own in rows]
+        return steps, next_states
+
+    def groups(self, values: Sequence[Array], net_ids: Sequence[Collection[str]]) -> list[Group]:
+        """Sorts variables into batches, given each one's nets."""
+        places: dict[tuple[str, object], dict[Shape, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for place, (value, own_ids) in enumerate(zip(values, net_ids, strict=True)):
+            for net_id in own_ids:
+                if math.prod(value.shape):
+                    places[net_id, value.dtype][shape_of(value)].append(place)
+        groups = []
+        for (net_id, _), by_shape in places.items():
+            batches = []
+            for shape, alike in by_shape.items():
+                size = max(1, _MOST_IN_A_BATCH // math.prod(shape)) if self._rules[net_id].can_batch else 1
+                batches += [alike[first : first + size] for first in range(0, len(alike), size)]
+            groups.append(Group(net_id, batches))
+        return groups
+
+    def stacked(self, groups: list[Group], states: Sequence[States]) -> StackedStates:
+        """The variables' states, by batch."""
+
+        def of_batch(net_id: str, places: list[int]) -> list[Array]:
+            return [self._stack(leaves) for leaves in zip(*(states[place][net_id] for place in places), strict=True)]
+
+        return [[of_batch(group.net_id, places) for places in group.batches] for group in groups]
+
+    def step_stacked(
+        self, weights: Weights, variables: Sequence[Inputs], groups: list[Group], states: StackedStates
+    ) -> tuple[list[Array], StackedStates]:
+        """Each variable's step is the sum of its nets', in at least single precision."""
+        xp = self._xp
+        steps: dict[int, Array] = {}
+        next_states = []
+        for group, group_states in zip(groups, states, strict=True):
+            batches = [
+                self._batch(group.net_id, [variables[place] for place in places], leaves)
+                for places, leaves in zip(group.batches, group_states, strict=True)
+            ]
+            own_weights = {name: xp.cast(weight, batches[0].gradient) for name, weight in weights[group.net_id].items()}
+            results = self._rules[group.net_id].step_batches(xp, own_weights, batches)
+            next_states.append([optree.tree_leaves(state) for _, state in results])
+            for places, (batch_steps, _) in zip(group.batches, results, strict=True):
+                for place, step in zip(places, xp.unstack(batch_steps), strict=True):
+                    steps[place] = steps[place] + step if place in steps else step
+        listed = [steps[place] if place in steps else xp.zeros_like(own.value) for place, own in enumerate(variables)]
+        return listed, next_states
+
+    def _batch(self, net_id: str, variables: list[Inputs], leaves: list[Array]) -> Batch:
+        gradient, value, step = map(self._stack, zip(*variables, strict=True))
+        value = self._xp.widened(value)
+        key = net_id, shape_of(variables[0].value)
+        if key not in self._structures:
+            self._structures[key] = optree.tree_structure(self._initial_state(net_id, variables[0].value))
+        return Batch(self._xp.cast(gradient, value), self._structures[key].unflatten(leaves), Context(value, step))
+
+    def _initial_state(self, net_id: str, value: Array) -> State:
+        return self._rules[net_id].initial_state(self._xp, self._xp.widened(value))
+
+    def _stack(self, arrays: Sequence[Array]) -> Array:
+        """One array needs no copy."""
+        return arrays[0][None] if len(arrays) == 1 else self._xp.stack(list(arrays))

@@ -1,0 +1,1 @@
+"""l2l's nets in PyTorch."""

@@ -1,0 +1,121 @@
+"""The contract of a net that runs in any framework."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import optree
+from numpy.typing import ArrayLike
+
+from l2l.nets.rules.arrays import Array, Arrays, Nest, Shape
+
+State = Nest  # whose shapes are fixed
+NamedWeights = Mapping[str, Array]
+
+
+class Context(NamedTuple):
+    """What a net may look at besides the gradient.
+
+    Attributes:
+        value: The variable, before the step.
+        step: The steps taken so far in this episode, as an int32 scalar.
+    """
+
+    value: Array
+    step: Array
+
+
+class Batch(NamedTuple):
+    """A step's arguments for several variables of one shape. Each array has a row for each."""
+
+    gradient: Array
+    state: State
+    context: Context
+
+
+class Rule(abc.ABC):
+    """A net as pure functions of arrays, which is trained in TensorFlow and runs in PyTorch and JAX too.
+
+    A subclass's constructor's arguments are its `net_options`. Its methods may use only `xp` on arrays.
+
+    Examples:
+        >>> class SignDescent(Rule):
+        ...     def initial_weights(self):
+        ...         return {"rate": 0.25}
+        ...
+        ...     def step(self, xp, weights, gradient, state, context):
+        ...         return -weights["rate"] * xp.sign(gradient), state
+        >>> import l2l, problems
+        >>> l2l.MetaOptimizer(own={"net": SignDescent}).meta_loss(problems.simple(), 2).update().fx
+        0.25
+    """
+
+    can_batch = True  # whether `step_batches` takes batches of more than one variable
+    starts_from_value = True  # whether the first state may depend on more than the variable's shape
+
+    def initial_weights(self) -> Mapping[str, ArrayLike]:
+        """The weights before any training.
+
+        Returns:
+            Numbers or NumPy arrays, each under a name or `layer/name`.
+        """
+        return {}
+
+    def initial_state(self, xp: Arrays, value: Array) -> State:
+        """The state at the start of an episode.
+
+        Args:
+            xp: The framework's functions.
+            value: The variable's first value.
+
+        Returns:
+            A nest of arrays, whose shapes and types no step may change.
+        """
+        return ()
+
+    @abc.abstractmethod
+    def step(
+        self, xp: Arrays, weights: NamedWeights, gradient: Array, state: State, context: Context
+    ) -> tuple[Array, State]:
+        """One step, with no side effects, and no Python branch on an array's values.
+
+        Args:
+            xp: The framework's functions.
+            weights: By the names of `initial_weights`, in the gradient's type.
+            gradient: The loss's gradient for one variable, with inputs before outputs as in Keras.
+            state: What the last step, or `initial_state`, returned for that variable.
+            context: The variable's value, and the step's number.
+
+        Returns:
+            The step to add to the variable, and the next state.
+        """
+
+    def step_batches(self, xp: Arrays, weights: NamedWeights, batches: Sequence[Batch]) -> list[tuple[Array, State]]:
+        """`step` for every variable of every batch, with the results stacked likewise."""
+
+        def step(row: Batch) -> tuple[Array, State]:
+            return self.step(xp, weights, *row)
+
+        results = []
+        for batch in batches:
+            if batch.gradient.shape[0] > 1:
+                results.append(xp.map(step, batch))
+            else:  # Mapping costs more than it saves. Stacking copies, as a rule may keep a tensor that will change.
+                only = optree.tree_map(lambda leaf: leaf[0], batch)
+                results.append(optree.tree_map(lambda leaf: xp.stack([leaf]), step(only)))
+        return results
+
+    def check_shape(self, shape: Shape) -> None:  # noqa: B027
+        """Raises a ValueError, which says what it takes, for a variable that it can't step."""
+
+    def example_shape(self) -> Shape:
+        """A shape that it takes."""
+        return (2, 2)
+
+
+def start_of(rule: Rule) -> dict[str, np.ndarray]:
+    """Its initial weights as float32 arrays."""
+    as_array = partial(np.asarray, dtype=np.float32)
+    return {name: as_array(weight) for name, weight in rule.initial_weights().items()}

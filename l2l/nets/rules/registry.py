@@ -1,0 +1,32 @@
+"""Rules by the names that files give their nets."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from l2l._support.importing import path_of
+from l2l.nets.rules.base import Rule
+from l2l.nets.rules.classic import Adam, Sgd
+from l2l.nets.rules.feature_mlp import FeatureMLP
+from l2l.nets.rules.lstm import CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM
+from l2l.nets.rules.rnnprop import RNNprop
+from l2l.nets.rules.tensor_mlp import TensorMLP
+
+Base = TypeVar("Base")
+
+BUILT_IN_RULES: dict[str, type[Rule]] = {
+    rule.__name__: rule
+    for rule in (CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM, RNNprop, FeatureMLP, TensorMLP, Sgd, Adam)
+}
+
+
+def find_rule(name: str) -> type[Rule] | None:
+    """A built-in rule, or one of the user's that is defined already."""
+    defined = {path_of(rule): rule for rule in subclasses(Rule)}  # type: ignore[type-abstract]
+    return BUILT_IN_RULES.get(name) or defined.get(name)
+
+
+def subclasses(base: type[Base]) -> Iterator[type[Base]]:
+    """At any depth."""
+    for subclass in base.__subclasses__():
+        yield subclass
+        yield from subclasses(subclass)

@@ -1,0 +1,114 @@
+"""What every framework runs. It imports none of them, so that a process can have only its own."""
+
+import numpy as np
+
+from l2l.nets import Rule
+
+STEPS = 4
+
+
+class Anchored(Rule):
+    """A user's own. Its state starts from the variable, keeps the last value and gradient, and is a dict."""
+
+    def __init__(self, pull=0.1):
+        self.pull = pull
+
+    def initial_weights(self):
+        return {"log_rate": -2.0, "mix/shares": [0.75, 0.25]}
+
+    def initial_state(self, xp, value):
+        return {"start": value, "last": (value, xp.zeros_like(value))}
+
+    def step(self, xp, weights, gradient, state, context):
+        last_value, last_gradient = state["last"]
+        blend = weights["mix/shares"][0] * gradient + weights["mix/shares"][1] * last_gradient
+        pulls = self.pull * (state["start"] + last_value - 2 * context.value)
+        step = pulls - xp.exp(weights["log_rate"]) * blend / (1 + xp.cast(context.step, gradient))
+        return step, state | {"last": (context.value, gradient)}
+
+
+def lstm(net="CoordinateWiseDeepLSTM", **options):
+    return {"net": net, "net_options": {"layers": [3], "scale": 0.1} | options}
+
+
+# Each has shapes that go alone and shapes that go together.
+ANY_SHAPES = [(), (3,), (3,), (4, 3), (4, 3), (2, 2, 3, 2)]
+CASES = {
+    "CoordinateWiseDeepLSTM": (lstm(preprocess_name="LogAndSign", preprocess_options={"k": 5}), [(3,), (3,), (4, 3)]),
+    "KernelDeepLSTM": (
+        lstm("KernelDeepLSTM", kernel_shape=[2, 3], preprocess_name="Clamp", preprocess_options={"max_value": 0.5}),
+        [(2, 3, 2, 4), (2, 3, 2, 4), (2, 3, 1, 1)],
+    ),
+    "StandardDeepLSTM": (lstm("StandardDeepLSTM", output_size=3, preprocess_name="tanh"), [(4, 3), (4, 3), (1, 3)]),
+    "RNNprop": ({"net": "RNNprop", "net_options": {"layers": [3], "input_size": 2}}, [(), (4, 3), (4, 3)]),
+    "FeatureMLP": ({"net_path": "pretrained:mnist"}, [(3,), (4, 3), (4, 3), (2, 2, 3, 2)]),
+    "TensorMLP": ({"net_path": "pretrained:general"}, [*ANY_SHAPES, (2, 5), (140, 131), (140, 131), (0, 3)]),
+    "Sgd": ({"net": "Sgd", "net_options": {"learning_rate": 0.1}}, [(3,), (3,), ()]),
+    "Adam": ({"net": "Adam", "net_options": {"learning_rate": 0.1}}, [(3,), (3,), ()]),
+    "Anchored": ({"net": Anchored, "net_options": {"pull": 0.2}}, [(3,), (3,), (4, 3)]),
+}
+ASSIGNMENTS = {net_id: [f"{net_id}_*"] for net_id in CASES} | {"Sgd": ["Sgd_*", "Adam_0"]}
+
+
+def arrays(seed):
+    """One for each variable of each case, by name, in Keras's layout."""
+    random = np.random.default_rng(seed)
+    return {
+        f"{net_id}_{number}": np.asarray(random.normal(size=shape), np.float32)
+        for net_id, (_, shapes) in CASES.items()
+        for number, shape in enumerate(shapes)
+    }
+
+
+STARTS = arrays(0)
+GOALS = arrays(1)  # The loss is half the squared distance to them.
+
+
+def in_torch(folder):
+    import torch
+
+    import l2l
+
+    def axes(array):
+        """PyTorch has outputs first, then inputs, and then a filter's size."""
+        in_keras = list(range(array.ndim))
+        return in_keras[:-3:-1] + in_keras[:-2]
+
+    def turned(array):
+        return torch.tensor(array.transpose(axes(array)).copy())
+
+    parameters = {name: turned(start).requires_grad_() for name, start in STARTS.items()}
+    optimizer = l2l.TorchOptimizer(parameters.items(), folder)
+    for _ in range(STEPS):
+        optimizer.zero_grad(set_to_none=False)
+        sum((parameters[name] - turned(goal)).square().sum() / 2 for name, goal in GOALS.items()).backward()
+        optimizer.step()
+    return {name: own.detach().numpy().transpose(np.argsort(axes(own))) for name, own in parameters.items()}
+
+
+def in_optax(folder):
+    import optax
+
+    import l2l
+
+    optimizer = l2l.optax_optimizer(folder)
+    params = STARTS
+    state = optimizer.init(params)
+    for _ in range(STEPS):
+        updates, state = optimizer.update({name: params[name] - GOALS[name] for name in params}, state, params)
+        params = {name: params[name] + np.asarray(updates[name]) for name in params}
+    assert isinstance(optimizer, optax.GradientTransformation)
+    return params
+
+
+def in_keras(folder):
+    import keras
+
+    import l2l
+
+    variables = {name: keras.Variable(start, name=name) for name, start in STARTS.items()}
+    optimizer = l2l.KerasOptimizer(folder)
+    for _ in range(STEPS):
+        gradients = [keras.ops.convert_to_tensor(variables[name].numpy() - GOALS[name]) for name in variables]
+        optimizer.apply(gradients, list(variables.values()))
+    return {name: variable.numpy() for name, variable in variables.items()}

@@ -1,0 +1,31 @@
+import numpy as np
+import torch
+from torch import nn
+
+X = torch.tensor(np.random.default_rng(0).normal(size=(32, 6)), dtype=torch.float32)
+Y = torch.sin(X[:, :2] * X[:, 2:4])
+
+
+def new_model():
+    model = nn.Sequential(nn.Linear(6, 5), nn.Tanh(), nn.Linear(5, 5), nn.Tanh(), nn.Linear(5, 2))
+    random = np.random.default_rng(1)
+    for parameter in model.parameters():
+        parameter.data.copy_(torch.tensor(random.normal(0, 0.4, parameter.shape)))
+    return model
+
+
+def loss_of(model, rows=slice(None)):
+    dtype = next(model.parameters()).dtype
+    return (model(X[rows].to(dtype)).float() - Y[rows]).square().mean()
+
+
+def train(model, optimizer, steps=4, rows=slice(None)):
+    for _ in range(steps):
+        optimizer.zero_grad()
+        loss_of(model, rows).backward()
+        optimizer.step()
+    return weights_of(model)
+
+
+def weights_of(model):
+    return dict(enumerate(parameter.detach().float().numpy().copy() for parameter in model.parameters()))
