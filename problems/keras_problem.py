@@ -62,6 +62,8 @@ def from_keras(
     Raises:
         ProblemError: If the data is too large, or doesn't fit the model or the loss.
     """
+    if keras.backend.backend() != "tensorflow":
+        raise ProblemError("nets are trained in TensorFlow, so from_keras needs KERAS_BACKEND=tensorflow")
     training = keras_data.read("data", data)
     if batch_size is None:
         batch_size = training.batch_size or _DEFAULT_BATCH_SIZE

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import hypothesis
@@ -14,3 +15,9 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("L2L_DATA_DIR", str(tmp_path / "no data"))  # so that nothing is ever downloaded
+
+
+def pytest_collection_finish():
+    """Tracing makes so many objects that the collector would keep walking through three frameworks' modules."""
+    gc.freeze()
+    gc.set_threshold(50_000)

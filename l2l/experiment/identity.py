@@ -16,6 +16,7 @@ from l2l.meta.binding.binding import Binding
 _FREE_TO_CHANGE = {"save_path", "data_dir", "log_period", "num_epochs"}
 _NOT_IN_VERSION_1 = {"target"}
 _DIGITS = 12
+_NUDGE = 0.1
 
 
 def fixed_settings(settings: TrainSettings, problems: RunProblems) -> dict[str, Json]:
@@ -57,5 +58,10 @@ def _behaviour(binding: Binding) -> Json:
     shapes = list(binding.model.shapes.values())
     if not batches.is_repeatable(binding):
         return shapes
-    results = tf.nest.flatten(batches.first_evaluation(binding))
-    return [shapes, [f"{np.linalg.norm(result):.4g}" for result in results]]
+    results = tf.nest.flatten([batches.first_evaluation(binding), batches.first_evaluation(binding, _nudged)])
+    return [shapes, [f"{np.linalg.norm(result):.4g}" for result in results]]  # rounded, for other machines
+
+
+def _nudged(value: tf.Tensor) -> tf.Tensor:
+    """Problems may agree at their start, as (x − 1)² and (x + 1)² do at 0."""
+    return value + _NUDGE * tf.random.stateless_normal(value.shape, [0, 0], dtype=value.dtype)

@@ -234,7 +234,8 @@ class Trainer:
 
     def get_state(self) -> StateTree:
         """All that the run needs to go on. Its keys are those of version 1 of checkpoints."""
-        best = self.best and {"epoch": self.best.epoch, "badness": self.best.rank, "weights": self.best.weights}
+        # A plain tuple, since a sweep's driver would load TensorFlow to unpickle a Rank.
+        best = self.best and {"epoch": self.best.epoch, "badness": tuple(self.best.rank), "weights": self.best.weights}
         return {
             "epoch": self.epoch,
             "streak": self._diverged_in_a_row,

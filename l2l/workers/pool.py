@@ -61,7 +61,8 @@ class Pool(Generic[Service]):
                     task = next(remaining, None)
                 if task is None:
                     none_remain.set()
-                    worker.release()
+                    if len(self._workers) > 1:  # A lone worker holds up no other, and may keep what it has loaded.
+                        worker.release()
                     return
                 work(worker, task)
 

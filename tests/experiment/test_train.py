@@ -39,7 +39,7 @@ def test_another_lambda_is_another_run():
         return tf.square(tf.Variable(0.0) - goal[0])
 
     first = l2l.train(problem, num_epochs=1, **QUICK)
-    goal[0] = 2.0
+    goal[0] = -1.0
     assert l2l.train(problem, num_epochs=1, **QUICK).path != first.path
     with pytest.raises(l2l.UserError, match="another run, whose problem is"):
         l2l.train(problem, num_epochs=1, save_path=first.path, **QUICK)

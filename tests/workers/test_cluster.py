@@ -99,5 +99,6 @@ def test_training_on_a_cluster_of_its_own_gives_the_local_results():
     sweep.run("spec.json", local_dir="local")
     output = driver.communicate()[0]
     assert driver.returncode == 0, output
+    assert "absl::" not in output  # TensorFlow prints this as it loads, and the driver has no need of it.
     for name in ("*.l2l", "result.json", "*.safetensors"):
         assert contents("ray", name) == contents("local", name) != {}

@@ -60,11 +60,12 @@ def is_repeatable(binding: Binding) -> bool:
     return _all_close([first_evaluation(binding) for _ in range(_TRIES)])
 
 
-def first_evaluation(binding: Binding) -> Nest:
-    """The losses and gradients at a fixed start and seed."""
+def first_evaluation(binding: Binding, move: Callable[[tf.Tensor], tf.Tensor] = tf.identity) -> Nest:
+    """The losses and gradients for a fixed seed, where `move` takes each variable from a fixed start."""
     seed = tf.constant(seed_pair(0))
 
-    def evaluate(x: graphs.Tensors) -> Nest:
+    def evaluate(start: graphs.Tensors) -> Nest:
+        x = list(map(move, start))
         validation = binding.target_value(x, seed) if binding.validates else ()
         return validation, binding.value_and_gradients(x, seed)
 

@@ -45,7 +45,7 @@ class Binding:
         hessian_product: A compiled function of `x`, a seed and a vector. It returns the loss too.
     """
 
-    def __init__(self, problem: Problem, key: int, validates: bool) -> None:
+    def __init__(self, problem: Problem, key: int, validates: bool = False) -> None:
         self.discovery = discover(problem, key, validates)
         self.validates = validates
         self._key = key
