@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Protocol
 
 import rich.progress
@@ -31,19 +31,22 @@ def screen_width() -> int:
     return Console().width if sys.stdout.isatty() else LOG_WIDTH
 
 
-@contextmanager
-def showing_progress(is_wanted: bool, total: int | None = None) -> Iterator[Show]:
+def showing_progress(is_wanted: bool, total: int | None = None) -> AbstractContextManager[Show]:
     """One line that changes in place, and is gone afterwards. A log gets none."""
     console = Console()
     if is_wanted and console.is_jupyter:
-        with _in_notebook(total) as show:
-            yield show
-        return
+        return _in_notebook(total)
+    if is_wanted and console.is_terminal:
+        return _in_terminal(console, total)
+    return nullcontext(lambda activity, done=0: None)
+
+
+@contextmanager
+def _in_terminal(console: Console, total: int | None) -> Iterator[Show]:
     columns = [rich.progress.TextColumn("{task.description}", markup=False), rich.progress.BarColumn()]
     if total:
         columns += [rich.progress.MofNCompleteColumn(), rich.progress.TimeRemainingColumn()]
-    is_shown = is_wanted and console.is_terminal
-    with rich.progress.Progress(*columns, console=console, transient=True, disable=not is_shown) as bar:
+    with rich.progress.Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task("Starting", total=total)
         yield lambda activity, done=0: bar.update(task, description=printable(activity), completed=done)
 
