@@ -12,7 +12,7 @@ from l2l.frameworks.keras import announce
 
 if TYPE_CHECKING:
     from l2l import nets, sweep
-    from l2l.experiment.evaluate import evaluate
+    from l2l.experiment.evaluation.evaluate import evaluate
     from l2l.experiment.train import train
     from l2l.frameworks.jax.optimizer import optax_optimizer
     from l2l.frameworks.keras.optimizer import KerasOptimizer
@@ -39,7 +39,7 @@ _LAZY_NAMES = {
     "KerasOptimizer": ("l2l.frameworks.keras.optimizer", "keras"),
     "MetaOptimizer": ("l2l.meta.optimizer", "tensorflow"),
     "TorchOptimizer": ("l2l.frameworks.torch.optimizer", "torch"),
-    "evaluate": ("l2l.experiment.evaluate", "tensorflow"),
+    "evaluate": ("l2l.experiment.evaluation.evaluate", "tensorflow"),
     "optax_optimizer": ("l2l.frameworks.jax.optimizer", "optax"),
     "pretrained": ("l2l.meta.optimizer", "tensorflow"),
     "train": ("l2l.experiment.train", "tensorflow"),

@@ -35,7 +35,7 @@ def evaluate(
     for image in images:
         _check_image(image)
     load_tensorflow()
-    from l2l.experiment import evaluate as library
+    from l2l.experiment.evaluation import evaluate as library
 
     # The user's own code may print, and --json promises nothing else on the output.
     with redirect_stdout(sys.stderr):

@@ -100,7 +100,7 @@ def _baseline(written: str, summary: Summary) -> tuple[str, float]:
     if not summary.problem or summary.metric not in ("evaluation_loss", "best_evaluation_loss"):
         raise UserError(f"{summary.name} isn't ranked by the evaluation loss of `run: train`; give LABEL=VALUE")
     load_tensorflow()
-    from l2l.experiment.evaluate import baseline_loss
+    from l2l.experiment.evaluation.evaluate import baseline_loss
 
     with redirect_stdout(sys.stderr):  # The user's own code may print.
         return f"tuned {written}", baseline_loss(written, summary.variants[0].trials[0].config)

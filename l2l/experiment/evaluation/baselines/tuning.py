@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 
-from l2l.experiment.baselines.base import Tuning
+from l2l.experiment.evaluation.baselines.base import Tuning
 from l2l.experiment.scores import Rank
 
 # Rates are tuned by their powers of ten.

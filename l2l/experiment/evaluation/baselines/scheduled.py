@@ -5,7 +5,7 @@ import math
 import tensorflow as tf
 
 from l2l import nets
-from l2l.experiment.baselines.base import TunableNet, Tuning
+from l2l.experiment.evaluation.baselines.base import TunableNet, Tuning
 from l2l.nets.arrays import TENSORFLOW
 from l2l.nets.base import State
 from l2l.nets.joint import JointNet, Named

@@ -14,7 +14,7 @@ import tensorflow as tf
 from l2l._tensorflow import graphs
 from l2l._tensorflow.private import plain_variable
 from l2l.errors import UserError
-from l2l.experiment.baselines.base import Tuning
+from l2l.experiment.evaluation.baselines.base import Tuning
 from l2l.nets.base import Net, State
 from l2l.nets.joint import JointNet, Named
 from l2l.nets.registry import as_net

@@ -12,12 +12,12 @@ from l2l._support.seeds import derive_seed
 from l2l._support.validation import parse
 from l2l._tensorflow.randomness import keeping_global_seed
 from l2l.errors import inside
-from l2l.experiment import contestants, entries
-from l2l.experiment.baselines.base import Baseline, Tuning
-from l2l.experiment.baselines.names import Written, new_baseline
-from l2l.experiment.baselines.tuning import tune
-from l2l.experiment.contestants import TRACED_BASELINE, Sources
-from l2l.experiment.entries import Entry
+from l2l.experiment.evaluation import contestants, entries
+from l2l.experiment.evaluation.baselines.base import Baseline, Tuning
+from l2l.experiment.evaluation.baselines.names import Written, new_baseline
+from l2l.experiment.evaluation.baselines.tuning import tune
+from l2l.experiment.evaluation.contestants import TRACED_BASELINE, Sources
+from l2l.experiment.evaluation.entries import Entry
 from l2l.experiment.problem_specs import ProblemSpec, bound
 from l2l.experiment.scores import Rank, Score, score
 from l2l.experiment.settings import TUNING_EPOCHS, EvaluateSettings, ProblemSettings, train_settings

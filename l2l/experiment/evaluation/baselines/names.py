@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 
 from l2l._support.importing import import_object
 from l2l.errors import UserError, inside, unknown
-from l2l.experiment.baselines import classic, scheduled
-from l2l.experiment.baselines.base import Baseline, TunableNet
-from l2l.experiment.baselines.prodigy import Prodigy
-from l2l.experiment.baselines.schedule_free import ScheduleFree
+from l2l.experiment.evaluation.baselines import classic, scheduled
+from l2l.experiment.evaluation.baselines.base import Baseline, TunableNet
+from l2l.experiment.evaluation.baselines.prodigy import Prodigy
+from l2l.experiment.evaluation.baselines.schedule_free import ScheduleFree
 
 Written = str | Callable[[float], object]  # a name, `package.module:function`, or a function of the rate
 
@@ -47,7 +47,7 @@ def new_baseline(label: str, written: Written, steps: int) -> Baseline:
         if written.lower() not in _BY_LOWER_CASE:
             raise unknown("baseline", written, BASELINES)
         return BASELINES[_BY_LOWER_CASE[written.lower()]](steps)
-    from l2l.experiment.baselines.own import OwnBaseline  # Keras is slow to load.
+    from l2l.experiment.evaluation.baselines.own import OwnBaseline  # Keras is slow to load.
 
     with inside(label):
         return OwnBaseline(import_object(written) if isinstance(written, str) else written)

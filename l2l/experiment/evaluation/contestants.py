@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from l2l.errors import UserError, inside, listing, unknown
-from l2l.experiment.baselines.base import Baseline
-from l2l.experiment.baselines.names import BASELINES, DEFAULTS, Written, labelled, new_baseline
+from l2l.experiment.evaluation.baselines.base import Baseline
+from l2l.experiment.evaluation.baselines.names import BASELINES, DEFAULTS, Written, labelled, new_baseline
 from l2l.experiment.net_specs import OptimizerChoice, given_optimizer, new_optimizer, saved_optimizer
 from l2l.experiment.settings import LEARNED, EvaluateSettings
 from l2l.meta.optimizer import MetaOptimizer

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from l2l import nets
-from l2l.experiment.baselines.base import TunableNet, Tuning
+from l2l.experiment.evaluation.baselines.base import TunableNet, Tuning
 from l2l.nets.base import Context, State
 
 _MOMENTUM = 0.9

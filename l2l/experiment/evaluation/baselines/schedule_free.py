@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from l2l.experiment.baselines.base import TunableNet
+from l2l.experiment.evaluation.baselines.base import TunableNet
 from l2l.nets.arrays import TENSORFLOW
 from l2l.nets.base import State
 from l2l.nets.joint import JointNet, Named

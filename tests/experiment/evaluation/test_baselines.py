@@ -8,9 +8,9 @@ import tensorflow as tf
 from parameterized import parameterized
 
 import l2l
-from l2l.experiment.baselines.base import Tuning
-from l2l.experiment.baselines.names import BASELINES
-from l2l.experiment.baselines.tuning import tune
+from l2l.experiment.evaluation.baselines.base import Tuning
+from l2l.experiment.evaluation.baselines.names import BASELINES
+from l2l.experiment.evaluation.baselines.tuning import tune
 from tests.helpers import ROOT
 
 AUTHORS = json.loads((ROOT / "tests/reference/baselines.json").read_text())
