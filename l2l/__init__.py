@@ -13,7 +13,7 @@ from l2l.frameworks.keras import announce
 if TYPE_CHECKING:
     from l2l import nets, sweep
     from l2l.experiment.evaluation.evaluate import evaluate
-    from l2l.experiment.train import train
+    from l2l.experiment.training.train import train
     from l2l.frameworks.jax.optimizer import optax_optimizer
     from l2l.frameworks.keras.optimizer import KerasOptimizer
     from l2l.frameworks.torch.optimizer import TorchOptimizer
@@ -42,7 +42,7 @@ _LAZY_NAMES = {
     "evaluate": ("l2l.experiment.evaluation.evaluate", "tensorflow"),
     "optax_optimizer": ("l2l.frameworks.jax.optimizer", "optax"),
     "pretrained": ("l2l.meta.optimizer", "tensorflow"),
-    "train": ("l2l.experiment.train", "tensorflow"),
+    "train": ("l2l.experiment.training.train", "tensorflow"),
 }
 
 wrapt.register_post_import_hook(announce, "keras")

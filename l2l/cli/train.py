@@ -17,8 +17,8 @@ def train(imports: Imports = None, **flags: Flag) -> None:
     settings = train_settings(values)
     load_tensorflow()
     import_all(imports)
-    from l2l.experiment.run import Run
-    from l2l.experiment.train import complete
+    from l2l.experiment.training.run import Run
+    from l2l.experiment.training.train import complete
 
     run = Run(settings, owns_process=True)
     complete(run)

@@ -32,7 +32,7 @@ from l2l.workers.processes import ending_forks, write_output_to
 
 CRASHED = "crashed"  # an ending that is worth another attempt
 
-_TRAIN_PATH = "l2l.experiment.trial:train"
+_TRAIN_PATH = "l2l.experiment.training.trial:train"
 _NO_MORE_REPORTS = object()
 
 

@@ -84,7 +84,7 @@ def test_a_terminal_gets_a_live_table():
 
 @parameterized.expand([(str(path),) for path in sorted(ROOT.glob("experiments/**/*.yaml"))])
 def test_the_shipped_specs_are_valid(path):
-    from l2l.experiment.trial import train
+    from l2l.experiment.training.trial import train
 
     with mock.patch.object(sys, "path", [*sys.path, str(Path(path).parent)]):
         for experiment in load(path):

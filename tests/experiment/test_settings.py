@@ -10,7 +10,7 @@ from l2l.experiment.net_specs import new_optimizer
 from l2l.experiment.presets import PRESETS
 from l2l.experiment.problem_specs import bound, members_of
 from l2l.experiment.settings import train_settings
-from l2l.experiment.trainer import Trainer
+from l2l.experiment.training.trainer import Trainer
 from tests.helpers import assert_close
 from tests.problems.datasets import write_all
 

@@ -6,7 +6,7 @@ import l2l
 import problems
 from l2l.checkpoint import state as checkpoints
 from l2l.experiment.settings import train_settings
-from l2l.experiment.trainer import Trainer
+from l2l.experiment.training.trainer import Trainer
 from l2l.meta.descent import DESCENTS
 from tests.helpers import assert_close, lstm
 

@@ -21,7 +21,7 @@ from l2l.experiment.evaluation.entries import Entry
 from l2l.experiment.problem_specs import ProblemSpec, bound
 from l2l.experiment.scores import Rank, Score, score
 from l2l.experiment.settings import TUNING_EPOCHS, EvaluateSettings, ProblemSettings, train_settings
-from l2l.experiment.trainer import bind_problems, evaluation_plan
+from l2l.experiment.training.trainer import bind_problems, evaluation_plan
 from l2l.meta.assembly import Assembly
 from l2l.meta.binding.batches import require_repeatable
 from l2l.meta.binding.binding import Binding

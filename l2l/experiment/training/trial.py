@@ -11,7 +11,7 @@ from l2l.errors import inside
 from l2l.experiment.net_specs import new_optimizer
 from l2l.experiment.problem_specs import members_of
 from l2l.experiment.settings import TrainSettings, train_settings
-from l2l.experiment.trainer import RunProblems, Trainer, bind_problems
+from l2l.experiment.training.trainer import RunProblems, Trainer, bind_problems
 from l2l.results import records
 from l2l.sweep.runner import TrialContext
 from l2l.sweep.spec import Config

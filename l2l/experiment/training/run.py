@@ -13,9 +13,9 @@ from l2l.checkpoint import net_file
 from l2l.checkpoint import state as checkpoints
 from l2l.checkpoint.state import StateTree
 from l2l.errors import UserError
-from l2l.experiment import identity
 from l2l.experiment.settings import TrainSettings
-from l2l.experiment.trainer import Progress, Trainer
+from l2l.experiment.training import identity
+from l2l.experiment.training.trainer import Progress, Trainer
 from l2l.results.rows import HISTORY_FILES, Row, RowWriter, read_rows
 from l2l.space.tags import safe_name
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from l2l._tensorflow.randomness import keeping_global_seed
 from l2l.experiment.problem_specs import ProblemSpec
-from l2l.experiment.run import Run
 from l2l.experiment.settings import train_settings
-from l2l.experiment.trainer import Progress
+from l2l.experiment.training.run import Run
+from l2l.experiment.training.trainer import Progress
 from l2l.meta.optimizer import MetaOptimizer
 from l2l.report.screen import say, showing_progress
 from l2l.results.rows import Row

@@ -9,7 +9,7 @@ import tensorflow as tf
 from l2l._support.fingerprints import fingerprint, version_1_fingerprint
 from l2l._support.readable import Json, readable
 from l2l.experiment.settings import TrainSettings
-from l2l.experiment.trainer import RunProblems
+from l2l.experiment.training.trainer import RunProblems
 from l2l.meta.binding import batches
 from l2l.meta.binding.binding import Binding
 
