@@ -108,6 +108,10 @@ class NetSet:
             saved_with=list(self._configured),
         )
 
+    def configs(self) -> dict[str, dict[str, object]]:
+        """What would build nets like these, with no file."""
+        return {net_id: {"net": own.net_class, "net_options": own.options} for net_id, own in self._configured.items()}
+
     def is_untrained(self) -> bool:
         """Whether the weights are still a random start."""
         is_loaded = any(configured.is_loaded for configured in self._configured.values())

@@ -14,6 +14,7 @@ from l2l.cli import FAILED, INTERRUPTED, MISTAKE, evaluate, problems, report, sw
 from l2l.cli.flags import with_plain_switches
 from l2l.cli.output import complain
 from l2l.errors import DivergedError, UserError
+from l2l.workers.base import WorkerDiedError
 
 app = typer.Typer(
     help="Train optimizers instead of designing them. Flags may be spelled with _ or -.",
@@ -43,7 +44,7 @@ def run(arguments: list[str] | None) -> None:
         sys.exit(INTERRUPTED)
     except UserError as error:
         _fail(str(error), MISTAKE)
-    except DivergedError as error:
+    except (DivergedError, WorkerDiedError) as error:
         _fail(str(error), FAILED)
     except OSError as error:
         if not error.strerror:

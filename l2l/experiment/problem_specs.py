@@ -7,8 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pydantic
 import tensorflow as tf
@@ -24,7 +23,7 @@ from l2l.errors import UserError, inside, unknown
 from l2l.experiment.presets import PRESETS, Preset
 from l2l.experiment.settings import ProblemSettings
 from l2l.meta.binding.binding import Binding
-from l2l.meta.binding.family import Problems, bind
+from l2l.meta.binding.family import bind
 from l2l.meta.binding.tracing import Problem, for_steps, refuse_keras_model
 from l2l.space import syntax
 from l2l.space.distributions import Grid, Varying, literal
@@ -33,6 +32,7 @@ from l2l.space.variants import Expansion
 from problems.data.sources import VARIABLE
 
 ProblemSpec = Tree  # a name, a callable, `{name, options}`, `{family, …}` or a list of these
+Made = TypeVar("Made")
 
 FUNCTIONS = [name for name in problems.__all__ if name.islower()]
 MAX_MEMBERS = 1000
@@ -93,19 +93,36 @@ def members_of(spec: ProblemSpec, mode: str | None) -> list[Member]:
 
 def bound(spec: ProblemSpec, settings: ProblemSettings) -> BoundProblems:
     """Builds and binds each distinct member once."""
-    by_member: dict[str, list[Binding]] = {}
-    bindings = []
-    with _reading_data_in(settings.data_dir), seeded_globals(settings.seed):
+    with _as_the_settings_say(settings):
         members = members_of(spec, settings.mode)
-        for member in members:
-            key = fingerprint([id(member.function), member.options, member.rescale])
-            if key not in by_member:
-                by_member[key] = bind(_build(member), settings.seed, settings.validates)
-            bindings += by_member[key]
+        bindings = _once_each(members, lambda member: bind(_build(member), settings.seed, settings.validates))
     splits = sorted(set(filter(None, map(_split_of, members))))
     if settings.mode and not splits:
         warnings.warn("The problem has no `mode` parameter, so the setting `mode` has no effect.", stacklevel=1)
     return BoundProblems(bindings, " and ".join(splits) or None)
+
+
+def built(spec: ProblemSpec, settings: ProblemSettings) -> list[Problem]:
+    """The problems that `bound` would bind, in its order."""
+    with _as_the_settings_say(settings):
+        return _once_each(members_of(spec, settings.mode), _build)
+
+
+def bound_late(problem: Problem, settings: ProblemSettings) -> Binding:
+    """One of those, as `bound` would have it."""
+    with _as_the_settings_say(settings):
+        return bind(problem, settings.seed, settings.validates)[0]
+
+
+def _once_each(members: list[Member], make: Callable[[Member], list[Made]]) -> list[Made]:
+    by_member: dict[str, list[Made]] = {}
+    made = []
+    for member in members:
+        key = fingerprint([id(member.function), member.options, member.rescale])
+        if key not in by_member:
+            by_member[key] = make(member)
+        made += by_member[key]
+    return made
 
 
 def _function(name: ProblemSpec) -> Callable[..., Any]:
@@ -160,14 +177,14 @@ def _is_plain_grid(found: Varying) -> bool:
     return isinstance(found, Grid) and all(_is_plain_grid(inner) for _, inner in syntax.find_varying(found.values))
 
 
-def _build(member: Member) -> Problems:
+def _build(member: Member) -> list[Problem]:
     """A function may be a problem itself, or return problems; only calling it tells which."""
     function = partial(member.function, **member.options) if member.options else member.function
     arguments = {"seed": tf.constant([0, 0])} if _needs_a_seed(member) else {}
     result = for_steps(function, validates=False)(**arguments)
     if isinstance(result, list | tuple) and all(map(callable, result)):
         return [_rescaled(problem, member) for problem in result]
-    return _rescaled(result if callable(result) else function, member)
+    return [_rescaled(result if callable(result) else function, member)]
 
 
 def _needs_a_seed(member: Member) -> bool:
@@ -187,9 +204,11 @@ def _split_of(member: Member) -> str | None:
 
 
 @contextmanager
-def _reading_data_in(folder: Path | None) -> Iterator[None]:
+def _as_the_settings_say(settings: ProblemSettings) -> Iterator[None]:
+    """With their data folder and their seed."""
+    variables = {VARIABLE: str(settings.data_dir)} if settings.data_dir else {}
     try:
-        with with_variables({VARIABLE: str(folder)} if folder else {}):
+        with with_variables(variables), seeded_globals(settings.seed):
             yield
     except problems.ProblemError as error:
         raise UserError(str(error)) from None

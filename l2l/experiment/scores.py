@@ -9,6 +9,7 @@ import numpy as np
 
 from l2l.meta.bound import BoundOptimizer
 from l2l.meta.objectives import LOG_EPSILON
+from l2l.meta.unroll.loop import Losses
 
 LAST_STEPS = 10  # An episode's final loss is the mean of these.
 
@@ -32,6 +33,11 @@ class EpisodeScore(NamedTuple):
     has_diverged: bool  # whether any loss wasn't finite
     metrics: dict[str, float]  # at its end
     seconds: float  # that its steps took
+
+    @classmethod
+    def of(cls, losses: Losses[np.ndarray], seconds: float) -> "EpisodeScore":
+        """From its losses f_0 … f_T, and without metrics."""
+        return cls(losses.target[:-1], losses.training[:-1], not np.isfinite(losses).all(), {}, seconds)
 
 
 class Score(NamedTuple):
@@ -75,9 +81,7 @@ def score(
         running.reset(episode)
         start = time.perf_counter()
         result = running.update()
-        seconds = time.perf_counter() - start
-        has_diverged = not np.isfinite([result.losses, result.training_losses]).all()
-        metrics = running.metrics() if with_metrics and not has_diverged else {}
-        scores.append(EpisodeScore(result.losses[:-1], result.training_losses[:-1], has_diverged, metrics, seconds))
+        own = EpisodeScore.of(Losses(result.losses, result.training_losses), time.perf_counter() - start)
+        scores.append(own._replace(metrics=running.metrics()) if with_metrics and not own.has_diverged else own)
         on_episode()
     return Score(scores)

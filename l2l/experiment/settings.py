@@ -9,10 +9,19 @@ from pydantic import Field
 from l2l._support.validation import Count, Positive, Settings, Whole, parse
 from l2l.errors import UserError, unknown
 from l2l.experiment.presets import RECIPES
-from l2l.meta.options import Backend, Length, Target, TrainingOptions, UnrollOptions, check_recorded_steps
+from l2l.meta.options import (
+    Backend,
+    Length,
+    Target,
+    TrainingOptions,
+    UnrollOptions,
+    check_particle_options,
+    check_recorded_steps,
+)
 
 LEARNED = "L2L"  # the label of a learned optimizer that has no other
 TUNING_EPOCHS = 5
+MAX_WORKERS = 4096
 
 
 class ProblemSettings(Settings):
@@ -47,10 +56,21 @@ class TrainSettings(TrainingOptions, ProblemSettings):
         "constant", description="How that rate falls to zero; linear holds it for the first half."
     )
     first_num_steps: Length | None = Field(None, description="Episodes grow from this to num_steps over half the run.")
+    min_num_steps: Length | None = Field(None, description="Draws each episode's length between this and num_steps.")
+    stagger: bool = Field(False, description="Keep the episodes of an update at different points of their runs.")
     log_period: Count = Field(100, description="Episodes between lines of progress.")
     evaluation_period: Count = Field(1000, description="Episodes between evaluations.")
     evaluation_epochs: Count = Field(20, description="Episodes in an evaluation.")
     evaluation_problem: Any = Field(None, description="A held-out problem to choose the best weights on.")
+    workers: Count | None = Field(None, le=MAX_WORKERS, description="Processes to run episodes in, of one core each.")
+    executor: Literal["local", "ray"] = Field("local", description="Where the workers run.")
+    address: str | None = Field(None, description="That of a running Ray cluster.")
+    worker_memory: Positive | None = Field(None, description="The GiB past which a worker is replaced.")
+
+    @property
+    def has_workers(self) -> bool:
+        """Whether other processes run the episodes."""
+        return bool(self.workers or self.address or self.executor == "ray")
 
 
 class EvaluateSettings(ProblemSettings):
@@ -74,12 +94,23 @@ def train_settings(written: Mapping[str, object]) -> TrainSettings:
     """The settings that flags or a sweep's config give, with the recipe's defaults for the rest."""
     values = {str(key).replace("-", "_"): value for key, value in written.items()}
     settings = parse(TrainSettings, _recipe_defaults(values) | values)
-    if settings.first_num_steps and settings.first_num_steps > settings.num_steps:
-        message = f"should be at most num_steps ({settings.num_steps}); got {settings.first_num_steps}"
-        raise UserError(message, "first_num_steps")
+    for name in ("first_num_steps", "min_num_steps"):
+        steps = getattr(settings, name)
+        if steps and steps > settings.num_steps:
+            raise UserError(f"should be at most num_steps ({settings.num_steps}); got {steps}", name)
+    if settings.stagger:
+        _check_stagger(settings)
+    check_particle_options(settings)
     if settings.estimator == "backprop":
         check_recorded_steps(min(settings.unroll_length, settings.num_steps), "unroll_length")
     return settings
+
+
+def _check_stagger(settings: TrainSettings) -> None:
+    if settings.episodes_per_update == 1 or settings.unroll_length >= settings.num_steps:
+        raise UserError("needs episodes_per_update above 1, and an unroll_length below num_steps", "stagger")
+    if settings.first_unroll_weight != 1:
+        raise UserError("weighs whole updates, and with stagger none is all first unrolls", "first_unroll_weight")
 
 
 def _recipe_defaults(values: Mapping[str, object]) -> dict[str, object]:

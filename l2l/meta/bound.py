@@ -1,6 +1,5 @@
 """An optimizer bound to a problem: what `meta_loss` and `meta_minimize` return."""
 
-import math
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
@@ -13,11 +12,13 @@ from l2l._support.validation import Whole, check
 from l2l.checkpoint.state import StateTree
 from l2l.errors import UserError
 from l2l.meta.assembly import Assembly
-from l2l.meta.estimators.base import Estimator, Gradients, Outcome
-from l2l.meta.options import Length, TrainingOptions, UnrollOptions
+from l2l.meta.binding.binding import Binding
+from l2l.meta.estimators.base import Estimator, Outcome
+from l2l.meta.options import Length
+from l2l.meta.order import lot_of
 from l2l.meta.traces import Trace, trace
 from l2l.meta.unroll.loop import Episode
-from l2l.meta.update import LearningRate, Updater
+from l2l.meta.update import Updater, mean_gradients
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class Result:
         loss: The meta-loss.
         fx: The target's loss after the last step, f_T.
         x: The variables after the last step, by name.
-        losses: The target's, f_0 … f_T.
+        losses: The target's, f_0 … f_T. A `step` of evolution strategies on the `final` objective has no use for
+            the validation losses before f_T, and leaves them as NaN.
         training_losses: Those that the steps followed. Under the training target, they are `losses`.
     """
 
@@ -40,6 +42,7 @@ class Result:
 
 
 class _Running(NamedTuple):
+    member: int
     estimator: Estimator
     episode: Episode
 
@@ -53,26 +56,37 @@ class BoundOptimizer:
 
     Attributes:
         backend: What runs the nets: `fused` or `tensorflow`.
+        path: In words, how the particles of the last unroll's first episode ran. It is None without particles.
     """
 
-    def __init__(self, assembly: Assembly, length: int, seed: int, options: UnrollOptions) -> None:
-        self.backend = assembly.backend
-        self._estimators = assembly.estimators
+    def __init__(self, assembly: Assembly, bindings: list[Binding], length: int, seed: int) -> None:
+        self.backend = assembly.wiring.backend
+        self.path: str | None = None
+        self._estimators = assembly.estimators(bindings)
         self._weights = assembly.weights
         self._length = length
         self._seed = seed
-        self._episodes_per_update = options.episodes_per_update
+        self._episodes_per_update = assembly.wiring.options.episodes_per_update
+        self._horizon: int | None = None
         self.reset(0)
 
-    def reset(self, episode: int | None = None) -> None:
+    def reset(self, episode: int | None = None, horizon: int | None = None) -> None:
         """Starts an episode: new start values and data, and the nets' first states.
 
         Args:
             episode: Its number, which with the seed fixes all of its draws. By default it is the next.
+            horizon: The number of steps that the nets are told it has. It holds until another is given.
         """
+        if horizon is not None:
+            self._horizon = check(Length, horizon, "horizon")
         self._number: int = self._number + 1 if episode is None else check(Whole, episode, "episode")
         first = self._number * self._episodes_per_update
         self._running = [self._start(index) for index in range(first, first + self._episodes_per_update)]
+
+    def reseed(self, seed: int) -> None:
+        """Starts episode 0 of another seed, and keeps the graphs."""
+        self._seed = seed
+        self.reset(0)
 
     def update(self, length: int | None = None) -> Result:
         """Takes one unroll, and keeps where it ended. The weights don't change.
@@ -92,9 +106,10 @@ class BoundOptimizer:
             `{net id: {layer: {field: array}}}`, for each net that has weights.
         """
         with ExitStack() as stack:
-            for estimator, _ in self._running:
-                stack.enter_context(estimator.binding.untouched())
-            gradients = self._mean_gradients(self._unroll(None, differentiate=True))
+            for running in self._running:
+                stack.enter_context(running.estimator.binding.untouched())
+            outcomes = self._unroll(None, differentiate=True)
+        gradients = mean_gradients(self._weights, [outcome.estimate.gradients for outcome in outcomes])
         return {key: nested(dict(zip(self._weights[key], own, strict=True))) for key, own in gradients.items()}
 
     def metrics(self) -> dict[str, float]:
@@ -103,12 +118,12 @@ class BoundOptimizer:
         Returns:
             Its metrics by name. There are none unless it has a `metrics` parameter.
         """
-        estimator, episode = self._running[0]
+        _, estimator, episode = self._running[0]
         return estimator.binding.metrics(estimator.values(episode), derive_seed(episode.key, "metrics"))
 
     def trace(self) -> dict[str, Trace]:
         """What each step of the first episode's next unroll does to each variable. Nothing changes."""
-        estimator, episode = self._running[0]
+        _, estimator, episode = self._running[0]
         return trace(estimator, episode, self._length)
 
     def __iter__(self) -> NoReturn:
@@ -118,48 +133,30 @@ class BoundOptimizer:
         )
 
     def _start(self, index: int) -> _Running:
-        estimator = self._estimators[self._member(index)]
-        return _Running(estimator, estimator.start(derive_seed(self._seed, "episode", index)))
-
-    def _member(self, index: int) -> int:
-        """Goes through a family in a new random order each time round."""
-        size = len(self._estimators)
-        if size == 1:
-            return 0
-        rounds, place = divmod(index, size)
-        return np.random.default_rng(derive_seed(self._seed, "members", rounds)).permutation(size)[place]
+        member, key = lot_of(self._seed, index, len(self._estimators))
+        estimator = self._estimators[member]
+        return _Running(member, estimator, estimator.start(key)._replace(horizon=self._horizon))
 
     def _unroll(self, length: int | None, differentiate: bool) -> list[Outcome]:
         length = self._length if length is None else check(Length, length, "length")
-        return [estimator.run(episode, length, differentiate) for estimator, episode in self._running]
+        outcomes = [estimator.run(episode, length, differentiate) for _, estimator, episode in self._running]
+        self.path = outcomes[0].estimate.path
+        return outcomes
 
     @np.errstate(all="ignore")
     def _keep(self, outcomes: list[Outcome]) -> Result:
         pairs = zip(self._running, outcomes, strict=True)
-        self._running = [_Running(running.estimator, outcome.episode) for running, outcome in pairs]
-        estimator, episode = self._running[0]
+        self._running = [running._replace(episode=outcome.episode) for running, outcome in pairs]
+        _, estimator, episode = self._running[0]
         arrays = [np.asarray(value.numpy()) for value in estimator.values(episode).x]
-        losses, training_losses = np.mean([outcome.losses for outcome in outcomes], axis=0)
+        losses, training_losses = np.mean([outcome.estimate.losses for outcome in outcomes], axis=0)
         return Result(
-            loss=sum(outcome.loss for outcome in outcomes) / len(outcomes),
+            loss=sum(outcome.estimate.loss for outcome in outcomes) / len(outcomes),
             fx=float(losses[-1]),
             x=dict(zip(estimator.binding.variables, arrays, strict=True)),
             losses=losses,
             training_losses=training_losses,
         )
-
-    @np.errstate(all="ignore")
-    def _mean_gradients(self, outcomes: list[Outcome]) -> Gradients:
-        """A net that has none of an episode's variables has a gradient of zero in it."""
-        means = {
-            net_id: [np.zeros(weight.shape, weight.dtype.as_numpy_dtype) for weight in weights.values()]
-            for net_id, weights in self._weights.items()
-        }
-        for outcome in outcomes:
-            for net_id, gradients in outcome.gradients.items():
-                for index, gradient in enumerate(gradients):
-                    means[net_id][index] += gradient / len(outcomes)
-        return means
 
 
 class TrainingOptimizer(BoundOptimizer):
@@ -169,12 +166,9 @@ class TrainingOptimizer(BoundOptimizer):
         diverged: How many episodes were cut short.
     """
 
-    def __init__(
-        self, assembly: Assembly, length: int, seed: int, options: TrainingOptions, learning_rate: LearningRate
-    ) -> None:
-        super().__init__(assembly, length, seed, options)
-        weights = [weight for own in assembly.weights.values() for weight in own.values()]
-        self._updater = Updater(weights, learning_rate, options)
+    def __init__(self, assembly: Assembly, bindings: list[Binding], length: int, seed: int, updater: Updater) -> None:
+        super().__init__(assembly, bindings, length, seed)
+        self._updater = updater
         self.diverged = 0
 
     def step(self, length: int | None = None) -> Result:
@@ -195,10 +189,8 @@ class TrainingOptimizer(BoundOptimizer):
         is_first_unroll = self._running[0].episode.step == 0
         outcomes = self._unroll(length, differentiate=True)
         result = self._keep(outcomes)
-        gradients = [gradient for own in self._mean_gradients(outcomes).values() for gradient in own]
-        is_finite = math.isfinite(result.loss) and np.isfinite([result.losses, result.training_losses]).all()
-        was_applied = is_finite and self._updater.apply(gradients, is_first_unroll)
-        if not was_applied:
+        members = [running.member for running in self._running]
+        if not self._updater.learn(members, [outcome.estimate for outcome in outcomes], is_first_unroll):
             self.diverged += 1
             self.reset()
         return result

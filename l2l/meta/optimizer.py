@@ -10,13 +10,13 @@ from l2l._support.validation import NonNegative, Whole, check, parse
 from l2l.checkpoint.net_set import NetSet
 from l2l.checkpoint.pretrained import file_of
 from l2l.errors import inside
-from l2l.meta.assembly import Assembly
+from l2l.meta.assembly import Assembly, Wiring, wire
 from l2l.meta.binding import batches
 from l2l.meta.binding.binding import Binding
 from l2l.meta.binding.family import Problems, bind
 from l2l.meta.bound import BoundOptimizer, TrainingOptimizer
-from l2l.meta.options import DEFAULT_NET, Length, TrainingOptions, UnrollOptions
-from l2l.meta.update import LearningRate
+from l2l.meta.options import DEFAULT_NET, Length, TrainingOptions, UnrollOptions, check_particle_options
+from l2l.meta.update import LearningRate, Updater
 from l2l.nets.assignments import Assignments, NamesByNet, assign, patterns_of, unassigned, unassigned_warning
 
 _SEED_LIMIT = 2**62
@@ -62,7 +62,8 @@ class MetaOptimizer(NetSet):
             second_derivatives: Whether meta-gradients go through what a net receives, or take it as constant.
             seed: Fixes the start values, data and batches. It also fixes the start weights of nets that nothing has
                 used or looked at yet, unless `tf.random.set_seed` has.
-            **options: `target`, `backend`, `objective`, `episodes_per_update`, `estimator`, `particles` and `sigma`.
+            **options: `target`, `backend`, `objective`, `episodes_per_update`, `estimator`, `particles`, `sigma`,
+                `compile` and `clip_differences`.
 
         Returns:
             The bound optimizer, at the start of episode 0.
@@ -72,8 +73,9 @@ class MetaOptimizer(NetSet):
         """
         checked = parse(UnrollOptions, {"second_derivatives": second_derivatives, **options})
         length = check(Length, len_unroll, "len_unroll")
-        assembly, seed = self._assemble(problem, net_assignments, seed, checked)
-        return BoundOptimizer(assembly, length, seed, checked)
+        bindings, seed = self._bind(problem, seed, checked)
+        wiring = self.wire(bindings, net_assignments, checked)
+        return BoundOptimizer(Assembly(self.nets, wiring), bindings, length, seed)
 
     def meta_minimize(
         self,
@@ -94,7 +96,8 @@ class MetaOptimizer(NetSet):
             net_assignments: As for `meta_loss`.
             second_derivatives: As for `meta_loss`.
             seed: As for `meta_loss`.
-            **options: Those of `meta_loss`, and `descent`, `clip_norm` and `first_unroll_weight`.
+            **options: Those of `meta_loss`, and `descent`, `clip_norm`, `first_unroll_weight` and
+                `scale_differences`.
 
         Returns:
             The bound optimizer, with `step()` to train.
@@ -106,27 +109,29 @@ class MetaOptimizer(NetSet):
             learning_rate = check(NonNegative, learning_rate, "learning_rate")
         checked = parse(TrainingOptions, {"second_derivatives": second_derivatives, **options})
         length = check(Length, len_unroll, "len_unroll")
-        assembly, seed = self._assemble(problem, net_assignments, seed, checked)
-        return TrainingOptimizer(assembly, length, seed, checked, learning_rate)
+        bindings, seed = self._bind(problem, seed, checked)
+        assembly = Assembly(self.nets, self.wire(bindings, net_assignments, checked))
+        return TrainingOptimizer(assembly, bindings, length, seed, Updater(assembly.weights, learning_rate, checked))
 
     def keep_assignments(self) -> None:
         """Makes the net assignments that it was last bound with its default, as saving and loading it would."""
         self._saved_assignments = self.net_assignments
 
-    def _assemble(
-        self, problem: Problems, assignments: Assignments | None, given_seed: int | None, options: UnrollOptions
-    ) -> tuple[Assembly, int]:
+    def wire(self, bindings: list[Binding], assignments: Assignments | None, options: UnrollOptions) -> Wiring:
+        """Gives each net its variables in the bound problems."""
+        check_particle_options(options)
+        return wire(self.nets, bindings, self._assign(assignments, bindings), options)
+
+    def _bind(self, problem: Problems, given_seed: int | None, options: UnrollOptions) -> tuple[list[Binding], int]:
         if given_seed is None:
             seed = int(tf.random.uniform([], maxval=_SEED_LIMIT, dtype=tf.int64))
         else:
             seed = check(Whole, given_seed, "seed")
             self._seed_start(seed)
         bindings = bind(problem, derive_seed(seed, "bind"), options.target == "validation")
-        assembly = Assembly(self.nets, bindings, self._assign(assignments, bindings), options)
-        if given_seed is not None and any(map(batches.uses_iterator, bindings)):
-            warning = f"The seed can't fix batches that come from an iterator, so episodes differ. {batches.ADVICE}"
-            warnings.warn(warning, stacklevel=1)
-        return assembly, seed
+        if given_seed is not None:
+            batches.warn_of_iterators(bindings)
+        return bindings, seed
 
     def _assign(self, assignments: Assignments | None, bindings: list[Binding]) -> NamesByNet:
         """The names of each net's variables. They are kept for saving."""

@@ -31,6 +31,10 @@ class UnrollOptions(Settings):
     estimator: Literal["backprop", "pes", "nres"] = Field("backprop", description="How to get meta-gradients.")
     particles: Count = Field(8, le=MAX_COPIES, multiple_of=2, description="Particles for pes and nres; even.")
     sigma: Positive = Field(0.01, description="The size of the particles' noise.")
+    compile: Literal["auto", "always", "never"] = Field(
+        "auto", description="Whether XLA compiles the particles' unroll; auto does where it pays."
+    )
+    clip_differences: Positive | None = Field(None, description="The largest difference of a pair's meta-losses.")
     objective: Literal["sum", "log", "final"] = Field("sum", description="The meta-loss of an unroll.")
     episodes_per_update: Count = Field(1, le=MAX_COPIES, description="Episodes that each meta-gradient averages.")
 
@@ -41,10 +45,18 @@ class UpdateOptions(Settings):
     descent: Literal["adam", "soap"] = Field("adam", description="The optimizer that trains the nets.")
     clip_norm: Positive | None = Field(None, description="The largest norm of a meta-gradient.")
     first_unroll_weight: NonNegative = Field(1.0, description="Scales an episode's first meta-gradient.")
+    scale_differences: bool = Field(False, description="Divide each member's differences by their running mean size.")
 
 
 class TrainingOptions(UpdateOptions, UnrollOptions):
     """What `meta_minimize` takes."""
+
+
+def check_particle_options(options: UnrollOptions) -> None:
+    """Refuses those that backpropagation would ignore."""
+    for name in ("clip_differences", "scale_differences"):
+        if options.estimator == "backprop" and getattr(options, name, None):
+            raise UserError("is for pairs of particles; set the estimator to pes or nres", name)
 
 
 def check_recorded_steps(length: int, place: str) -> None:

@@ -49,7 +49,7 @@ class Net(snt.Module):
         Args:
             gradient: The loss's gradient for one variable.
             state: What the last step, or `initial_state`, returned for that variable.
-            context: The variable's value, and the step's number.
+            context: The variable's value, the step's number and the horizon.
 
         Returns:
             The step to add to the variable, and the next state.

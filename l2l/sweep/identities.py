@@ -9,9 +9,11 @@ from typing import NamedTuple
 from l2l._support.fingerprints import fingerprint, function_outline, version_1_fingerprint
 from l2l.results.writing import trial_folders
 from l2l.space.tags import safe_name
+from l2l.sweep.spec import TRAIN, Config
 from l2l.sweep.trials import Trial, repetition
 
 _DIGITS = 12
+_WORKER_KEYS = {"workers", "executor", "address", "worker_memory", "worker-memory"}
 
 
 class Identity(NamedTuple):
@@ -51,11 +53,18 @@ class _Namer:
         self._occurrences: Counter[tuple[str, tuple[int, ...]]] = Counter()  # A grid may list a variant twice.
 
     def name(self, run: object, trial: Trial) -> tuple[str, str]:
-        variant = self._digest([run, trial.config, trial.restore_path])
+        variant = self._digest([run, _lasting_config(trial), trial.restore_path])
         numbers = repetition(trial.repeat, trial.seed_index)
         self._occurrences[variant, numbers] += 1
         identity = self._digest([variant, *numbers, self._occurrences[variant, numbers]])
         return identity[:_DIGITS], variant[:_DIGITS]
+
+
+def _lasting_config(trial: Trial) -> Config:
+    """A training's result doesn't depend on who runs its episodes, so it may go on with other workers."""
+    if trial.run != TRAIN or not trial.config.keys() & _WORKER_KEYS:
+        return trial.config
+    return {key: value for key, value in trial.config.items() if key not in _WORKER_KEYS}
 
 
 def _run_identity(trial: Trial) -> object:

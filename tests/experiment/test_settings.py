@@ -71,7 +71,7 @@ def test_the_log_objective_scores_a_family_by_its_geometric_mean(objective, expe
 def test_fine_tuning_keeps_the_start_if_nothing_beats_it():
     values = {"recipe": "fine-tune", "problem": "simple", "num_steps": 5, "learning_rate": 100, "evaluation_epochs": 1}
     trainer = Trainer(train_settings(values))
-    trainer.run_episode()
+    trainer.run_epoch()
     row = trainer.evaluate()
     assert row["best_evaluation_loss"] < row["evaluation_loss"]
     trainer.save_best(Path("nets"))
@@ -90,7 +90,7 @@ def test_the_horizon_grows_and_steps_are_never_rounded_down():
     )
     start, evaluations = count.numpy(), []
     for _ in range(4):
-        trainer.run_episode()
+        trainer.run_epoch()
         evaluations.append(count.numpy() - start)
     assert evaluations == [2 + 1, 6 + 2, 18 + 4, 18 + 4]
 

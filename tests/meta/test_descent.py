@@ -29,11 +29,11 @@ def test_soap_gets_down_a_slanted_valley_that_holds_adam_back():
 def test_soap_goes_on_exactly_from_a_checkpoint(tmp_path):
     values = {"problem": "simple", "net_options": {"layers": [2], "initializer": None}, "num_steps": 4}
     first, second = (Trainer(train_settings(values | {"descent": "soap"})) for _ in range(2))
-    first.run_episode()
+    first.run_epoch()
     (path := tmp_path / "checkpoint").write_bytes(checkpoints.encode({"state": first.get_state()}))
     second.set_state(checkpoints.read(path)["state"])
     for trainer in (first, second):
-        trainer.run_episode()
+        trainer.run_epoch()
     assert_close(first.optimizer.save(), second.optimizer.save(), 0)
     with pytest.raises(l2l.UserError, match="not trained with adam"):
         Trainer(train_settings(values)).set_state(first.get_state())

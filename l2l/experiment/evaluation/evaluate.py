@@ -21,8 +21,8 @@ from l2l.experiment.evaluation.entries import Entry
 from l2l.experiment.problem_specs import ProblemSpec, bound
 from l2l.experiment.scores import Rank, Score, score
 from l2l.experiment.settings import TUNING_EPOCHS, EvaluateSettings, ProblemSettings, train_settings
-from l2l.experiment.training.trainer import bind_problems, evaluation_plan
-from l2l.meta.assembly import Assembly
+from l2l.experiment.training.plan import bind_problems, evaluation_plan
+from l2l.meta.assembly import Assembly, wire
 from l2l.meta.binding.batches import require_repeatable
 from l2l.meta.binding.binding import Binding
 from l2l.meta.bound import BoundOptimizer
@@ -135,12 +135,13 @@ class _BaselineRuns:
         self._baseline = baseline
         self._bindings = bindings
         self._settings = settings
-        self._assembly_of = lru_cache(maxsize=1)(self._assemble)  # A built-in baseline keeps its net, and so its graph.
+        self._bound = lru_cache(maxsize=1)(self._bind)  # A built-in baseline keeps its net, and so its graph.
 
     def running(self, tuning: Tuning, seed: int) -> BoundOptimizer:
         """It holds these settings until the next call."""
-        assembly = self._assembly_of(self._baseline.tuned(tuning))
-        return BoundOptimizer(assembly, self._settings.num_steps, seed, _DEFAULT_OPTIONS)
+        running = self._bound(self._baseline.tuned(tuning))
+        running.reseed(seed)
+        return running
 
     def tune(self, episodes: int, on_episode: Callable[[], object], geometric: bool = False) -> Tuning:
         """The best settings on episodes that are for this alone, and that cover a family."""
@@ -152,15 +153,19 @@ class _BaselineRuns:
 
         return tune(rank_of, self._baseline.options)
 
-    def _assemble(self, net: Net) -> Assembly:
+    def _bind(self, net: Net) -> BoundOptimizer:
         nets = {_ONLY_NET: net}
         assigned = assign({_ONLY_NET: ["*"]}, nets, [binding.model for binding in self._bindings])
-        return Assembly(nets, self._bindings, assigned, _DEFAULT_OPTIONS)
+        assembly = Assembly(nets, wire(nets, self._bindings, assigned, _DEFAULT_OPTIONS))
+        running = BoundOptimizer(assembly, self._bindings, self._settings.num_steps, seed=0)
+        running.reset(horizon=self._settings.num_steps)
+        return running
 
 
 def _run(
     running: BoundOptimizer, settings: EvaluateSettings, is_traced: bool, on_episode: Callable[[], object]
 ) -> _Finding:
+    running.reset(0, horizon=settings.num_steps)
     running.update(1)  # so that compiling isn't timed
     found = score(running, settings.num_epochs, with_metrics=True, on_episode=on_episode)
     entry = entries.entry_of(found, settings.validates)

@@ -9,12 +9,13 @@ import tensorflow as tf
 from l2l._support.fingerprints import fingerprint, version_1_fingerprint
 from l2l._support.readable import Json, readable
 from l2l.experiment.settings import TrainSettings
-from l2l.experiment.training.trainer import RunProblems
+from l2l.experiment.training.plan import RunProblems
 from l2l.meta.binding import batches
 from l2l.meta.binding.binding import Binding
 
-_FREE_TO_CHANGE = {"save_path", "data_dir", "log_period", "num_epochs"}
-_NOT_IN_VERSION_1 = {"target"}
+_FREE_TO_CHANGE = {"save_path", "data_dir", "log_period", "num_epochs", "compile"}
+_FREE_TO_CHANGE |= {"workers", "executor", "address", "worker_memory"}
+_NOT_IN_VERSION_1 = {"target", "min_num_steps", "stagger", "clip_differences", "scale_differences"}
 _DIGITS = 12
 _NUDGE = 0.1
 
@@ -45,6 +46,14 @@ def digest_of(fixed: dict[str, Json]) -> str:
     return version_1_fingerprint(used)
 
 
+def responses(binding: Binding) -> list[float]:
+    """The sizes of its losses and gradients near a start, or none if its batches don't follow the seed."""
+    if not batches.is_repeatable(binding):
+        return []
+    results = tf.nest.flatten([batches.first_evaluation(binding), batches.first_evaluation(binding, _nudged)])
+    return [float(np.linalg.norm(result)) for result in results]
+
+
 def _is_plain(value: object) -> bool:
     if isinstance(value, Mapping):
         return all(map(_is_plain, value.values()))
@@ -56,10 +65,8 @@ def _is_plain(value: object) -> bool:
 def _behaviour(binding: Binding) -> Json:
     """A notebook's function may be edited, and may read globals, so neither its name nor its code says what it is."""
     shapes = list(binding.model.shapes.values())
-    if not batches.is_repeatable(binding):
-        return shapes
-    results = tf.nest.flatten([batches.first_evaluation(binding), batches.first_evaluation(binding, _nudged)])
-    return [shapes, [f"{np.linalg.norm(result):.4g}" for result in results]]  # rounded, for other machines
+    sizes = [f"{size:.4g}" for size in responses(binding)]  # rounded, for other machines
+    return [shapes, sizes] if sizes else shapes
 
 
 def _nudged(value: tf.Tensor) -> tf.Tensor:

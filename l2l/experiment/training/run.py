@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
@@ -45,24 +45,29 @@ class Run:
         self.history: list[Row] = []
         self.interruption: int | None = None
 
-    def __iter__(self) -> Iterator[Progress]:
-        with owning(self.folder), self._deferring_interrupts():
+    def __iter__(self) -> Generator[Progress, None, None]:
+        with owning(self.folder):
             state = self._saved_state()
             if state is not None:
                 self.trainer.set_state(state)
-            remove_partial_files(self.folder)
-            self._write_checkpoint(self.trainer.get_state())
-            # Later rows were written after the checkpoint, and will come again.
-            rows = read_rows(self.folder, HISTORY_FILES)
-            self.history = [row for row in rows if row["epoch"] <= self.trainer.evaluated_at]
-            writer = RowWriter(self.folder, self.history, HISTORY_FILES)
-            for progress in self.trainer.run([self.folder], should_stop=lambda: self.interruption is not None):
-                if progress.evaluation:
-                    writer.add(readable(progress.evaluation))
-                    writer.sync()
-                if progress.checkpoint is not None:
-                    self._write_checkpoint(progress.checkpoint)
-                yield progress
+            # Ray sets a signal's handler as it starts, so ours come after.
+            with self.trainer.episodes.in_workers(), self._deferring_interrupts():
+                yield from self._train()
+
+    def _train(self) -> Iterator[Progress]:
+        remove_partial_files(self.folder)
+        self._write_checkpoint(self.trainer.get_state())
+        # Later rows were written after the checkpoint, and will come again.
+        rows = read_rows(self.folder, HISTORY_FILES)
+        self.history = [row for row in rows if row["epoch"] <= self.trainer.evaluated_at]
+        writer = RowWriter(self.folder, self.history, HISTORY_FILES)
+        for progress in self.trainer.run([self.folder], should_stop=lambda: self.interruption is not None):
+            if progress.evaluation:
+                writer.add(readable(progress.evaluation))
+                writer.sync()
+            if progress.checkpoint is not None:
+                self._write_checkpoint(progress.checkpoint)
+            yield progress
 
     def _default_folder(self, settings: TrainSettings) -> Path:
         label = safe_name(settings.problem, _LABEL_LENGTH) if isinstance(settings.problem, str) else "train"

@@ -3,6 +3,7 @@
 import math
 import signal
 import time
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -64,8 +65,8 @@ def train(problem: ProblemSpec, *, progress: bool = True, **settings: object) ->
 def complete(run: Run, is_shown: bool = True) -> None:
     """Takes a run to its end, or to an interruption."""
     log = _Log(run)
-    with showing_progress(is_shown, total=run.trainer.settings.num_epochs) as show:
-        for progress in run:
+    with showing_progress(is_shown, total=run.trainer.settings.num_epochs) as show, closing(iter(run)) as steps:
+        for progress in steps:
             show("Training", run.trainer.epoch)
             if is_shown:
                 log.show(progress)
@@ -84,6 +85,8 @@ class _Log:
 
     def show(self, progress: Progress) -> None:
         trainer = self._trainer
+        for note in progress.notes:
+            say(note)
         if progress.loss is None:
             self._show_start()
         else:

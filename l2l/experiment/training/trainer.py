@@ -7,23 +7,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from l2l._support.naming import Weights
-from l2l._support.seeds import derive_seed, seeded_globals
+from l2l._support.seeds import derive_seed
 from l2l.checkpoint.state import StateTree
-from l2l.errors import DivergedError, UserError, inside, listing
-from l2l.experiment.net_specs import new_optimizer
-from l2l.experiment.problem_specs import BoundProblems, bound
-from l2l.experiment.scores import Rank, final_loss, score
+from l2l.errors import DivergedError, UserError, listing
+from l2l.experiment.scores import Rank, Score
 from l2l.experiment.settings import TrainSettings
-from l2l.meta.binding.binding import Binding
+from l2l.experiment.training.episodes import Episodes
+from l2l.experiment.training.lanes import Lanes
+from l2l.experiment.training.members import MemberRecords, MemberScore, evaluation_columns, mean
+from l2l.experiment.training.orders import Order
+from l2l.experiment.training.plan import RunProblems, evaluation_plan
 from l2l.meta.optimizer import MetaOptimizer
-from l2l.meta.options import TrainingOptions
+from l2l.meta.update import Updater
 from l2l.nets.weights import set_weights
 
 _CHECKPOINT_SECONDS = 5
 _PATIENCE = 20  # episodes in a row that may diverge
+_VERSION_1_KEYS = {"epoch", "streak", "evaluated_at", "weights", "adam", "best", "losses"}
 _ADVICE = (
     "Try a smaller `scale` in net_options, LogAndSign preprocessing, a lower learning_rate, clip_norm "
     "or a shorter unroll_length."
@@ -35,13 +37,6 @@ _SCHEDULES: dict[str, Callable[[float], float]] = {
     "linear": lambda passed: min(1.0, 2 * (1 - passed)),
     "cosine": lambda passed: (1 + math.cos(math.pi * passed)) / 2,
 }
-
-
-class RunProblems(NamedTuple):
-    """The problems to train on, and those to choose the weights on."""
-
-    training: BoundProblems
-    evaluation: BoundProblems
 
 
 class Best(NamedTuple):
@@ -58,33 +53,7 @@ class Progress(NamedTuple):
     loss: float | None  # its final loss, NaN if it diverged, or None before the first
     evaluation: dict[str, float] | None
     checkpoint: StateTree  # a state to save, or None
-
-
-class EvaluationPlan(NamedTuple):
-    """The episodes that a run's weights are chosen on, and how their losses are averaged."""
-
-    seed: int
-    episodes: int
-    is_geometric: bool
-
-
-def evaluation_plan(settings: TrainSettings, bindings: list[Binding]) -> EvaluationPlan:
-    """It covers every member of a family."""
-    return EvaluationPlan(
-        seed=derive_seed(settings.seed, "validation"),
-        episodes=max(settings.evaluation_epochs, len(bindings)),
-        is_geometric=settings.objective == "log" and len(bindings) > 1,
-    )
-
-
-def bind_problems(settings: TrainSettings) -> RunProblems:
-    """Loads the data, and traces the problems."""
-    with inside("problem"):
-        training = bound(settings.problem, settings)
-    if settings.evaluation_problem is None:
-        return RunProblems(training, training)
-    with inside("evaluation_problem"):
-        return RunProblems(training, bound(settings.evaluation_problem, settings))
+    notes: list[str]  # of how particles ran, each given once
 
 
 class Trainer:
@@ -95,6 +64,9 @@ class Trainer:
         problems: Those of the settings, if they have been bound already.
         repeat: Numbers that tell it from other runs of these settings. Those start from other weights and train on
             other episodes, but are evaluated on the same ones.
+
+    Attributes:
+        diverged: How many episodes were cut short.
     """
 
     def __init__(
@@ -102,42 +74,24 @@ class Trainer:
     ) -> None:
         self.settings = settings
         seed = derive_seed(settings.seed, "repeat", *repeat)
-        tf.random.set_seed(seed)
-        with seeded_globals(seed):
-            self.optimizer, assignments = new_optimizer(settings)
-        self.problems = problems or bind_problems(settings)
-
-        held_out = self.problems.evaluation.bindings
-        self._plan = evaluation_plan(settings, held_out)
-        self._evaluation = self.optimizer.meta_loss(
-            held_out,
-            settings.num_steps,
-            assignments,
-            seed=self._plan.seed,
-            backend=settings.backend,
-            objective="log" if self._plan.is_geometric else "sum",  # for its check of the losses
-        )
-        self._training = self.optimizer.meta_minimize(
-            self.problems.training.bindings,
-            settings.unroll_length,
-            lambda updates: self._learning_rate(),
-            assignments,
-            seed=derive_seed(seed, "training"),
-            **{name: getattr(settings, name) for name in TrainingOptions.model_fields},
-        )
-        self.backend = self._training.backend
+        self.episodes = Episodes(settings, seed, problems)
+        self.optimizer = self.episodes.optimizer
+        self.problems = self.episodes.problems
+        self.backend = self.episodes.backend
         self.split = self.problems.training.split
+
+        members = len(self.problems.training.bindings)
+        self._plan = evaluation_plan(settings, self.problems.evaluation.bindings)
+        self._lanes = Lanes(settings, derive_seed(seed, "training"), members)
+        self._updater = Updater(self.episodes.weights, lambda updates: self._learning_rate(), settings)
+        self._members = MemberRecords(members)
 
         self.epoch = 0
         self.best: Best | None = None
+        self.diverged = 0
         self._diverged_in_a_row = 0
         self.evaluated_at = 0
         self._recent_losses: list[float] = []  # since the last evaluation
-
-    @property
-    def diverged(self) -> int:
-        """How many episodes were cut short."""
-        return self._training.diverged
 
     @property
     def best_loss(self) -> float:
@@ -169,50 +123,49 @@ class Trainer:
             if evaluation or is_last:
                 for folder in folders:
                     self.save_best(folder)
-            yield Progress(loss, evaluation, checkpoint)
+            yield Progress(loss, evaluation, checkpoint, self._members.take_notes())
             if is_last:
                 self._raise_if_diverged()
             if is_last or is_cut_short:
                 return
-            loss = self.run_episode()
+            loss = self.run_epoch()
 
-    def run_episode(self) -> float:
-        """Returns its final loss, or NaN if it diverged."""
+    def run_epoch(self) -> float:
+        """Returns the mean final loss of the episodes that ended in it, or NaN if they all diverged."""
         if not self.best and self._starts_from_saved_nets():
-            self._keep_if_best()  # Going on from trained nets must not end with worse ones.
-        steps = self._horizon()
-        diverged_before = self.diverged
-        losses: list[float] = []
-        self._training.reset(self.epoch)
-        while len(losses) < steps and self.diverged == diverged_before:
-            result = self._training.step(min(self.settings.unroll_length, steps - len(losses)))
-            losses += result.losses[:-1].tolist()
+            self._keep_if_best(self.rank())  # Going on from trained nets must not end with worse ones.
+        final_losses = []
+        self._lanes.begin_epoch(self.epoch, self.episodes.weight_arrays())
+        for orders in iter(self._lanes.next_orders, []):
+            final_losses += self._update(orders)
         self.epoch += 1
-        if self.diverged > diverged_before:
+        if final_losses:
+            self._diverged_in_a_row = 0
+            self._recent_losses.append(mean(final_losses))
+        else:
             self._diverged_in_a_row += 1
-            return math.nan
-        self._diverged_in_a_row = 0
-        loss = final_loss(losses)
-        self._recent_losses.append(loss)
-        return loss
+        return mean(final_losses)
 
     def evaluate(self) -> dict[str, float]:
         """Scores the weights on fixed episodes that training never sees, and keeps them if they are the best."""
-        rank = self._keep_if_best()
+        scores = self.episodes.evaluate(self._plan)
+        rank = self._rank_of(scores)
+        self._keep_if_best(rank)
         losses = self._recent_losses
         self._recent_losses = []
         self.evaluated_at = self.epoch
-        return {
+        row = {
             "epoch": self.epoch,
-            "training_loss": sum(losses) / len(losses) if losses else math.nan,
+            "training_loss": mean(losses),
             "evaluation_loss": rank.as_loss,
             "best_evaluation_loss": self.best_loss,
             "diverged_episodes": self.diverged,
         }
+        return row | self._members.take_columns() | evaluation_columns(scores)
 
     def rank(self) -> Rank:
         """How the weights do on those episodes. Nothing changes."""
-        return score(self._evaluation, self._plan.episodes).rank(self._plan.is_geometric)
+        return self._rank_of(self.episodes.evaluate(self._plan))
 
     def best_optimizer(self) -> MetaOptimizer:
         """The optimizer, with the best weights in place of the last. The run can't go on after this."""
@@ -233,42 +186,72 @@ class Trainer:
             self._set_weights(current)
 
     def get_state(self) -> StateTree:
-        """All that the run needs to go on. Its keys are those of version 1 of checkpoints."""
+        """All that the run needs to go on. Its keys are those of version 1 of checkpoints, and more only if in use."""
         # A plain tuple, since a sweep's driver would load TensorFlow to unpickle a Rank.
         best = self.best and {"epoch": self.best.epoch, "badness": tuple(self.best.rank), "weights": self.best.weights}
-        return {
+        state = {
             "epoch": self.epoch,
             "streak": self._diverged_in_a_row,
             "evaluated_at": self.evaluated_at,
             "weights": self.optimizer.save(),
-            "adam": self._training.get_state(),
+            "adam": self._updater.get_state() | {"diverged": self.diverged},
             "best": best,
             "losses": np.array(self._recent_losses),
         }
+        more = {"lanes": self._lanes.get_state(), "members": self._members.get_state()}
+        return state | {key: value for key, value in more.items() if value}
 
     def set_state(self, state: StateTree, is_another_runs: bool = False) -> None:
-        """Goes on from what `get_state` returned. Another run's best is dropped, as other episodes scored it."""
-        if not isinstance(state, dict) or state.keys() != self.get_state().keys():
+        """Goes on from what `get_state` returned. Of another run, it drops what belongs to that one's episodes."""
+        if not isinstance(state, dict) or not state.keys() >= _VERSION_1_KEYS:
             raise UserError("it is not a checkpoint of l2l train")
         self._set_weights(state["weights"])
-        self._training.set_state(state["adam"])
+        if is_another_runs:
+            state = state | {"adam": state["adam"] | {"differences": {}}}
+            state |= {"streak": 0, "best": None, "lanes": None, "members": {}}
+        self._updater.set_state(state["adam"])
+        self._lanes.set_state(state.get("lanes"))
+        self._members.set_state(state.get("members", {}))
+        self.diverged = state["adam"]["diverged"]
         self.epoch = state["epoch"]
         self.evaluated_at = state["evaluated_at"]
         self._recent_losses = state["losses"].tolist()
-        self._diverged_in_a_row = 0 if is_another_runs else state["streak"]
-        best = None if is_another_runs else state["best"]
+        self._diverged_in_a_row = state["streak"]
+        best = state["best"]
         self.best = best and Best(best["epoch"], Rank(*best["badness"]), best["weights"])
 
     def _learning_rate(self) -> float:
         schedule = _SCHEDULES[self.settings.schedule]
         return self.settings.learning_rate * schedule(self.epoch / self.settings.num_epochs)
 
-    def _horizon(self) -> int:
-        """It grows geometrically over the first half of the run."""
-        last = self.settings.num_steps
-        first = self.settings.first_num_steps or last
-        growth = min(1.0, 2 * self.epoch / self.settings.num_epochs)
-        return round(first * (last / first) ** growth)
+    def _update(self, orders: list[Order]) -> list[float]:
+        """Takes an unroll in each lane and a step on the weights. Returns the final losses of episodes that ended."""
+        weights = self.episodes.weight_arrays()
+        estimates = {}
+        for order, report in zip(orders, self.episodes.run(orders, weights), strict=True):
+            self._members.add_report(order.member, report)
+            # Episodes that are in step stand or fall together.
+            if report.estimate.is_finite or not self.settings.stagger:
+                estimates[order.lane] = report.estimate
+        members = [order.member for order in orders if order.lane in estimates]
+        if not self._updater.learn(members, list(estimates.values()), is_first_unroll=orders[0].step == 0):
+            estimates = {}
+        self.diverged += len(orders) - len(estimates) if self.settings.stagger else int(not estimates)
+
+        final_losses = []
+        for order in orders:
+            if order.lane not in estimates:
+                self._lanes.end(order.lane)
+                continue
+            loss = self._lanes.advance(order.lane, estimates[order.lane].losses.target)
+            if loss is not None:
+                final_losses.append(loss)
+                self._members.add_loss(order.member, loss)
+        self._lanes.end_update(weights)
+        return final_losses
+
+    def _rank_of(self, scores: list[MemberScore]) -> Rank:
+        return Score([own.score for own in scores]).rank(self._plan.is_geometric)
 
     def _starts_from_saved_nets(self) -> bool:
         return any(net.get("net_path") for net in (self.settings.nets or {}).values())
@@ -282,11 +265,9 @@ class Trainer:
             return has_trained_since or not self.best
         return has_trained_since and self.epoch % self.settings.evaluation_period == 0
 
-    def _keep_if_best(self) -> Rank:
-        rank = self.rank()
+    def _keep_if_best(self, rank: Rank) -> None:
         if not self.best or rank < self.best.rank:
             self.best = Best(self.epoch, rank, self.optimizer.save())
-        return rank
 
     def _raise_if_diverged(self) -> None:
         count = self._diverged_in_a_row

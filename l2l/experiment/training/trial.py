@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from pathlib import Path
 
 from l2l._support.fingerprints import fingerprint
 from l2l._support.memory import explaining_lack_of_memory
@@ -11,7 +12,8 @@ from l2l.errors import inside
 from l2l.experiment.net_specs import new_optimizer
 from l2l.experiment.problem_specs import members_of
 from l2l.experiment.settings import TrainSettings, train_settings
-from l2l.experiment.training.trainer import RunProblems, Trainer, bind_problems
+from l2l.experiment.training.plan import RunProblems, bind_problems
+from l2l.experiment.training.trainer import Trainer
 from l2l.results import records
 from l2l.sweep.runner import TrialContext
 from l2l.sweep.spec import Config
@@ -38,15 +40,22 @@ def train(config: Config, trial: TrialContext) -> Iterator[dict[str, float] | No
         if trial.state is not None:
             trainer.set_state(trial.state, is_another_runs=trial.is_restored)
         print(f"Training from epoch {trainer.epoch} on the {trainer.backend} backend.")
-        if trainer.epoch == 0:  # It is no row, since `stop` and halving count those.
-            start = {"epoch": 0, "evaluation_loss": trainer.rank().as_loss}
-            records.write(trial.folder / records.START, readable(start))
-        for progress in trainer.run(folders, should_stop=trial.is_out_of_time):
-            if progress.checkpoint is not None:
-                trial.state = progress.checkpoint
-                if progress.evaluation:
-                    yield progress.evaluation
-                yield None
+        with trainer.episodes.in_workers():
+            yield from _rows(trainer, folders, trial)
+
+
+def _rows(trainer: Trainer, folders: list[Path], trial: TrialContext) -> Iterator[dict[str, float] | None]:
+    if trainer.epoch == 0:  # It is no row, since `stop` and halving count those.
+        start = {"epoch": 0, "evaluation_loss": trainer.rank().as_loss}
+        records.write(trial.folder / records.START, readable(start))
+    for progress in trainer.run(folders, should_stop=trial.is_out_of_time):
+        for note in progress.notes:
+            print(note)
+        if progress.checkpoint is not None:
+            trial.state = progress.checkpoint
+            if progress.evaluation:
+                yield progress.evaluation
+            yield None
 
 
 @explaining_lack_of_memory()
@@ -69,6 +78,8 @@ train.check_config = _check_config  # type: ignore[attr-defined]
 
 
 def _trainer(settings: TrainSettings, repeat: tuple[int, ...] = (0,)) -> Trainer:
+    if settings.has_workers:  # They build the problems afresh, and so must their driver.
+        return Trainer(settings, repeat=repeat)
     key = fingerprint([getattr(settings, name) for name in _PROBLEM_SETTINGS])
     if key not in _last_problems:
         _last_problems.clear()

@@ -46,6 +46,13 @@ def uses_iterator(binding: Binding) -> bool:
     return bool(op_types & {*_GET_NEXT, "IteratorGetNextAsOptional"}) and "MakeIterator" not in op_types
 
 
+def warn_of_iterators(bindings: list[Binding]) -> None:
+    """For a user who gave a seed."""
+    if any(map(uses_iterator, bindings)):
+        warning = f"The seed can't fix batches that come from an iterator, so episodes differ. {ADVICE}"
+        warnings.warn(warning, stacklevel=1)
+
+
 def require_repeatable(binding: Binding, who_needs: str) -> None:
     """Raises a UserError if the same values and seed can give another loss or gradient."""
     if not is_repeatable(binding):

@@ -55,7 +55,7 @@ class Binding:
         self._made = self._select(lambda found: found.is_made_inside)
         self._outside = self._select(lambda found: not found.is_made_inside)
         self._stepped = self._select(lambda found: found.is_stepped)
-        self._data = self._select(lambda found: found.is_made_inside and not found.is_stepped and not found.is_written)
+        self.data_variables = self._select(_is_data)
         self.state_variables = self._select(_is_state)
         self._written = self._select(lambda found: found.is_written and not found.is_stepped)
         self._borrowed = self._select(lambda found: not found.is_made_inside and (found.is_stepped or _is_state(found)))
@@ -75,6 +75,11 @@ class Binding:
         shapes = {name: tuple(variable.shape) for name, variable in self.variables.items()}
         return Model(shapes, fixed=[found.name for found in self.discovery.variables if not found.is_stepped])
 
+    @property
+    def has_counters(self) -> bool:
+        """Whether it writes to variables that are no part of an episode."""
+        return len(self._written) > len(self.state_variables)
+
     def draw(self, key: int) -> Values:
         """An episode's first values. Those of variables from outside are the ones that they had when bound."""
         with self.borrowing():
@@ -84,7 +89,7 @@ class Binding:
         by_id = dict(zip(map(id, self._made + self._outside), drawn + self._values_when_bound, strict=True))
         return Values(
             x=[by_id[id(variable)] for variable in self._stepped],
-            data=[by_id[id(variable)] for variable in self._data],
+            data=[by_id[id(variable)] for variable in self.data_variables],
             state=[by_id[id(variable)] for variable in self.state_variables],
         )
 
@@ -121,7 +126,7 @@ class Binding:
 
     def load(self, values: Values) -> None:
         """Sets the data and the state. Each evaluation is given its own `x`."""
-        graphs.assign(self._data + self.state_variables, values.data + values.state)
+        graphs.assign(self.data_variables + self.state_variables, values.data + values.state)
 
     def set_x(self, x: Tensors) -> None:
         """Sets the variables that are stepped."""
@@ -192,6 +197,10 @@ class Binding:
         if not isinstance(metrics, dict) or any(tf.convert_to_tensor(value).shape.rank for value in metrics.values()):
             raise UserError("given metrics=True, the problem should return a dict of scalars")
         return metrics
+
+
+def _is_data(found: Found) -> bool:
+    return found.is_made_inside and not found.is_stepped and not found.is_written
 
 
 def _is_state(found: Found) -> bool:

@@ -13,9 +13,9 @@ from l2l._tensorflow.graphs import Tensors
 from l2l.errors import UserError
 from l2l.meta.binding import batches
 from l2l.meta.binding.binding import Binding, Values
-from l2l.meta.estimators.base import Outcome
-from l2l.meta.objectives import Objective
-from l2l.meta.options import check_recorded_steps
+from l2l.meta.estimators.base import Estimate, Outcome
+from l2l.meta.objectives import OBJECTIVES
+from l2l.meta.options import UnrollOptions, check_recorded_steps
 from l2l.meta.unroll.loop import Episode, Group, Record, Trajectory, Unroll
 from l2l.meta.unroll.runner import Carry, Inputs
 
@@ -41,11 +41,11 @@ class _Swept(NamedTuple):
 class Backprop:
     """Without second derivatives the sweep never calls the problem: dL/dx_t is a sum of recorded gradients."""
 
-    def __init__(self, binding: Binding, groups: list[Group], objective: Objective, second_derivatives: bool) -> None:
+    def __init__(self, binding: Binding, groups: list[Group], options: UnrollOptions) -> None:
         self.binding = binding
         self._groups = groups
-        self._objective = objective
-        self._second_derivatives = second_derivatives
+        self._objective = OBJECTIVES[options.objective]
+        self._second_derivatives = options.second_derivatives
         self._unroll = Unroll(binding, groups)
         self._longest_checked = 0
 
@@ -60,7 +60,7 @@ class Backprop:
         if not differentiate:
             episode, losses, _ = self._unroll.run(episode, length)
             self._objective.check(losses.target)
-            return Outcome(episode, float(self._objective.of(losses.target)), losses, gradients={})
+            return Outcome(episode, Estimate(float(self._objective.of(losses.target)), losses, gradients={}))
         self._check_room(episode, length)
         episode, losses, swept = self._unroll.run(episode, length, self._sweep_back)
         self._objective.check(losses.target)
@@ -70,7 +70,7 @@ class Backprop:
             )
         pairs = zip(self._groups, swept.ends, strict=True)
         gradients = {group.net_id: group.runner.weight_gradients(ended) for group, ended in pairs}
-        return Outcome(episode, float(swept.loss), losses, gradients)
+        return Outcome(episode, Estimate(float(swept.loss), losses, gradients))
 
     def _check_room(self, episode: Episode, length: int) -> None:
         if length <= self._longest_checked:
@@ -116,7 +116,7 @@ class Backprop:
         d_gradients = graphs.zeros_like(d_x)
         carries = []
         for index, group in enumerate(self._groups):
-            inputs = Inputs(t, trajectory.first_step + t, group.pick(record.gradients), group.pick(record.x))
+            inputs = Inputs(t, trajectory.clock.after(t), group.pick(record.gradients), group.pick(record.x))
             d_steps = group.pick(later.d_x)
             d_inputs, carry = group.runner.step_back(
                 inputs, record.net_states[index], next_states[index], d_steps, later.carries[index]

@@ -1,5 +1,6 @@
 """The contract of an estimator, which turns an unroll into a meta-gradient."""
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,13 +11,26 @@ from l2l.meta.unroll.loop import Episode, Losses
 Gradients = dict[str, list[np.ndarray]]  # by net id, in the order of the net's trained weights
 
 
+class Estimate(NamedTuple):
+    """What one unroll of one episode shows. It holds no tensors, so a worker can send it."""
+
+    loss: float  # the meta-loss
+    losses: Losses[np.ndarray]
+    gradients: Gradients  # empty unless they were asked for
+    difference: float = 0.0  # the mean size of the differences within pairs of particles
+    path: str | None = None  # how the particles ran
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether its losses are. The meta-loss covers all the target's losses that count."""
+        return math.isfinite(self.loss) and bool(np.isfinite(self.losses.training).all())
+
+
 class Outcome(NamedTuple):
     """One unroll of one episode."""
 
     episode: Episode  # after the unroll
-    loss: float  # the meta-loss
-    losses: Losses[np.ndarray]
-    gradients: Gradients  # empty unless they were asked for
+    estimate: Estimate
 
 
 class Estimator(Protocol):

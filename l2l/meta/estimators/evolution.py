@@ -12,11 +12,12 @@ from l2l._support.cores import one_blas_thread
 from l2l._support.seeds import derive_seed
 from l2l.meta.binding import batches
 from l2l.meta.binding.binding import Binding, Values
-from l2l.meta.estimators.base import Gradients, Outcome
-from l2l.meta.objectives import Objective
+from l2l.meta.estimators.base import Estimate, Gradients, Outcome
+from l2l.meta.objectives import OBJECTIVES
 from l2l.meta.options import UnrollOptions
-from l2l.meta.unroll.loop import Episode, Group, Losses, Unroll
-from l2l.meta.unroll.particles import Particles, Population, averaged
+from l2l.meta.unroll.loop import Episode, Group, Losses
+from l2l.meta.unroll.particles import Particles, averaged
+from l2l.meta.unroll.paths import Outlook, ParticlePaths
 
 Noise = dict[str, list[np.ndarray]]  # by net id, an array for each weight, with a leading axis of pairs
 
@@ -27,18 +28,20 @@ class Evolution:
     The weights of a pair are θ ± σ·noise. PES draws noise for each unroll, and NRES once for the episode.
     """
 
-    def __init__(self, binding: Binding, groups: list[Group], objective: Objective, options: UnrollOptions) -> None:
+    def __init__(self, binding: Binding, groups: list[Group], options: UnrollOptions, outlook: Outlook) -> None:
         batches.require_repeatable(binding, "evolution strategies' particles need")
         self.binding = binding
-        self._unroll = Unroll(Population(binding, options.particles), groups)
+        self._paths = ParticlePaths(binding, groups, options, outlook)
         self._runners = {group.net_id: cast(Particles, group.runner) for group in groups}
-        self._objective = objective
+        self._objective = OBJECTIVES[options.objective]
+        self._needs_only_last = options.objective == "final"
+        self._largest_difference = options.clip_differences or np.inf
         self._pairs = options.particles // 2
         self._sigma = options.sigma
         self._reuses_noise = options.estimator == "nres"
 
     def start(self, key: int) -> Episode:
-        return self._unroll.start(key)
+        return self._paths.start(key)
 
     def values(self, episode: Episode) -> Values:
         x, data, state = episode.position.values
@@ -52,12 +55,19 @@ class Evolution:
         if episode.step and not self._reuses_noise:
             noise = tf.nest.map_structure(np.add, noise, episode.noise)
 
-        episode, losses, _ = self._unroll.run(episode._replace(noise=noise), length)
+        only_last_target = differentiate and self._needs_only_last and self.binding.validates
+        episode, losses = self._paths.run(episode._replace(noise=noise), length, only_last_target)
         self._objective.check(losses.target)
         plus, minus = self._objective.of(tf.constant(losses.target)).numpy().reshape(2, self._pairs)
-        gradients = self._gradients(plus - minus, noise) if differentiate else {}
-        mean_losses = Losses(losses.target.mean(axis=1), losses.training.mean(axis=1))
-        return Outcome(episode, float(np.mean(plus + minus) / 2), mean_losses, gradients)
+        differences = np.clip(plus - minus, -self._largest_difference, self._largest_difference)
+        estimate = Estimate(
+            loss=float(np.mean(plus + minus) / 2),
+            losses=Losses(losses.target.mean(axis=1), losses.training.mean(axis=1)),
+            gradients=self._gradients(differences, noise) if differentiate else {},
+            difference=float(np.abs(differences).mean()),
+            path=self._paths.path,
+        )
+        return Outcome(episode, estimate)
 
     def _draw_noise(self, episode: Episode) -> Noise:
         random = np.random.default_rng(derive_seed(episode.key, "noise", 0 if self._reuses_noise else episode.step))

@@ -133,7 +133,7 @@ class _JoinedRunner(FusedRunner):
     """Encodes all variables as one vector, in far fewer operations."""
 
     def encode(self, inputs: Inputs, memories: list[State]) -> tuple[tf.Tensor, list[State]]:
-        context = Context(_joined(inputs.values), inputs.step)
+        context = Context(_joined(inputs.values), *inputs.clock)
         features, _ = self.rule.encode(TENSORFLOW, _joined(inputs.gradients), (), context)
         return features, memories
 

@@ -12,7 +12,7 @@ from l2l._tensorflow import graphs, single_thread
 from l2l._tensorflow.graphs import Compiled, History, Nest, Tensors
 from l2l.meta.binding.binding import Values
 from l2l.meta.binding.tracing import SEED
-from l2l.meta.unroll.runner import HostState, Inputs, Runner
+from l2l.meta.unroll.runner import Clock, HostState, Inputs, Runner
 from l2l.nets.base import State
 
 Extra = TypeVar("Extra")
@@ -58,6 +58,7 @@ class Episode(NamedTuple):
     position: Position
     host_states: list[HostState]  # one for each group
     noise: Nest = None  # for an estimator's own use
+    horizon: int | None = None  # the length that the nets are told it has
 
 
 class Group(NamedTuple):
@@ -104,7 +105,7 @@ class Losses(NamedTuple, Generic[Series]):
 class Trajectory(NamedTuple):
     """An unroll, inside its graph."""
 
-    first_step: tf.Tensor  # in the episode
+    clock: Clock  # at its start
     seeds: tf.Tensor  # one for each evaluation
     losses: Losses[tf.Tensor]
     records: History  # a Record for each evaluation, if they were asked for
@@ -117,6 +118,14 @@ class Unrolled(NamedTuple, Generic[Extra]):
     episode: Episode
     losses: Losses[np.ndarray]
     extra: Extra  # what the sweep back returned
+
+
+class _Variant(NamedTuple):
+    """Each has a graph of its own."""
+
+    sweep_back: Callable[[Trajectory], Nest] | None
+    has_horizon: bool
+    only_last_target: bool
 
 
 class _Progress(NamedTuple):
@@ -134,7 +143,7 @@ class Unroll:
         self._groups = groups
         self._has_own_target = subject.validates or any(group.runner.averages_values for group in groups)
         self._start_graph: Callable[..., Nest] | None = None
-        self._loop_graphs: dict[object, Callable[..., Nest]] = {}
+        self._loop_graphs: dict[_Variant, Callable[..., Nest]] = {}
 
     def start(self, key: int) -> Episode:
         """A new episode."""
@@ -144,22 +153,34 @@ class Unroll:
         return Episode(key, step=0, position=position, host_states=[None] * len(self._groups))
 
     def run(
-        self, episode: Episode, length: int, sweep_back: Callable[[Trajectory], Extra] | None = None
+        self,
+        episode: Episode,
+        length: int,
+        sweep_back: Callable[[Trajectory], Extra] | None = None,
+        only_last_target: bool = False,
     ) -> Unrolled[Extra]:
-        """Takes `length` steps. If `sweep_back` is given, they are recorded, and it runs on them in the same graph."""
+        """Takes `length` steps.
+
+        Args:
+            episode: Where to start.
+            length: The number of steps.
+            sweep_back: If it is given, the steps are recorded, and it runs on them in the same graph.
+            only_last_target: Leaves the validation losses before the last as NaN. It is not for recorded steps.
+        """
         x = episode.position.values.x
         host_states = [
             group.runner.begin(group.pick(x), host_state, length, differentiate=sweep_back is not None)
             for group, host_state in zip(self._groups, episode.host_states, strict=True)
         ]
-        if sweep_back not in self._loop_graphs:
-            specs = graphs.specs_of(episode.position), tf.TensorSpec([], tf.int32), _SEEDS
-            self._loop_graphs[sweep_back] = self._traced(partial(self._loop, sweep_back), *specs)
-        first_step = tf.constant(episode.step)
+        variant = _Variant(sweep_back, episode.horizon is not None, only_last_target and self._has_own_target)
+        if variant not in self._loop_graphs:
+            specs = graphs.specs_of(episode.position), tf.TensorSpec([2], tf.int32), _SEEDS
+            self._loop_graphs[variant] = self._traced(partial(self._loop, variant), *specs)
+        times = tf.constant([episode.step, episode.horizon or 0])
         seeds = tf.constant(evaluation_seeds(episode, length))
         with self._subject.borrowing():
-            end, losses, extra = self._loop_graphs[sweep_back](episode.position, first_step, seeds)
-        after = Episode(episode.key, episode.step + length, end, host_states, episode.noise)
+            end, losses, extra = self._loop_graphs[variant](episode.position, times, seeds)
+        after = episode._replace(step=episode.step + length, position=end, host_states=host_states)
         training_losses = losses.training.numpy()
         target_losses = losses.target.numpy() if self._has_own_target else training_losses
         return Unrolled(after, Losses(target_losses, training_losses), extra)
@@ -194,30 +215,33 @@ class Unroll:
         return [group.runner.initial_state(group.pick(x)) for group in self._groups]
 
     def _loop(
-        self, sweep_back: Callable[[Trajectory], Nest] | None, start: Position, first_step: tf.Tensor, seeds: tf.Tensor
+        self, variant: _Variant, start: Position, times: tf.Tensor, seeds: tf.Tensor
     ) -> tuple[Position, Losses[tf.Tensor], Nest]:
-        trajectory = self._forward(start, first_step, seeds, is_recorded=sweep_back is not None)
-        return trajectory.end, trajectory.losses, sweep_back(trajectory) if sweep_back else ()
+        first_step, horizon = tf.unstack(times)
+        trajectory = self._forward(variant, start, Clock(first_step, horizon if variant.has_horizon else None), seeds)
+        return trajectory.end, trajectory.losses, variant.sweep_back(trajectory) if variant.sweep_back else ()
 
-    def _forward(self, start: Position, first_step: tf.Tensor, seeds: tf.Tensor, is_recorded: bool) -> Trajectory:
+    def _forward(self, variant: _Variant, start: Position, clock: Clock, seeds: tf.Tensor) -> Trajectory:
         subject = self._subject
+        is_recorded = variant.sweep_back is not None
         length = tf.shape(seeds)[0] - 1
 
-        def evaluate(t: tf.Tensor, progress: _Progress) -> tuple[Tensors, _Progress]:
-            target_loss, target_gradients = self._measure_target(progress, seeds[t], is_recorded)
+        def evaluate(t: tf.Tensor, progress: _Progress, with_target: bool) -> tuple[Tensors, _Progress]:
+            target = self._measure_target(progress, seeds[t], is_recorded) if with_target else None
             snapshot = subject.snapshot() if is_recorded else []
             loss, gradients = self.apply(subject.value_and_gradients, progress.x, seeds[t])
+            target_loss, target_gradients = target or (tf.fill(loss.shape, np.nan), [])
             record = Record(progress.x, gradients, progress.net_states, snapshot, target_gradients)
             records = graphs.write(progress.records, t, record if is_recorded else ())
             losses = tf.nest.map_structure(lambda leaf: tf.cast(leaf, tf.float64), Losses(target_loss, loss))
             return gradients, progress._replace(losses=graphs.write(progress.losses, t, losses), records=records)
 
         def advance(t: tf.Tensor, progress: _Progress) -> _Progress:
-            gradients, progress = evaluate(t, progress)
+            gradients, progress = evaluate(t, progress, with_target=not variant.only_last_target)
             x = progress.x
             net_states = []
             for group, state in zip(self._groups, progress.net_states, strict=True):
-                inputs = Inputs(t, first_step + t, group.pick(gradients), group.pick(progress.x))
+                inputs = Inputs(t, clock.after(t), group.pick(gradients), group.pick(progress.x))
                 steps, next_state = group.runner.step(inputs, state)
                 x = group.add(x, steps)
                 net_states.append(next_state)
@@ -233,11 +257,11 @@ class Unroll:
         )
         progress = _Progress(x, start.net_states, losses, graphs.history_of(example, length + 1))
         progress = graphs.loop(length, advance, progress)
-        _, progress = evaluate(length, progress)
+        _, progress = evaluate(length, progress, with_target=True)
         end = Position(Values(progress.x, start.values.data, subject.state()), progress.net_states)
         training_losses = progress.losses.training.stack()
         target_losses = progress.losses.target.stack() if self._has_own_target else training_losses
-        return Trajectory(first_step, seeds, Losses(target_losses, training_losses), progress.records, end)
+        return Trajectory(clock, seeds, Losses(target_losses, training_losses), progress.records, end)
 
     def _measure_target(self, progress: _Progress, seed: tf.Tensor, with_gradients: bool) -> tuple[Nest, Tensors]:
         """Its loss and gradients, or nothing if the training evaluation gives them."""

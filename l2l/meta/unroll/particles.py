@@ -80,7 +80,7 @@ class Population:
             return function(own_x), binding.state()
 
         state_dtypes = [state.dtype for state in self._states]
-        results, states = tf.map_fn(evaluate, (x, self.state()), (dtypes, state_dtypes), parallel_iterations=1)
+        results, states = _in_turn(evaluate, (x, self.state()), (dtypes, state_dtypes))
         graphs.assign(self._states, states)
         return results
 
@@ -92,6 +92,8 @@ def averaged(tensors: Tensors) -> Tensors:
 
 class Particles(Runner):
     """Steps all particles at once. Sonnet hands each its own weights, in place of the net's."""
+
+    obstacle_to_compiling: str | None = None
 
     def __init__(self, single: Runner, count: int) -> None:
         super().__init__(single.net)
@@ -105,21 +107,31 @@ class Particles(Runner):
         for particle_weights, weight, offset in zip(self._particle_weights, self.weights, offsets, strict=True):
             particle_weights.assign(graphs.array_of(weight) + offset)
 
+    def particle_weights(self) -> Tensors:
+        """The weights that `perturb` gave them."""
+        return graphs.values_of(self._particle_weights)
+
+    def step_one(self, inputs: Inputs, state: State, weights: Tensors) -> tuple[Tensors, State]:
+        """A single particle's step."""
+        with _replacing(self.weights, weights):
+            return self._single.step(inputs, state)
+
     def initial_state(self, values: Tensors) -> State:
         return _repeated(self._single.initial_state(_first(values)), self._count)
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         def step_one(particle: Nest) -> tuple[Tensors, State]:
             gradients, values, own_state, weights = particle
-            with _replacing(self.weights, weights):
-                return self._single.step(inputs._replace(gradients=gradients, values=values), own_state)
+            return self.step_one(inputs._replace(gradients=gradients, values=values), own_state, weights)
 
-        particles = inputs.gradients, inputs.values, state, graphs.values_of(self._particle_weights)
+        particles = inputs.gradients, inputs.values, state, self.particle_weights()
         return tf.vectorized_map(step_one, particles, warn=False)
 
 
 class _ParticlesInTurn(Particles):
     """For weights that Sonnet can't replace, such as a Keras layer's: each particle's are assigned to the net."""
+
+    obstacle_to_compiling = "a net has weights that Sonnet doesn't track"
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         def step_one(particle: Nest) -> tuple[Tensors, State]:
@@ -127,15 +139,16 @@ class _ParticlesInTurn(Particles):
             graphs.assign(self.weights, weights)
             return self._single.step(inputs._replace(gradients=gradients, values=values), own_state)
 
-        particles = inputs.gradients, inputs.values, state, graphs.values_of(self._particle_weights)
+        particles = inputs.gradients, inputs.values, state, self.particle_weights()
         dtypes = tf.nest.map_structure(lambda leaf: leaf.dtype, (inputs.values, state))
         with graphs.restoring(self.weights):
-            return tf.map_fn(step_one, particles, dtypes, parallel_iterations=1)
+            return _in_turn(step_one, particles, dtypes)
 
 
 class _FusedParticles(Particles):
     """Each particle has a kernel of its own."""
 
+    obstacle_to_compiling = "the nets run in the fused kernel"
     _single: FusedRunner
 
     def __init__(self, single: FusedRunner, count: int) -> None:
@@ -188,6 +201,10 @@ def _has_replaceable_weights(runner: Runner) -> bool:
 def _replacing(variables: list[tf.Variable], values: Tensors) -> AbstractContextManager[None]:
     by_id = dict(zip(map(id, variables), values, strict=True))
     return snt.custom_variable_getter(lambda variable: by_id.get(id(variable), variable))
+
+
+def _in_turn(function: Callable[[Nest], Nest], particles: Nest, dtypes: Nest) -> Nest:
+    return tf.map_fn(function, particles, fn_output_signature=dtypes, parallel_iterations=1)
 
 
 def _repeated(nest: Nest, count: int) -> Nest:

@@ -15,18 +15,34 @@ HostState = Any  # what a runner keeps outside the graph; None at an episode's s
 Carry = Nest  # what a runner's sweep back hands from step to step
 
 
+class Clock(NamedTuple):
+    """How far an episode has come, as int32 scalars."""
+
+    step: tf.Tensor
+    horizon: tf.Tensor | None  # if the nets are told
+
+    @classmethod
+    def at(cls, step: int, horizon: int | None) -> "Clock":
+        """From plain numbers."""
+        return cls(tf.constant(step), None if horizon is None else tf.constant(horizon))
+
+    def after(self, steps: tf.Tensor) -> "Clock":
+        """That many steps later."""
+        return self._replace(step=self.step + steps)
+
+
 class Inputs(NamedTuple):
     """What a net gets in one step. The lists have an entry for each of its variables."""
 
     t: tf.Tensor  # steps so far in the unroll
-    step: tf.Tensor  # steps so far in the episode
+    clock: Clock
     gradients: Tensors
     values: Tensors
 
     def each(self, states: list[State]) -> list[tuple[tf.Tensor, State, Context]]:
         """The net's arguments for each variable."""
         entries = zip(self.gradients, states, self.values, strict=True)
-        return [(gradient, state, Context(value, self.step)) for gradient, state, value in entries]
+        return [(gradient, state, Context(value, *self.clock)) for gradient, state, value in entries]
 
 
 class InputDerivatives(NamedTuple):
@@ -117,7 +133,7 @@ class JointRunner(Runner):
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         steps, state = self.net.joint_step(
-            self._named(inputs.gradients), state, self._named(inputs.values), inputs.step
+            self._named(inputs.gradients), state, self._named(inputs.values), inputs.clock.step
         )
         return self._listed(steps), state
 

@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import optree
@@ -15,16 +15,29 @@ State = Nest  # whose shapes are fixed
 NamedWeights = Mapping[str, Array]
 
 
-class Context(NamedTuple):
-    """What a net may look at besides the gradient.
+class _ValueAndStep(NamedTuple):
+    value: Array
+    step: Array
+
+
+class Context(_ValueAndStep):
+    """What a net may look at besides the gradient. It unpacks as `value, step`.
 
     Attributes:
         value: The variable, before the step.
         step: The steps taken so far in this episode, as an int32 scalar.
+        horizon: The steps that the episode will have, likewise, or None if the net isn't told.
     """
 
-    value: Array
-    step: Array
+    horizon: Array | None = None
+
+    def __new__(cls, value: Array, step: Array, horizon: Array | None = None) -> Self:
+        context = super().__new__(cls, value, step)
+        context.horizon = horizon
+        return context
+
+    def _replace(self, **changes: Array) -> Self:
+        return type(self)(**(self._asdict() | {"horizon": self.horizon} | changes))
 
 
 class Batch(NamedTuple):
@@ -86,7 +99,7 @@ class Rule(abc.ABC):
             weights: By the names of `initial_weights`, in the gradient's type.
             gradient: The loss's gradient for one variable, with inputs before outputs as in Keras.
             state: What the last step, or `initial_state`, returned for that variable.
-            context: The variable's value, and the step's number.
+            context: The variable's value, the step's number and the horizon.
 
         Returns:
             The step to add to the variable, and the next state.

@@ -1,0 +1,76 @@
+"""A run's problems, and how its nets are wired to them for training and for evaluation."""
+
+import math
+from typing import NamedTuple
+
+from l2l._support.seeds import derive_seed
+from l2l._support.validation import parse
+from l2l.errors import inside
+from l2l.experiment.net_specs import OptimizerChoice
+from l2l.experiment.problem_specs import BoundProblems, bound
+from l2l.experiment.settings import TrainSettings
+from l2l.meta.assembly import Wiring
+from l2l.meta.binding import batches
+from l2l.meta.binding.binding import Binding
+from l2l.meta.options import TrainingOptions, UnrollOptions
+from l2l.meta.unroll.paths import Outlook
+
+
+class RunProblems(NamedTuple):
+    """The problems to train on, and those to choose the weights on."""
+
+    training: BoundProblems
+    evaluation: BoundProblems
+
+
+class EvaluationPlan(NamedTuple):
+    """The episodes that a run's weights are chosen on, and how their losses are averaged."""
+
+    seed: int
+    episodes: int
+    is_geometric: bool
+
+
+class Wirings(NamedTuple):
+    """One for each of a run's sets of problems."""
+
+    training: Wiring
+    evaluation: Wiring
+
+
+def bind_problems(settings: TrainSettings) -> RunProblems:
+    """Loads the data, and traces the problems."""
+    with inside("problem"):
+        training = bound(settings.problem, settings)
+    if settings.evaluation_problem is None:
+        return RunProblems(training, training)
+    with inside("evaluation_problem"):
+        return RunProblems(training, bound(settings.evaluation_problem, settings))
+
+
+def evaluation_plan(settings: TrainSettings, bindings: list[Binding]) -> EvaluationPlan:
+    """It covers every member of a family."""
+    return EvaluationPlan(
+        seed=derive_seed(settings.seed, "validation"),
+        episodes=max(settings.evaluation_epochs, len(bindings)),
+        is_geometric=settings.objective == "log" and len(bindings) > 1,
+    )
+
+
+def wire_run(settings: TrainSettings, choice: OptimizerChoice, problems: RunProblems) -> Wirings:
+    """Training comes last, since the nets are saved with the variables that they were last given."""
+    optimizer, assignments = choice
+    held_out = problems.evaluation.bindings
+    batches.warn_of_iterators(held_out + problems.training.bindings)
+    objective = "log" if evaluation_plan(settings, held_out).is_geometric else "sum"  # for its check of the losses
+    plain = parse(UnrollOptions, {"backend": settings.backend, "objective": objective})
+    evaluation = optimizer.wire(held_out, assignments, plain)
+    options = TrainingOptions(**{name: getattr(settings, name) for name in TrainingOptions.model_fields})
+    training = optimizer.wire(problems.training.bindings, assignments, options)
+    return Wirings(training._replace(outlook=_outlook(settings, len(problems.training.bindings))), evaluation)
+
+
+def _outlook(settings: TrainSettings, members: int) -> Outlook:
+    usual_horizon = math.sqrt(settings.num_steps * (settings.min_num_steps or settings.num_steps))
+    steps = settings.num_epochs * settings.episodes_per_update * usual_horizon
+    return Outlook(members, round(steps / members), settings.has_workers)

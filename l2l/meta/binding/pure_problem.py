@@ -1,0 +1,61 @@
+"""A bound problem as functions of values, for XLA and for batching."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from l2l._tensorflow import graphs
+from l2l._tensorflow.graphs import Tensors
+from l2l._tensorflow.pure import Contents, ImpureError, Pure
+from l2l.meta.binding.binding import Binding, Values
+from l2l.meta.binding.tracing import SEED
+
+
+class Draws(NamedTuple):
+    """All that is random in one evaluation."""
+
+    seed: tf.Tensor
+    training: Tensors
+    validation: Tensors
+
+
+class PureProblem:
+    """Its methods run inside graphs.
+
+    Attributes:
+        can_batch: Whether `tf.vectorized_map` can take it.
+
+    Raises:
+        ImpureError: If the problem can't be such functions.
+    """
+
+    def __init__(self, binding: Binding) -> None:
+        if binding.has_counters:
+            raise ImpureError("it counts its evaluations")
+        self._binding = binding
+        specs = graphs.specs_of(list(binding.variables.values())), SEED
+        self._training = Pure(binding.value_and_gradients.get_concrete_function(*specs))
+        self._validation = Pure(binding.target_value.get_concrete_function(*specs)) if binding.validates else None
+        self.can_batch = all(own.can_batch for own in (self._training, self._validation) if own)
+
+    def draw(self, data: Tensors, seed: tf.Tensor) -> Draws:
+        """They are the same for every particle, so they can't depend on `x` or the state."""
+        unknown = Values([None] * len(self._binding.variables), data, [None] * len(self._binding.state_variables))
+        arguments = (unknown.x, seed), self._contents(unknown)
+        validation = self._validation.draws(*arguments) if self._validation else []
+        return Draws(seed, self._training.draws(*arguments), validation)
+
+    def evaluate(self, values: Values, draws: Draws) -> tuple[tf.Tensor, Tensors, Tensors]:
+        """The training loss, its gradients, and the next state."""
+        (loss, gradients), contents = self._training((values.x, draws.seed), self._contents(values), draws.training)
+        return loss, gradients, [contents[id(variable.handle)] for variable in self._binding.state_variables]
+
+    def validate(self, values: Values, draws: Draws) -> tf.Tensor:
+        """The validation loss."""
+        assert self._validation
+        loss, _ = self._validation((values.x, draws.seed), self._contents(values), draws.validation)
+        return loss
+
+    def _contents(self, values: Values) -> Contents:
+        variables = self._binding.data_variables + self._binding.state_variables
+        return {id(own.handle): value for own, value in zip(variables, values.data + values.state, strict=True)}

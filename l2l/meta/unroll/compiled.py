@@ -1,0 +1,164 @@
+"""The particles' unroll as one XLA program. It takes the steps of the plain loop, up to rounding.
+
+XLA compiles for fixed shapes, so an unroll is taken in stretches, whose draws fill arrays of one size.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, cast
+
+import numpy as np
+import tensorflow as tf
+
+from l2l._tensorflow import graphs
+from l2l._tensorflow.graphs import Compiled, Nest, Tensors
+from l2l.meta.binding.binding import Binding, Values
+from l2l.meta.binding.pure_problem import Draws, PureProblem
+from l2l.meta.binding.tracing import SEED
+from l2l.meta.unroll.loop import Episode, Group, Losses, Position, evaluation_seeds
+from l2l.meta.unroll.particles import Particles
+from l2l.meta.unroll.runner import Clock, Inputs
+from l2l.nets.base import State
+
+_LONGEST_STRETCH = 250  # steps
+_MOST_DRAWN_BYTES = 2**24  # in a stretch
+_MOST_BATCHED_BYTES = 2**17  # of a particle's variables. Larger ones do better alone, as they then stay in the cache.
+
+
+class _Particle(NamedTuple):
+    """For all particles together, each tensor has a leading axis."""
+
+    x: Tensors
+    state: Tensors  # the problem's
+    net_states: list[State]  # one for each group
+    weights: list[Tensors]  # likewise
+
+
+class _Stretch(NamedTuple):
+    """What all particles share."""
+
+    data: Tensors
+    draws: Draws  # with a row for each evaluation
+    clock: Clock  # at its start
+    length: tf.Tensor
+    is_last: tf.Tensor  # of the unroll. Only then does the evaluation after its last step count.
+
+
+class _Ran(NamedTuple):
+    """A stretch's results. The last axis of the losses has the target's, and then the training loss."""
+
+    particles: _Particle
+    losses: tf.Tensor  # before each step
+    last_losses: tf.Tensor  # after the last
+
+
+class CompiledUnroll:
+    """It is compiled by its first `run`, once for all lengths.
+
+    Attributes:
+        is_batched: Whether the particles go through the problem together, and not one after another.
+
+    Raises:
+        ImpureError: If the problem can't be compiled.
+    """
+
+    def __init__(self, binding: Binding, groups: list[Group]) -> None:
+        self._binding = binding
+        self._problem = PureProblem(binding)
+        self._groups = groups
+        self._runners = [cast(Particles, group.runner) for group in groups]
+        is_small = graphs.bytes_of(list(binding.variables.values())) <= _MOST_BATCHED_BYTES
+        self.is_batched = self._problem.can_batch and is_small
+
+        data = graphs.specs_of(binding.data_variables)
+        self._one_draw = graphs.compiled(self._problem.draw).get_concrete_function(data, SEED).structured_outputs
+        self._longest = min(_LONGEST_STRETCH, math.ceil(_MOST_DRAWN_BYTES / graphs.bytes_of(self._one_draw)))
+        self._draw = graphs.traced(self._draw_stretch, (data, tf.TensorSpec([None, 2], tf.int32)))
+        self._programs: dict[bool, Compiled] = {
+            only_last: graphs.compiled(partial(self._run_all, only_last), jit_compile=True)
+            for only_last in (False, True)
+        }
+
+    def run(self, episode: Episode, length: int, only_last_target: bool) -> tuple[Episode, Losses[np.ndarray]]:
+        """As `Unroll.run` does for a Population."""
+        (x, data, state), net_states = episode.position
+        particles = _Particle(x, state, net_states, [runner.particle_weights() for runner in self._runners])
+        seeds = evaluation_seeds(episode, length)
+        parts = []
+        for start in range(0, length, self._longest):
+            end = min(start + self._longest, length)
+            draws = self._draw(data, tf.constant(seeds[start : end + 1]))
+            clock = Clock.at(episode.step + start, episode.horizon)
+            stretch = _Stretch(data, draws, clock, tf.constant(end - start), tf.constant(end == length))
+            with self._binding.borrowing():
+                particles, losses, last_losses = self._programs[only_last_target](particles, stretch)
+            parts.append(losses.numpy()[: end - start])
+        target, training = np.concatenate([*parts, [last_losses]]).transpose(2, 0, 1)
+        position = Position(Values(particles.x, data, particles.state), particles.net_states)
+        return episode._replace(step=episode.step + length, position=position), Losses(target, training)
+
+    # What follows runs inside graphs.
+
+    def _draw_stretch(self, data: Tensors, seeds: tf.Tensor) -> Draws:
+        def draw(t: tf.Tensor, drawn: graphs.History) -> graphs.History:
+            return graphs.write(drawn, t, self._problem.draw(data, seeds[t]))
+
+        drawn = graphs.loop(tf.shape(seeds)[0], draw, graphs.history_of(self._one_draw, self._longest + 1))
+        return tf.nest.map_structure(lambda array: array.stack(), drawn)
+
+    def _run_all(self, only_last: bool, particles: _Particle, stretch: _Stretch) -> _Ran:
+        if self.is_batched:
+            return self._run(particles, stretch, only_last)
+        dtypes = _Ran(tf.nest.map_structure(lambda leaf: leaf.dtype, particles), tf.float64, tf.float64)
+        ran = tf.map_fn(lambda own: self._run(own, stretch, only_last), particles, fn_output_signature=dtypes)
+        return ran._replace(losses=tf.transpose(ran.losses, [1, 0, 2]))
+
+    def _run(self, particles: _Particle, stretch: _Stretch, only_last: bool) -> _Ran:
+        """For the whole batch, or for a single particle."""
+
+        def advance(t: tf.Tensor, carry: tuple[_Particle, tf.TensorArray]) -> tuple[_Particle, tf.TensorArray]:
+            before, history = carry
+            after, losses = self._for_each(lambda own: self._step(own, stretch, t, not only_last), before)
+            return after, history.write(t, losses)
+
+        def finish(particle: _Particle) -> tuple[Tensors, tf.Tensor]:
+            losses, _, state = self._evaluate(particle, stretch, stretch.length, with_target=True)
+            return state, losses
+
+        batch_shape = particles.x[0].shape[:1] if self.is_batched else []
+        history = tf.TensorArray(tf.float64, self._longest, element_shape=[*batch_shape, len(Losses._fields)])
+        particles, history = graphs.loop(stretch.length, advance, (particles, history))
+        last_state, last_losses = self._for_each(finish, particles)
+        state = [tf.where(stretch.is_last, last, old) for last, old in zip(last_state, particles.state, strict=True)]
+        return _Ran(particles._replace(state=state), history.stack(), last_losses)
+
+    def _for_each(self, function: Callable[[_Particle], Nest], particles: _Particle) -> Nest:
+        return tf.vectorized_map(function, particles, warn=False) if self.is_batched else function(particles)
+
+    def _step(
+        self, particle: _Particle, stretch: _Stretch, t: tf.Tensor, with_target: bool
+    ) -> tuple[_Particle, tf.Tensor]:
+        losses, gradients, state = self._evaluate(particle, stretch, t, with_target)
+        x = particle.x
+        net_states = []
+        for index, group in enumerate(self._groups):
+            inputs = Inputs(t, stretch.clock.after(t), group.pick(gradients), group.pick(particle.x))
+            steps, net_state = self._runners[index].step_one(
+                inputs, particle.net_states[index], particle.weights[index]
+            )
+            x = group.add(x, steps)
+            net_states.append(net_state)
+        return _Particle(x, state, net_states, particle.weights), losses
+
+    def _evaluate(
+        self, particle: _Particle, stretch: _Stretch, t: tf.Tensor, with_target: bool
+    ) -> tuple[tf.Tensor, Tensors, Tensors]:
+        """The target's and the training loss side by side, the gradients, and the problem's next state."""
+        values = Values(particle.x, stretch.data, particle.state)
+        draws = tf.nest.map_structure(lambda rows: rows[t], stretch.draws)
+        loss, gradients, state = self._problem.evaluate(values, draws)
+        target_loss = loss
+        if self._binding.validates:
+            target_loss = self._problem.validate(values, draws) if with_target else math.nan
+        return tf.stack([tf.cast(own, tf.float64) for own in (target_loss, loss)]), gradients, state
