@@ -5,7 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from l2l._tensorflow import graphs
-from l2l._tensorflow.graphs import Tensors
+from l2l._tensorflow.graphs import Compiled, Tensors
 from l2l._tensorflow.pure import Contents, ImpureError, Pure
 from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.binding.tracing import SEED
@@ -33,9 +33,8 @@ class PureProblem:
         if binding.has_counters:
             raise ImpureError("it counts its evaluations")
         self._binding = binding
-        specs = graphs.specs_of(list(binding.variables.values())), SEED
-        self._training = Pure(binding.value_and_gradients.get_concrete_function(*specs))
-        self._validation = Pure(binding.target_value.get_concrete_function(*specs)) if binding.validates else None
+        self._training = _pure(binding.value_and_gradients, binding)
+        self._validation = _pure(binding.target_value, binding) if binding.validates else None
         self.can_batch = all(own.can_batch for own in (self._training, self._validation) if own)
 
     def draw(self, data: Tensors, seed: tf.Tensor) -> Draws:
@@ -59,3 +58,10 @@ class PureProblem:
     def _contents(self, values: Values) -> Contents:
         variables = self._binding.data_variables + self._binding.state_variables
         return {id(own.handle): value for own, value in zip(variables, values.data + values.state, strict=True)}
+
+
+def _pure(function: Compiled, binding: Binding) -> Pure:
+    if any("While" in op_type for op_type in binding.discovery.op_types):
+        # XLA takes a loop's gradient only if it was traced for XLA.
+        function = graphs.compiled(function.python_function, jit_compile=True)
+    return Pure(function.get_concrete_function(graphs.specs_of(list(binding.variables.values())), SEED))
