@@ -208,7 +208,7 @@ def _in_turn(function: Callable[[Nest], Nest], particles: Nest, dtypes: Nest) ->
 
 
 def _repeated(nest: Nest, count: int) -> Nest:
-    return tf.nest.map_structure(lambda leaf: tf.repeat(leaf[None], count, axis=0), nest)
+    return tf.nest.map_structure(lambda leaf: tf.broadcast_to(leaf, [count, *leaf.shape]), nest)
 
 
 def _first(tensors: Tensors) -> Tensors:
