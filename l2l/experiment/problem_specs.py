@@ -57,6 +57,13 @@ class Member(NamedTuple):
     function: Callable[..., Any]
     options: dict[str, Any]
     rescale: tuple[float, float] | None = None
+    name: str = ""
+
+    @property
+    def label(self) -> str:
+        """As a call, with long values cut short."""
+        options = ", ".join(f"{name}={reprlib.repr(value)}" for name, value in self.options.items())
+        return f"{self.name}({options})"
 
 
 class BoundProblems(NamedTuple):
@@ -64,6 +71,7 @@ class BoundProblems(NamedTuple):
 
     bindings: list[Binding]
     split: str | None  # of the data, if the problems have any
+    labels: list[str]  # one for each binding
 
 
 def preset_of(spec: ProblemSpec) -> Preset | None:
@@ -88,24 +96,26 @@ def members_of(spec: ProblemSpec, mode: str | None) -> list[Member]:
     given_later = {name: None for name in ("seed", "validation") if name in parameters(function)}
     with inside("options"):
         complete_options(function, options | given_later)
-    return [Member(function, options)]
+    name = named.name if isinstance(named.name, str) else getattr(function, "__name__", type(function).__name__)
+    return [Member(function, options, name=name)]
 
 
 def bound(spec: ProblemSpec, settings: ProblemSettings) -> BoundProblems:
     """Builds and binds each distinct member once."""
     with _as_the_settings_say(settings):
         members = members_of(spec, settings.mode)
-        bindings = _once_each(members, lambda member: bind(_build(member), settings.seed, settings.validates))
+        each = _once_each(members, lambda member: bind(_build(member), settings.seed, settings.validates))
     splits = sorted(set(filter(None, map(_split_of, members))))
     if settings.mode and not splits:
         warnings.warn("The problem has no `mode` parameter, so the setting `mode` has no effect.", stacklevel=1)
-    return BoundProblems(bindings, " and ".join(splits) or None)
+    labels = [member.label for member, own in zip(members, each, strict=True) for _ in own]
+    return BoundProblems(list(itertools.chain(*each)), " and ".join(splits) or None, labels)
 
 
 def built(spec: ProblemSpec, settings: ProblemSettings) -> list[Problem]:
     """The problems that `bound` would bind, in its order."""
     with _as_the_settings_say(settings):
-        return _once_each(members_of(spec, settings.mode), _build)
+        return list(itertools.chain(*_once_each(members_of(spec, settings.mode), _build)))
 
 
 def bound_late(problem: Problem, settings: ProblemSettings) -> Binding:
@@ -114,14 +124,14 @@ def bound_late(problem: Problem, settings: ProblemSettings) -> Binding:
         return bind(problem, settings.seed, settings.validates)[0]
 
 
-def _once_each(members: list[Member], make: Callable[[Member], list[Made]]) -> list[Made]:
-    by_member: dict[str, list[Made]] = {}
+def _once_each(members: list[Member], make: Callable[[Member], Made]) -> list[Made]:
+    by_member: dict[str, Made] = {}
     made = []
     for member in members:
         key = fingerprint([id(member.function), member.options, member.rescale])
         if key not in by_member:
             by_member[key] = make(member)
-        made += by_member[key]
+        made.append(by_member[key])
     return made
 
 

@@ -96,7 +96,7 @@ def _compare(settings: EvaluateSettings, optimizers: Sources, show: Show) -> Com
     tf.random.set_seed(settings.seed)
     learned, baselines = contestants.choose(settings, optimizers)
     with inside("problem"):
-        bindings, split = bound(settings.problem, settings)
+        bindings, split, _ = bound(settings.problem, settings)
         if len(learned) + len(baselines) > 1 or (baselines and settings.learning_rate is None):
             for binding in bindings:
                 require_repeatable(binding, "the optimizers and rates that are compared need")

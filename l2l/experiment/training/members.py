@@ -3,12 +3,18 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from l2l.checkpoint.state import StateTree
 from l2l.errors import listing
 from l2l.experiment.scores import EpisodeScore, Score
 from l2l.experiment.training.orders import Report
+from l2l.experiment.training.plan import RunProblems
+from l2l.results import records
+
+TIME_SHARE = "time_share"
+_FILE = "members.json"
 
 
 class MemberScore(NamedTuple):
@@ -56,7 +62,7 @@ class MemberRecords:
         total_seconds = sum(self._seconds)
         for member in range(self._size if self._size > 1 else 0):
             columns[f"members/{member}/loss"] = mean(self._losses[member])
-            columns[f"members/{member}/time_share"] = self._seconds[member] / (total_seconds or math.nan)
+            columns[f"members/{member}/{TIME_SHARE}"] = self._seconds[member] / (total_seconds or math.nan)
         self._losses.clear()
         self._seconds = [0.0] * self._size
         return columns
@@ -68,6 +74,13 @@ class MemberRecords:
     def set_state(self, state: StateTree) -> None:
         """Goes on from what `get_state` returned."""
         self._losses = defaultdict(list, {member: list(losses) for member, losses in state.items()})
+
+
+def write_members(folder: Path, problems: RunProblems) -> None:
+    """Says which member each of the history's numbers stands for."""
+    labels = {"members": problems.training.labels, "evaluation_members": problems.evaluation.labels}
+    if any(len(own) > 1 for own in labels.values()):
+        records.write(folder / _FILE, {"format_version": records.VERSION} | labels)
 
 
 def evaluation_columns(scores: Sequence[MemberScore]) -> dict[str, float]:

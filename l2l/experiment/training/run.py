@@ -15,6 +15,7 @@ from l2l.checkpoint.state import StateTree
 from l2l.errors import UserError
 from l2l.experiment.settings import TrainSettings
 from l2l.experiment.training import identity
+from l2l.experiment.training.members import write_members
 from l2l.experiment.training.trainer import Progress, Trainer
 from l2l.results.rows import HISTORY_FILES, Row, RowWriter, read_rows
 from l2l.space.tags import safe_name
@@ -57,6 +58,7 @@ class Run:
     def _train(self) -> Iterator[Progress]:
         remove_partial_files(self.folder)
         self._write_checkpoint(self.trainer.get_state())
+        write_members(self.folder, self.trainer.problems)
         # Later rows were written after the checkpoint, and will come again.
         rows = read_rows(self.folder, HISTORY_FILES)
         self.history = [row for row in rows if row["epoch"] <= self.trainer.evaluated_at]

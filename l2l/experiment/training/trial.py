@@ -12,6 +12,7 @@ from l2l.errors import inside
 from l2l.experiment.net_specs import new_optimizer
 from l2l.experiment.problem_specs import members_of
 from l2l.experiment.settings import TrainSettings, train_settings
+from l2l.experiment.training.members import TIME_SHARE, write_members
 from l2l.experiment.training.plan import RunProblems, bind_problems
 from l2l.experiment.training.trainer import Trainer
 from l2l.results import records
@@ -45,6 +46,7 @@ def train(config: Config, trial: TrialContext) -> Iterator[dict[str, float] | No
 
 
 def _rows(trainer: Trainer, folders: list[Path], trial: TrialContext) -> Iterator[dict[str, float] | None]:
+    write_members(trial.folder, trainer.problems)
     if trainer.epoch == 0:  # It is no row, since `stop` and halving count those.
         start = {"epoch": 0, "evaluation_loss": trainer.rank().as_loss}
         records.write(trial.folder / records.START, readable(start))
@@ -54,8 +56,16 @@ def _rows(trainer: Trainer, folders: list[Path], trial: TrialContext) -> Iterato
         if progress.checkpoint is not None:
             trial.state = progress.checkpoint
             if progress.evaluation:
-                yield progress.evaluation
+                yield _with_times_logged(progress.evaluation)
             yield None
+
+
+def _with_times_logged(row: dict[str, float]) -> dict[str, float]:
+    """The members' shares of time go to the log, so that a trial's rows are the same in every run."""
+    shares = {name: share for name, share in row.items() if name.endswith(TIME_SHARE)}
+    if shares:
+        print(f"epoch {row['epoch']}:", ", ".join(f"{name} {share:.3g}" for name, share in shares.items()))
+    return {name: value for name, value in row.items() if name not in shares}
 
 
 @explaining_lack_of_memory()
