@@ -30,12 +30,14 @@ class RuleNet(Net):
     def initial_state(self, value: tf.Tensor) -> State:
         return self.rule.initial_state(TENSORFLOW, tf.convert_to_tensor(value))
 
+    def weights_as(self, dtype: tf.DType) -> dict[str, tf.Tensor]:
+        """As the rule takes them."""
+        return {name: tf.cast(weight, dtype) for name, weight in zip(self.weight_names, self.weights, strict=True)}
+
     def __call__(self, gradient: tf.Tensor, state: State, context: Context | None = None) -> tuple[tf.Tensor, State]:
         gradient = tf.convert_to_tensor(gradient)
         context = context or Context(tf.zeros_like(gradient), tf.constant(0))
-        pairs = zip(self.weight_names, self.weights, strict=True)
-        weights = {name: tf.cast(weight, gradient.dtype) for name, weight in pairs}
-        return self.rule.step(TENSORFLOW, weights, gradient, state, context)
+        return self.rule.step(TENSORFLOW, self.weights_as(gradient.dtype), gradient, state, context)
 
     def check_shape(self, shape: Shape) -> None:
         self.rule.check_shape(shape)

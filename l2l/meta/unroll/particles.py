@@ -18,7 +18,7 @@ from l2l._tensorflow.graphs import Compiled, Nest, Tensors
 from l2l.kernels.stack import Derivatives
 from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.unroll.fused import FusedRunner, new_stack
-from l2l.meta.unroll.runner import HostState, Inputs, Runner
+from l2l.meta.unroll.runner import HostState, Inputs, Runner, SharingRunner
 from l2l.nets.base import State, example_step
 from l2l.nets.registry import is_built_in
 
@@ -187,6 +187,8 @@ def as_particles(runner: Runner, count: int) -> Particles:
     """The fastest way to run `count` copies of a runner."""
     if isinstance(runner, FusedRunner):
         return _FusedParticles(runner, count)
+    if SharingRunner.suits(runner.net):
+        return Particles(SharingRunner(runner.net), count)
     if is_built_in(runner.net) or _has_replaceable_weights(runner):
         return Particles(runner, count)
     return _ParticlesInTurn(runner, count)

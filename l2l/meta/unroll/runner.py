@@ -7,8 +7,12 @@ import tensorflow as tf
 
 from l2l._tensorflow import graphs
 from l2l._tensorflow.graphs import Nest, Tensors
+from l2l.nets.arrays import TENSORFLOW
 from l2l.nets.base import Context, Net, State
 from l2l.nets.joint import JointNet
+from l2l.nets.registry import is_built_in
+from l2l.nets.rule_net import RuleNet
+from l2l.nets.rules.base import Batch, Rule
 from l2l.nets.weights import trained_variables
 
 HostState = Any  # what a runner keeps outside the graph; None at an episode's start
@@ -116,6 +120,30 @@ class Runner:
         if self._second_derivatives:
             return InputDerivatives(inputs.gradients, inputs.values)
         return InputDerivatives([], [])
+
+
+class SharingRunner(Runner):
+    """For a rule that shares work among its variables. Fewer operations take less time and memory to compile."""
+
+    net: RuleNet
+
+    @staticmethod
+    def suits(net: Net) -> bool:
+        """Whether the net is such a rule, and no more."""
+        if not (is_built_in(net) and isinstance(net, RuleNet)):
+            return False
+        return type(net.rule).step_batches is not Rule.step_batches
+
+    def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
+        dtypes = {value.dtype for value in inputs.values}
+        if len(dtypes) > 1 or not all(value.shape.num_elements() for value in inputs.values):
+            return super().step(inputs, state)
+        rows = tf.nest.map_structure(lambda leaf: tf.expand_dims(leaf, 0), [inputs.gradients, state, inputs.values])
+        gradients, state, values = rows
+        batches = [Batch(*own) for own in inputs._replace(gradients=gradients, values=values).each(state)]
+        results = self.net.rule.step_batches(TENSORFLOW, self.net.weights_as(*dtypes), batches)
+        results = tf.nest.map_structure(lambda leaf: tf.squeeze(leaf, 0), results)
+        return [step for step, _ in results], [next_state for _, next_state in results]
 
 
 class JointRunner(Runner):

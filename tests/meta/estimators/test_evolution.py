@@ -46,6 +46,20 @@ def test_backends_agree_and_the_weights_stay(net):
     assert_close(optimizer.save(), before, 0)
 
 
+def test_tensor_mlp_s_particles_step_as_the_net_does_with_weights_of_their_own():
+    def problem():
+        matrix, vector = tf.Variable(tf.random.normal([3, 2])), tf.Variable([0.5, -1.0])
+        return tf.reduce_sum(tf.square(tf.tanh(matrix) * vector - 1))
+
+    options = {"layers": [], "initializer": {"w": 0.1, "b": -0.2}}
+    optimizer = l2l.MetaOptimizer(net={"net": "TensorMLP", "net_options": options})
+    alone = optimizer.meta_loss(problem, 3, seed=0, second_derivatives=True)
+    particles = optimizer.meta_loss(problem, 3, seed=0, estimator="nres", particles=4000, sigma=0.002, compile="never")
+    exact, estimate = (as_vector(running.gradients()) for running in (alone, particles))
+    assert np.linalg.norm(estimate - exact) < 0.3 * np.linalg.norm(exact)
+    assert_close(particles.update().losses, alone.update().losses, 1e-4)
+
+
 @parameterized.expand(["pes", "nres"])
 def test_it_trains(estimator):
     optimizer = l2l.MetaOptimizer(net=lstm(layers=(), initializer="zeros"))
