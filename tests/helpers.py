@@ -38,7 +38,7 @@ def sgd(learning_rate):
 
 
 def environment(**more):
-    return {**os.environ, "PYTHONPATH": str(ROOT), **more}
+    return {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ["PYTHONPATH"]]), **more}
 
 
 def python(*arguments, cwd=None, **variables):

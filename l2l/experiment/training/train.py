@@ -38,7 +38,7 @@ def train(problem: ProblemSpec, *, progress: bool = True, **settings: object) ->
     Args:
         problem: A problem, a list of them, or anything that `--problem` takes.
         progress: Whether to show it.
-        **settings: The command's flags, such as `target`, `recipe`, `num_epochs` and `save_path`.
+        **settings: The command's flags, such as `target`, `recipe`, `num_epochs`, `save_path` and `workers`.
 
     Returns:
         The best optimizer, the history and their folder.
