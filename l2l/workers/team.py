@@ -3,6 +3,7 @@
 import math
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -18,17 +19,23 @@ Request = TypeVar("Request")
 
 _ONE_CORE = Resources(cpu=1)
 _GRACE_SECONDS = 30  # How long the others wait for a new worker. A busy cluster may never start it.
+_PATIENCE_SECONDS = 90  # after that, before the user hears of it
 _POLL_SECONDS = 1
 _FAILED_STARTS = 3  # in a row, for each worker
-_USABLE_MEMORY = 0.7  # of a machine's
 
 
 class Reply(NamedTuple, Generic[Answer]):
-    """A worker's answer, with the bytes that it now takes, and its core's share of its machine's."""
+    """A worker's answer, and how its memory stands.
+
+    Attributes:
+        memory: The bytes that it takes.
+        machine_memory: Those that its machine has.
+    """
 
     answer: Answer
     memory: int
-    fair_memory: float
+    machine_memory: int
+    machine_cores: int
 
 
 class Host:
@@ -50,8 +57,7 @@ class Host:
                 answer = self._answer(request)
         except Exception as error:
             return _portable(error)
-        fair_memory = _USABLE_MEMORY * memory_limit() / (psutil.cpu_count() or 1)
-        return Reply(answer, psutil.Process().memory_info().rss, fair_memory)
+        return Reply(answer, psutil.Process().memory_info().rss, memory_limit(), psutil.cpu_count() or 1)
 
 
 class Team(Generic[Request, Answer]):
@@ -83,6 +89,8 @@ class Team(Generic[Request, Answer]):
             is_one_expected = self._starting and time.monotonic() < self._end_of_grace
             if self._ready and not is_one_expected:
                 return list(self._ready)
+            if time.monotonic() > self._end_of_grace + _PATIENCE_SECONDS:
+                warnings.warn("No worker has started yet; a cluster needs a free CPU for one.", stacklevel=1)
             if self._starting:
                 wait(self._starting, _POLL_SECONDS, FIRST_COMPLETED)
             else:

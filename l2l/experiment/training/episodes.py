@@ -1,6 +1,5 @@
 """A run's nets and problems, and who runs their episodes: this process, or workers."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
@@ -15,7 +14,7 @@ from l2l.experiment.training.identity import responses
 from l2l.experiment.training.members import MemberScore
 from l2l.experiment.training.orders import EpisodeHolder, Order, Report, Request, WeightArrays
 from l2l.experiment.training.plan import EvaluationPlan, RunProblems, bind_problems, wire_run
-from l2l.experiment.training.remote import RemoteEpisodes
+from l2l.experiment.training.remote import RemoteEpisodes, check_workers
 from l2l.experiment.training.worker import Blueprint, pickled_settings
 from l2l.meta.assembly import Assembly
 from l2l.meta.order import lot_of
@@ -36,6 +35,7 @@ class Episodes:
     def __init__(self, settings: TrainSettings, seed: int, problems: RunProblems | None) -> None:
         self._settings = settings
         self._seed = seed
+        check_workers(settings)
         self._pickled_settings = pickled_settings(settings) if settings.has_workers else None
         tf.random.set_seed(seed)
         with seeded_globals(seed):
@@ -58,10 +58,6 @@ class Episodes:
         if self._pickled_settings is None:
             yield
             return
-        lanes = self._settings.episodes_per_update
-        if (self._settings.workers or 0) > lanes:
-            message = f"Each episode runs in one worker, so only {lanes} can train; raise episodes_per_update"
-            warnings.warn(message, stacklevel=1)
         with closing(RemoteEpisodes(self._settings, self._blueprint(self._pickled_settings))) as self._answer:
             yield
 

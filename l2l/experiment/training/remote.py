@@ -4,6 +4,8 @@ import warnings
 from collections import Counter, defaultdict
 from functools import partial
 
+from l2l._support.memory import memory_limit
+from l2l.errors import UserError
 from l2l.experiment.settings import TrainSettings
 from l2l.experiment.training.orders import Order, Report, Request
 from l2l.experiment.training.worker import Blueprint, set_up
@@ -15,6 +17,23 @@ from l2l.workers.team import Host, Reply, Team
 _MOST_ORDERS_AT_ONCE = 32  # for a worker, between looks at its memory
 _MOST_ATTEMPTS = 5  # at one order
 _GIB = 2**30
+_USABLE_MEMORY = 0.7  # of a machine's
+_LEAST_MEMORY_LIMIT = 2 * _GIB
+_EMPTY_WORKER_MEMORY = _GIB // 2  # at least
+
+
+def check_workers(settings: TrainSettings) -> None:
+    """Refuses more than this machine can hold, and warns of more than can train."""
+    workers = settings.workers or 0
+    is_local = settings.executor == "local" and not settings.address
+    if is_local and workers * _EMPTY_WORKER_MEMORY > memory_limit():
+        raise UserError(f"{workers} can't fit in this machine's {memory_limit() / _GIB:.1f} GiB", "workers")
+    if workers > settings.episodes_per_update:
+        warnings.warn(
+            f"Each episode runs in one worker, so only {settings.episodes_per_update} of {workers} can train; "
+            "raise episodes_per_update",
+            stacklevel=1,
+        )
 
 
 class RemoteEpisodes:
@@ -22,6 +41,7 @@ class RemoteEpisodes:
 
     def __init__(self, settings: TrainSettings, blueprint: Blueprint) -> None:
         size = settings.workers or settings.episodes_per_update
+        self._size = size
         executor = new_executor(settings.executor, size, settings.address)
         self._team: Team[Request, list[Report]] = Team(executor, size, partial(set_up, blueprint))
         self._placement: Placement[Worker[Host]] = Placement()
@@ -77,7 +97,8 @@ class RemoteEpisodes:
 
     def _replace_if_full(self, worker: Worker[Host], reply: Reply[list[Report]]) -> None:
         """Only a process's end frees the code that XLA has compiled."""
-        limit = self._memory_limit or reply.fair_memory
+        neighbours = min(self._size, reply.machine_cores)  # The machine has at most this many of our workers.
+        limit = self._memory_limit or max(_LEAST_MEMORY_LIMIT, _USABLE_MEMORY * reply.machine_memory / neighbours)
         if reply.memory > limit:
             warnings.warn(
                 f"A worker outgrew {limit / _GIB:.3g} GiB and was replaced, so its members are compiled again. "

@@ -18,6 +18,8 @@ from l2l.nets.weights import trained_variables
 HostState = Any  # what a runner keeps outside the graph; None at an episode's start
 Carry = Nest  # what a runner's sweep back hands from step to step
 
+_LARGEST_SHARING = 2**15  # numbers in a variable. XLA copies a state that is reshaped, which then costs more.
+
 
 class Clock(NamedTuple):
     """How far an episode has come, as int32 scalars."""
@@ -136,7 +138,8 @@ class SharingRunner(Runner):
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         dtypes = {value.dtype for value in inputs.values}
-        if len(dtypes) > 1 or not all(value.shape.num_elements() for value in inputs.values):
+        sizes = [value.shape.num_elements() for value in inputs.values]
+        if len(dtypes) > 1 or min(sizes) == 0 or max(sizes) > _LARGEST_SHARING:
             return super().step(inputs, state)
         rows = tf.nest.map_structure(lambda leaf: tf.expand_dims(leaf, 0), [inputs.gradients, state, inputs.values])
         gradients, state, values = rows

@@ -149,6 +149,7 @@ def test_a_stored_run_goes_on_compiled_to_the_weights_that_it_would_have_reached
         ({"clip_differences": 1}, "set the estimator to pes or nres"),
         ({"scale_differences": True}, "set the estimator to pes or nres"),
         ({"workers": 0}, "workers"),
+        ({"workers": 4096, "episodes_per_update": 4096}, "can't fit in this machine"),
         ({"executor": "slurm"}, "executor"),
     ]
 )

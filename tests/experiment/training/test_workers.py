@@ -128,4 +128,4 @@ def test_a_full_worker_is_replaced_and_one_whose_problem_differs_is_refused():
 def test_a_problem_that_cannot_travel_is_refused():
     dataset = tf.data.Dataset.range(3)
     with pytest.raises(l2l.UserError, match="can't be sent to a worker"):
-        l2l.train(lambda: tf.Variable(1.0) * tf.cast(dataset.cardinality(), tf.float32), workers=2)
+        l2l.train(lambda: tf.Variable(1.0) * tf.cast(dataset.cardinality(), tf.float32), workers=1)
