@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -23,8 +24,26 @@ def plain_variable(
 
 
 def call_unchecked(function: ConcreteFunction, tensors: list[tf.Tensor]) -> object:
-    """Calls a graph without TensorFlow's checks of the arguments, which cost as much as a small step."""
-    return function._call_flat(tensors, function.captured_inputs)
+    """Calls a graph without TensorFlow's checks of the arguments, which cost as much as a small step.
+
+    The graph is optimized so that it gives the same bits in every process.
+    """
+    eager = context.context()
+    usual = eager.function_call_options
+    eager.function_call_options = _with_sums_in_order(usual.executor_type, usual.config_proto_serialized)
+    try:
+        return function._call_flat(tensors, function.captured_inputs)
+    finally:
+        eager.function_call_options = usual
+
+
+@cache
+def _with_sums_in_order(executor_type: str | None, serialized_config: bytes) -> context.FunctionCallOptions:
+    """The memory optimizer adds up a sum's terms as they come, in an order that differs from graph to graph."""
+    config = tf.compat.v1.ConfigProto.FromString(serialized_config)
+    rewriting = config.graph_options.rewrite_options
+    rewriting.memory_optimization = rewriting.NO_MEM_OPT
+    return context.FunctionCallOptions(executor_type, config)
 
 
 def has_global_seed() -> bool:

@@ -11,6 +11,8 @@ from tests.helpers import ROOT
 
 PRIVATE_FILE = ROOT / "l2l/_tensorflow/private.py"
 NAMES = [
+    "eager.context:FunctionCallOptions",
+    "eager.context:context",
     "eager.context:global_seed",
     "framework.op_callbacks:add_op_callback",
     "framework.op_callbacks:remove_op_callback",

@@ -1,5 +1,6 @@
 """What `seed` fixes."""
 
+import numpy as np
 import tensorflow as tf
 
 import l2l
@@ -33,3 +34,12 @@ def test_tensorflow_s_own_seed_comes_first():
         tf.random.set_seed(5)
         found.add(start_weights(seed))
     assert len(found) == 1
+
+
+def test_each_graph_of_one_seed_gives_the_same_bits():
+    """TensorFlow's memory optimizer would reorder the sums in a graph of this size."""
+    data = np.random.default_rng(0).normal(size=(40, 784)), np.arange(40) % 10
+    problem = problems.classification(data, layers=[64], batch_size=32)
+    ends = [l2l.pretrained("general").meta_loss(problem, 3, seed=0).update().x for _ in range(3)]
+    for end in ends[1:]:
+        assert_close(end, ends[0], 0)
