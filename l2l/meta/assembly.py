@@ -55,8 +55,10 @@ class Assembly:
         self.weight_list = [weight for own in self.weights.values() for weight in own.values()]
 
     def estimators(self, bindings: list[Binding]) -> list[Estimator]:
-        """One for each problem."""
-        return [self.estimator(member, binding) for member, binding in enumerate(bindings)]
+        """One for each problem. Those that a family has twice share theirs, and so its graphs."""
+        distinct = {binding: member for member, binding in enumerate(bindings)}
+        estimators = {binding: self.estimator(member, binding) for binding, member in distinct.items()}
+        return [estimators[binding] for binding in bindings]
 
     def estimator(self, member: int, binding: Binding) -> Estimator:
         """That of one problem, given its number in the family."""

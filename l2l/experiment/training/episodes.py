@@ -51,6 +51,9 @@ class Episodes:
         estimators = training.estimators(self.problems.training.bindings)
         estimators += evaluation.estimators(self.problems.evaluation.bindings)
         self._answer: Callable[[Request], list[Report]] = EpisodeHolder(self._weight_list, estimators.__getitem__)
+        # A problem that a family has twice goes by one number, so that it is compiled once.
+        numbers = {id(estimator): member for member, estimator in enumerate(estimators)}
+        self._numbers = [numbers[id(estimator)] for estimator in estimators]
 
     @contextmanager
     def in_workers(self) -> Iterator[None]:
@@ -66,7 +69,8 @@ class Episodes:
         return [graphs.array_of(weight) for weight in self._weight_list]
 
     def run(self, orders: list[Order], weights: WeightArrays) -> list[Report]:
-        """Training's unrolls."""
+        """A report for each order."""
+        orders = [order._replace(member=self._numbers[order.member]) for order in orders]
         return self._answer(Request(weights, orders))
 
     def evaluate(self, plan: EvaluationPlan) -> list[MemberScore]:
@@ -75,7 +79,7 @@ class Episodes:
         steps = self._settings.num_steps
         lots = [lot_of(plan.seed, episode, len(self.problems.evaluation.bindings)) for episode in range(plan.episodes)]
         orders = [Order(first_member + member, key, horizon=steps, length=steps) for member, key in lots]
-        reports = self._answer(Request(self.weight_arrays(), orders))
+        reports = self.run(orders, self.weight_arrays())
         return [
             MemberScore(lot.member, EpisodeScore.of(report.estimate.losses, report.seconds))
             for lot, report in zip(lots, reports, strict=True)
