@@ -40,7 +40,8 @@ class _Stretch(NamedTuple):
 
     data: Tensors
     draws: Draws  # with a row for each evaluation
-    clock: Clock  # at its start
+    first_step: tf.Tensor
+    horizon: Tensors  # none if the nets aren't told
     length: tf.Tensor
     is_last: tf.Tensor  # of the unroll. Only then does the evaluation after its last step count.
 
@@ -76,7 +77,7 @@ class CompiledUnroll:
         self._longest = min(_LONGEST_STRETCH, math.ceil(_MOST_DRAWN_BYTES / graphs.bytes_of(self._one_draw)))
         self._draw = graphs.traced(self._draw_stretch, (data, tf.TensorSpec([None, 2], tf.int32)))
         self._programs: dict[bool, Compiled] = {
-            only_last: graphs.compiled(partial(self._run_all, only_last), jit_compile=True)
+            only_last: graphs.compiled(partial(self._program, only_last), jit_compile=True)
             for only_last in (False, True)
         }
 
@@ -85,12 +86,13 @@ class CompiledUnroll:
         (x, data, state), net_states = episode.position
         particles = _Particle(x, state, net_states, [runner.particle_weights() for runner in self._runners])
         seeds = evaluation_seeds(episode, length)
+        horizon = [tf.constant(episode.horizon)] if episode.horizon else []
         parts = []
         for start in range(0, length, self._longest):
             end = min(start + self._longest, length)
             draws = self._draw(data, tf.constant(seeds[start : end + 1]))
-            clock = Clock.at(episode.step + start, episode.horizon)
-            stretch = _Stretch(data, draws, clock, tf.constant(end - start), tf.constant(end == length))
+            first_step, steps, is_last = map(tf.constant, (episode.step + start, end - start, end == length))
+            stretch = _Stretch(data, draws, first_step, horizon, steps, is_last)
             with self._binding.borrowing():
                 particles, losses, last_losses = self._programs[only_last_target](particles, stretch)
             parts.append(losses.numpy()[: end - start])
@@ -107,7 +109,23 @@ class CompiledUnroll:
         drawn = graphs.loop(tf.shape(seeds)[0], draw, graphs.history_of(self._one_draw, self._longest + 1))
         return tf.nest.map_structure(lambda array: array.stack(), drawn)
 
-    def _run_all(self, only_last: bool, particles: _Particle, stretch: _Stretch) -> _Ran:
+    def _program(self, only_last: bool, particles: _Particle, stretch: _Stretch) -> _Ran:
+        """XLA compiles anew for each value of an argument that leads to an index, unless a loop changes it.
+
+        So all runs within a loop of one pass, which changes every argument.
+        """
+
+        def only_pass(_: tf.Tensor, carry: tuple[_Ran, _Stretch]) -> tuple[_Ran, _Stretch]:
+            before, own_stretch = carry
+            ran = self._run_all(before.particles, own_stretch, only_last)
+            return ran, tf.nest.map_structure(tf.zeros_like, own_stretch)
+
+        last_losses = tf.zeros([particles.x[0].shape[0], len(Losses._fields)], tf.float64)
+        nothing_yet = _Ran(particles, tf.zeros([self._longest, *last_losses.shape], tf.float64), last_losses)
+        ran, _ = graphs.loop(tf.constant(1), only_pass, (nothing_yet, stretch))
+        return ran
+
+    def _run_all(self, particles: _Particle, stretch: _Stretch, only_last: bool) -> _Ran:
         if self.is_batched:
             return self._run(particles, stretch, only_last)
         dtypes = _Ran(tf.nest.map_structure(lambda leaf: leaf.dtype, particles), tf.float64, tf.float64)
@@ -143,7 +161,9 @@ class CompiledUnroll:
         x = particle.x
         net_states = []
         for index, group in enumerate(self._groups):
-            inputs = Inputs(t, stretch.clock.after(t), group.pick(gradients), group.pick(particle.x))
+            inputs = Inputs(
+                t, Clock(stretch.first_step + t, *stretch.horizon), group.pick(gradients), group.pick(particle.x)
+            )
             steps, net_state = self._runners[index].step_one(
                 inputs, particle.net_states[index], particle.weights[index]
             )

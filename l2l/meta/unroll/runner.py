@@ -25,12 +25,7 @@ class Clock(NamedTuple):
     """How far an episode has come, as int32 scalars."""
 
     step: tf.Tensor
-    horizon: tf.Tensor | None  # if the nets are told
-
-    @classmethod
-    def at(cls, step: int, horizon: int | None) -> "Clock":
-        """From plain numbers."""
-        return cls(tf.constant(step), None if horizon is None else tf.constant(horizon))
+    horizon: tf.Tensor | None = None  # if the nets are told
 
     def after(self, steps: tf.Tensor) -> "Clock":
         """That many steps later."""

@@ -1,6 +1,7 @@
 """The compiled particles against the plain ones."""
 
 import os
+from unittest import mock
 
 import keras
 import numpy as np
@@ -91,6 +92,23 @@ def test_large_particles_go_in_turn_and_the_user_s_variables_stay():
     x = tf.Variable(tf.ones([40_000], tf.float64))
     assert compiled_path(lambda: tf.reduce_sum(tf.square(x - tf.random.normal([], dtype=tf.float64)))) == IN_TURN
     assert (x.numpy() == 1).all()
+
+
+def test_one_program_serves_every_length_horizon_and_draw():
+    def problem():
+        first = tf.random.uniform([], 0, 8, tf.int32)
+        goals = tf.Variable(tf.random.normal([8]), trainable=False)
+        return tf.square(tf.Variable(1.0) - goals[first] - tf.range(8.0)[7 - first])
+
+    running = l2l.MetaOptimizer(net={"net": ToTheHorizon}).meta_loss(problem, 2, estimator="nres", compile="always")
+    running.update()
+    programs = running._estimators[0]._paths._compiled._programs
+    spy = programs[False] = mock.Mock(wraps=programs[False])
+    for length in (2, 3):
+        running.reset(horizon=10 * length)
+        running.update(length)
+    sources = [spy.experimental_get_compiler_ir(*call.args)("hlo") for call in spy.call_args_list]
+    assert (sources[0] == sources[1], running.path) == (True, BATCHED)
 
 
 def through_numpy():
