@@ -131,7 +131,7 @@ def _dense(found: tf.Tensor | tf.IndexedSlices | None, source: tf.Tensor) -> tf.
 
 def used_variables(function: private.ConcreteFunction) -> list[tf.Variable]:
     """The variables that a graph uses, in the order of first use."""
-    by_handle = {id(variable.handle): variable for variable in function.variables}
+    by_handle = {id(variable.handle): variable for variable in private.living_variables(function)}
     return [by_handle[id(handle)] for handle in function.captured_inputs if id(handle) in by_handle]
 
 

@@ -46,6 +46,12 @@ def _with_sums_in_order(executor_type: str | None, serialized_config: bytes) -> 
     return context.FunctionCallOptions(executor_type, config)
 
 
+def living_variables(function: ConcreteFunction) -> list[tf.Variable]:
+    """`function.variables` fails once one is gone, as those of a model that only gave start values soon are."""
+    variables = [reference() for reference in function.graph._weak_variables]
+    return [variable for variable in variables if variable is not None]
+
+
 def has_global_seed() -> bool:
     """Whether `tf.random.set_seed` is in force. The public way to ask would use up a draw."""
     return context.global_seed() is not None
