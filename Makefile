@@ -24,7 +24,9 @@ demo: $(FOR_DEMO)
 	$(BIN)/l2l evaluate --problem digits --target validation --path runs/demo --num_epochs 20 \
 	  --baselines SGD,Nesterov,RMSprop,Adam,Adam+decay,AdamW,Muon --plot runs/demo/curves.png
 
+# The tests start many processes, which shouldn't each compile the source.
 test: $(INSTALLED)
+	$(BIN)/python -m compileall -q l2l problems
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
 
 lint: $(INSTALLED)

@@ -76,6 +76,7 @@ class Team(Generic[Request, Answer]):
         self._threads = ThreadPoolExecutor(size)
         self._ready: list[Worker[Host]] = []
         self._starting: dict[Future[None], Worker[Host]] = {}
+        self._wanted = 0  # as many as there is room for
         self._next_hiring = -math.inf
         self._end_of_grace = -math.inf
         self._failed_starts = 0
@@ -86,7 +87,7 @@ class Team(Generic[Request, Answer]):
         while True:
             self._welcome()
             self._hire()
-            is_one_expected = self._starting and time.monotonic() < self._end_of_grace
+            is_one_expected = len(self._ready) < self._wanted and time.monotonic() < self._end_of_grace
             if self._ready and not is_one_expected:
                 return list(self._ready)
             if time.monotonic() > self._end_of_grace + _PATIENCE_SECONDS:
@@ -129,8 +130,8 @@ class Team(Generic[Request, Answer]):
         if time.monotonic() < self._next_hiring:
             return
         self._next_hiring = time.monotonic() + _POLL_SECONDS
-        wanted = min(self._executor.capacity([_ONE_CORE]), self._size)
-        for _ in range(wanted - len(self._ready) - len(self._starting)):
+        self._wanted = min(self._executor.capacity([_ONE_CORE]), self._size)
+        for _ in range(self._wanted - len(self._ready) - len(self._starting)):
             worker = self._executor.new_worker(Host)
             self._starting[self._threads.submit(self._start, worker)] = worker
             self._end_of_grace = time.monotonic() + _GRACE_SECONDS

@@ -20,7 +20,8 @@ from tests.problems.datasets import write_all
 def test_every_preset_assigns_each_variable_once(name):
     write_all("data")
     settings = train_settings({"problem": name, "data_dir": "data"})
-    (optimizer, assignments), (bindings, _) = new_optimizer(settings), bound(name, settings)
+    optimizer, assignments = new_optimizer(settings)
+    bindings = bound(name, settings).bindings
     optimizer.meta_loss(bindings, 1, assignments)
     optimizer.save("nets")
     assigned = [
