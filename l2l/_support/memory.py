@@ -12,7 +12,7 @@ from l2l.errors import UserError
 
 _ADVICE = "lower the problem's size or batch_size, unroll_length, particles, episodes_per_update or the nets' layers"
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-_GIB = 2**30
+GIB = 2**30
 
 
 @cache
@@ -32,7 +32,7 @@ def check_room(needed: int, what: str) -> None:
     """Raises a UserError if `needed` bytes can't be had. Past that point, the system may kill without a word."""
     if needed > memory_limit():
         raise UserError(
-            f"{what} would take {needed / _GIB:,.1f} GiB, past this machine's limit of {memory_limit() / _GIB:,.1f}; "
+            f"{what} would take {needed / GIB:,.1f} GiB, past this machine's limit of {memory_limit() / GIB:,.1f}; "
             + _ADVICE
         )
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from l2l._support.fingerprints import fingerprint, function_outline, version_1_fingerprint
 from l2l.results.writing import trial_folders
 from l2l.space.tags import safe_name
-from l2l.sweep.spec import TRAIN, Config
+from l2l.sweep.spec import TRAIN, WORKER_SETTINGS, Config
 from l2l.sweep.trials import Trial, repetition
 
 _DIGITS = 12
-_WORKER_KEYS = {"workers", "executor", "address", "worker_memory", "worker-memory"}
+_WORKER_KEYS = WORKER_SETTINGS | {name.replace("_", "-") for name in WORKER_SETTINGS}
 
 
 class Identity(NamedTuple):

@@ -12,9 +12,9 @@ from l2l.experiment.settings import TrainSettings
 from l2l.experiment.training.plan import RunProblems
 from l2l.meta.binding import batches
 from l2l.meta.binding.binding import Binding
+from l2l.sweep.spec import WORKER_SETTINGS
 
-_FREE_TO_CHANGE = {"save_path", "data_dir", "log_period", "num_epochs", "compile"}
-_FREE_TO_CHANGE |= {"workers", "executor", "address", "worker_memory"}
+_FREE_TO_CHANGE = {"save_path", "data_dir", "log_period", "num_epochs", "compile", *WORKER_SETTINGS}
 _NOT_IN_VERSION_1 = {"target", "min_num_steps", "stagger", "clip_differences", "scale_differences"}
 _DIGITS = 12
 _NUDGE = 0.1

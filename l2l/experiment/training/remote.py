@@ -4,7 +4,7 @@ import warnings
 from collections import Counter, defaultdict
 from functools import partial
 
-from l2l._support.memory import memory_limit
+from l2l._support.memory import GIB, memory_limit
 from l2l.errors import UserError
 from l2l.experiment.settings import TrainSettings
 from l2l.experiment.training.orders import Order, Report, Request
@@ -16,10 +16,9 @@ from l2l.workers.team import Host, Reply, Team
 
 _MOST_ORDERS_AT_ONCE = 32  # for a worker, between looks at its memory
 _MOST_ATTEMPTS = 5  # at one order
-_GIB = 2**30
 _USABLE_MEMORY = 0.7  # of a machine's
-_LEAST_MEMORY_LIMIT = 2 * _GIB
-_EMPTY_WORKER_MEMORY = _GIB // 2  # at least
+_LEAST_MEMORY_LIMIT = 2 * GIB
+_EMPTY_WORKER_MEMORY = GIB // 2  # at least
 
 
 def check_workers(settings: TrainSettings) -> None:
@@ -27,7 +26,7 @@ def check_workers(settings: TrainSettings) -> None:
     workers = settings.workers or 0
     is_local = settings.executor == "local" and not settings.address
     if is_local and workers * _EMPTY_WORKER_MEMORY > memory_limit():
-        raise UserError(f"{workers} can't fit in this machine's {memory_limit() / _GIB:.1f} GiB", "workers")
+        raise UserError(f"{workers} can't fit in this machine's {memory_limit() / GIB:.1f} GiB", "workers")
     if workers > settings.episodes_per_update:
         warnings.warn(
             f"Each episode runs in one worker, so only {settings.episodes_per_update} of {workers} can train; "
@@ -46,7 +45,7 @@ class RemoteEpisodes:
         self._team: Team[Request, list[Report]] = Team(executor, size, partial(set_up, blueprint))
         self._placement: Placement[Worker[Host]] = Placement()
         self._homes: dict[int, Worker[Host]] = {}  # of the lanes' episodes
-        self._memory_limit = settings.worker_memory and settings.worker_memory * _GIB
+        self._memory_limit = settings.worker_memory and settings.worker_memory * GIB
 
     def __call__(self, request: Request) -> list[Report]:
         reports: dict[int, Report] = {}
@@ -101,7 +100,7 @@ class RemoteEpisodes:
         limit = self._memory_limit or max(_LEAST_MEMORY_LIMIT, _USABLE_MEMORY * reply.machine_memory / neighbours)
         if reply.memory > limit:
             warnings.warn(
-                f"A worker outgrew {limit / _GIB:.3g} GiB and was replaced, so its members are compiled again. "
+                f"A worker outgrew {limit / GIB:.3g} GiB and was replaced, so its members are compiled again. "
                 "Add workers, or raise worker_memory",
                 stacklevel=1,
             )

@@ -10,6 +10,7 @@ from pathlib import Path
 from l2l._tensorflow.randomness import keeping_global_seed
 from l2l.experiment.problem_specs import ProblemSpec
 from l2l.experiment.settings import train_settings
+from l2l.experiment.training.members import mean
 from l2l.experiment.training.run import Run
 from l2l.experiment.training.trainer import Progress
 from l2l.meta.optimizer import MetaOptimizer
@@ -114,8 +115,8 @@ class _Log:
 
     def _show_losses(self) -> None:
         finite = [loss for loss in self._losses if math.isfinite(loss)]
-        mean = sum(finite) / len(finite) if finite else math.nan
+        loss = mean(finite)
         seconds = (time.monotonic() - self._last_line_time) / len(self._losses)
-        say(f"epoch {self._trainer.epoch}: {self._trainer.settings.target} loss {mean:.4g}, {seconds:.3g} s per epoch")
+        say(f"epoch {self._trainer.epoch}: {self._trainer.settings.target} loss {loss:.4g}, {seconds:.3g} s per epoch")
         self._losses = []
         self._last_line_time = time.monotonic()
