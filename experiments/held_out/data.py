@@ -1,0 +1,170 @@
+"""The benchmark's data sets, each in three splits. Debian's wordnet-base and r-cran-mlbench have the text and tables."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import rdata
+import torch
+from sklearn import datasets
+from transformers import AutoTokenizer
+
+from problems.data.cifar import CIFAR10
+from problems.data.mnist import FASHION_MNIST
+from problems.data.sources import CLASSES, Source, load
+
+WORDNET = Path(os.environ.get("WORDNET_DIR", "/usr/share/wordnet"))
+MLBENCH = Path(os.environ.get("MLBENCH_DIR", "/usr/lib/R/site-library/mlbench/data"))
+GPT_2 = "distilbert/distilgpt2"
+CHARACTERS = 128
+WORDS = 20_000
+TOPICS = 45  # WordNet's lexicographer files, such as noun.animal
+USERS = 2000
+ITEMS = 1000
+SYMBOLS = 32
+JOINTS = 4
+
+
+class Split(NamedTuple):
+    inputs: torch.Tensor
+    targets: torch.Tensor
+
+
+class Data(NamedTuple):
+    training: Split
+    validation: Split
+    test: Split
+
+
+class Sense(NamedTuple):
+    word: str
+    topic: int
+    gloss: str
+
+
+def _split(inputs: np.ndarray, targets: np.ndarray, sizes: Sequence[int]) -> Data:
+    order = np.random.default_rng(0).permutation(len(inputs))
+    *parts, _ = np.split(order, np.cumsum(sizes))
+    return Data(*(Split(_tensor(inputs[rows]), _tensor(targets[rows])) for rows in parts))
+
+
+def _tensor(array: np.ndarray) -> torch.Tensor:
+    return torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else torch.int64)
+
+
+def _images(source: Source, sizes: Sequence[int]) -> Data:
+    images, labels = map(np.concatenate, zip(*load(source).values(), strict=True))
+    channels_first = images.reshape(*images.shape[:3], -1).transpose(0, 3, 1, 2)
+    return _split(np.float32(channels_first) / 255, labels, sizes)
+
+
+def fashion(size: int) -> Data:
+    return _images(FASHION_MNIST, [size, 1000, 5000])
+
+
+def mislabelled_fashion(size: int, share: float) -> Data:
+    """That share of the training labels is drawn anew."""
+    data = fashion(size)
+    wrong = int(share * size)
+    data.training.targets[:wrong] = _tensor(np.random.default_rng(0).integers(CLASSES, size=wrong))
+    return data
+
+
+def noisy_fashion() -> Data:
+    """The targets are the images without their noise."""
+    random = torch.Generator().manual_seed(0)
+    return Data(*(Split(x + 0.4 * torch.randn(x.shape, generator=random), x) for x, _ in fashion(20_000)))
+
+
+def cifar() -> Data:
+    """No more is used than the subset of 4,000 images has."""
+    return _images(CIFAR10, [2800, 400, 800])
+
+
+def table(name: str, label: str, sizes: Sequence[int]) -> Data:
+    frame = rdata.read_rda(MLBENCH / f"{name}.rda", default_encoding="ascii")[name]
+    labels = frame.pop(label).cat.codes.to_numpy()
+    inputs = frame.to_numpy().astype(float)
+    return _split((inputs - inputs.mean(axis=0)) / inputs.std(axis=0), labels, sizes)
+
+
+def friedman() -> Data:
+    """Friedman's first function, in its own units, with noise."""
+    inputs, targets = datasets.make_friedman1(9000, noise=2.0, random_state=0)
+    return _split(inputs, targets[:, None], [2000, 2000, 5000])
+
+
+def arm() -> Data:
+    """Where the tip of a jointed arm is, without noise."""
+    angles = np.random.default_rng(0).uniform(-1.5, 1.5, (57_000, JOINTS))
+    tips = np.exp(1j * angles.cumsum(axis=1)).mean(axis=1)
+    return _split(angles, np.stack([tips.real, tips.imag], axis=1), [50_000, 2000, 5000])
+
+
+def ratings() -> Data:
+    """Noisy entries of a matrix of rank 6, in which some items are far more common than others."""
+    random = np.random.default_rng(0)
+    count = 115_000
+    users = random.integers(USERS, size=count)
+    items = (ITEMS ** random.random(count)).astype(int)
+    tastes = random.normal(0, 0.6, (USERS + ITEMS, 6))
+    pairs = np.stack([users, USERS + items], axis=1)
+    scores = tastes[pairs].prod(axis=1).sum(axis=1) + random.normal(0, 0.5, count)
+    return _split(pairs, scores, [100_000, 5000, 10_000])
+
+
+def sorting() -> Data:
+    symbols = np.random.default_rng(0).integers(SYMBOLS, size=(52_500, 16))
+    return _split(symbols, np.sort(symbols, axis=1), [50_000, 500, 2000])
+
+
+def _senses() -> list[Sense]:
+    senses = []
+    for part in ("noun", "verb", "adj", "adv"):
+        for line in (WORDNET / f"data.{part}").read_text().splitlines():
+            if not line.startswith(" "):  # as the licence's lines do
+                fields, _, gloss = line.partition(" | ")
+                _, topic, _, _, word, *_ = fields.split()
+                senses.append(Sense(word.replace("_", " "), int(topic), gloss.strip()))
+    return senses
+
+
+def _padded(rows: Sequence[Sequence[int]], length: int) -> np.ndarray:
+    """Zeros come first, so that a recurrent model ends on the text."""
+    return np.array([([0] * length + list(row))[-length:] for row in rows])
+
+
+def _predicting_the_next(rows: Sequence[Sequence[int]], length: int, sizes: Sequence[int]) -> Data:
+    starts = np.array([row[: length + 1] for row in rows if len(row) > length])
+    return _split(starts[:, :-1], starts[:, 1:], sizes)
+
+
+def characters() -> Data:
+    return _predicting_the_next([list(sense.gloss.encode()) for sense in _senses()], 32, [80_000, 200, 1000])
+
+
+def spellings() -> Data:
+    """A word's topic, from its letters."""
+    topics = {sense.word: sense.topic for sense in _senses()}
+    letters = _padded([word.encode() for word in topics], 12)
+    return _split(letters, np.array(list(topics.values())), [30_000, 2000, 5000])
+
+
+def glosses() -> Data:
+    """A definition's topic, from its words."""
+    senses = _senses()
+    texts = [re.findall(r"\w+", sense.gloss.lower()) for sense in senses]
+    counts = Counter(word for text in texts for word in text)
+    ids = {word: rank for rank, (word, _) in enumerate(counts.most_common(WORDS - 1), start=1)}
+    rows = _padded([[ids.get(word, 0) for word in reversed(text)] for text in texts], 16)
+    return _split(rows, np.array([sense.topic for sense in senses]), [100_000, 4000, 10_000])
+
+
+def dictionary() -> Data:
+    """Entries in GPT-2's tokens."""
+    entries = [f"{sense.word}: {sense.gloss}" for sense in _senses()]
+    return _predicting_the_next(AutoTokenizer.from_pretrained(GPT_2)(entries).input_ids, 16, [1000, 100, 400])

@@ -1,0 +1,179 @@
+"""The benchmark's models. Each has its classes last in its outputs."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import data
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+from torch import nn
+from torch.nn import functional
+from transformers import AutoModel
+
+from problems.data.sources import CLASSES
+
+RESNET = "timm/resnet18.a1_in1k"
+IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406])[:, None, None]
+IMAGENET_STD = torch.tensor([0.229, 0.224, 0.225])[:, None, None]
+TUNED_BLOCKS = 2  # of DistilGPT2's 6. Muon would take hours on all of them.
+
+
+class Apply(nn.Module):
+    def __init__(self, function: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        super().__init__()
+        self.forward = function
+
+
+class Residual(nn.Sequential):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x + super().forward(x)
+
+
+def mlp(*sizes: int, activation: type[nn.Module] = nn.ReLU) -> nn.Module:
+    layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), activation())]
+    return nn.Sequential(nn.Flatten(), *layers[:-1])
+
+
+def residual_mlp(inputs: int, classes: int, width: int = 128) -> nn.Module:
+    blocks = [Residual(nn.BatchNorm1d(width), mlp(width, width, width), nn.Dropout(0.1)) for _ in range(3)]
+    return nn.Sequential(nn.Linear(inputs, width), *blocks, nn.Linear(width, classes))
+
+
+def convolutional() -> nn.Module:
+    convolutions = [nn.Conv2d(1, 16, 5, 2), nn.ReLU(), nn.Conv2d(16, 32, 3, 2), nn.ReLU()]
+    return nn.Sequential(*convolutions, mlp(32 * 5 * 5, 96, CLASSES))
+
+
+def denoiser() -> nn.Module:
+    down = [nn.Conv2d(1, 16, 4, 2, 1), nn.SiLU(), nn.Conv2d(16, 32, 4, 2, 1), nn.SiLU()]
+    middle = Residual(nn.GroupNorm(4, 32), nn.Conv2d(32, 32, 3, 1, 1), nn.SiLU())
+    up = [nn.ConvTranspose2d(32, 16, 4, 2, 1), nn.SiLU(), nn.ConvTranspose2d(16, 1, 4, 2, 1)]
+    return nn.Sequential(*down, middle, *up)
+
+
+def conv_mixer(width: int = 64) -> nn.Module:
+    """Trockman and Kolter (2022), arXiv:2201.09792."""
+
+    def normalized(convolution: nn.Conv2d) -> list[nn.Module]:
+        return [convolution, nn.GELU(), nn.BatchNorm2d(width)]
+
+    layers = normalized(nn.Conv2d(3, width, 4, 4))
+    for _ in range(3):
+        layers += [Residual(*normalized(nn.Conv2d(width, width, 3, padding=1, groups=width)))]
+        layers += normalized(nn.Conv2d(width, width, 1))
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), mlp(width, CLASSES))
+
+
+class Block(nn.Module):
+    """A ResNet's, with the names that timm's weights have."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(outputs)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(outputs)
+        self.downsample = nn.Sequential()
+        if stride > 1:
+            self.downsample.extend([nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)])
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        hidden = self.bn1(self.conv1(x)).relu()
+        return (self.bn2(self.conv2(hidden)) + self.downsample(x)).relu()
+
+
+def small_resnet() -> nn.Module:
+    stem = [nn.Conv2d(1, 16, 3, 2, 1, bias=False), nn.BatchNorm2d(16), nn.ReLU()]
+    blocks = [Block(16, 16), Block(16, 32), Block(32, 64)]
+    return nn.Sequential(*stem, *blocks, nn.AdaptiveAvgPool2d(1), mlp(64, CLASSES))
+
+
+def pretrained_resnet() -> nn.Module:
+    """With a new last layer, on images at twice their size. Every layer is trained."""
+    layers = OrderedDict(
+        conv1=nn.Conv2d(3, 64, 7, 2, 3, bias=False), bn1=nn.BatchNorm2d(64), relu=nn.ReLU(), pool=nn.MaxPool2d(3, 2, 1)
+    )
+    for number, (inputs, outputs) in enumerate(pairwise([64, 64, 128, 256, 512]), start=1):
+        layers[f"layer{number}"] = nn.Sequential(Block(inputs, outputs), Block(outputs, outputs))
+    body = nn.Sequential(layers)
+    weights = load_file(hf_hub_download(RESNET, "model.safetensors"))
+    body.load_state_dict({name: weight for name, weight in weights.items() if not name.startswith("fc.")})
+    scaled = Apply(lambda images: (images - IMAGENET_MEAN) / IMAGENET_STD)
+    enlarged = nn.Upsample(scale_factor=2, mode="bilinear")
+    return nn.Sequential(scaled, enlarged, body, nn.AdaptiveAvgPool2d(1), mlp(512, CLASSES))
+
+
+class PretrainedGPT2(nn.Module):
+    """Its last blocks are trained, and it chooses among the given tokens only, which halves a step's cost."""
+
+    def __init__(self, tokens: Sequence[int]) -> None:
+        super().__init__()
+        self.body = AutoModel.from_pretrained(data.GPT_2).requires_grad_(False)
+        self.body.h[-TUNED_BLOCKS:].requires_grad_(True)
+        self.body.ln_f.requires_grad_(True)
+        self.head = self.body.wte.weight[tokens]
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        return self.body(tokens, use_cache=False).last_hidden_state @ self.head.T
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, is_causal: bool, heads: int = 4) -> None:
+        super().__init__()
+        self.projections = nn.Linear(width, 3 * width)
+        self.output = nn.Linear(width, width)
+        self.heads = heads
+        self.is_causal = is_causal
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        by_head = self.projections(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        mixed = functional.scaled_dot_product_attention(*by_head, is_causal=self.is_causal)
+        return self.output(mixed.transpose(1, 2).flatten(2))
+
+
+class Encoder(nn.Sequential):
+    def __init__(self, length: int, width: int, depth: int, is_causal: bool) -> None:
+        super().__init__(Positions(length, width))
+        for _ in range(depth):
+            self.append(Residual(nn.LayerNorm(width), Attention(width, is_causal)))
+            wide = 4 * width
+            self.append(Residual(nn.LayerNorm(width), nn.Linear(width, wide), nn.GELU(), nn.Linear(wide, width)))
+        self.append(nn.LayerNorm(width))
+
+
+class Positions(nn.Embedding):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x + self.weight
+
+
+def transformer(symbols: int, length: int, width: int, depth: int, is_causal: bool) -> nn.Module:
+    encoder = Encoder(length, width, depth, is_causal)
+    return nn.Sequential(nn.Embedding(symbols, width), encoder, nn.Linear(width, symbols))
+
+
+def vision_transformer(width: int = 48) -> nn.Module:
+    patches = [nn.Conv2d(1, width, 7, 7), Apply(lambda maps: maps.flatten(2).mT)]
+    return nn.Sequential(*patches, Encoder(16, width, 3, False), Apply(lambda x: x.mean(1)), nn.Linear(width, CLASSES))
+
+
+def gru() -> nn.Module:
+    recurrent = [nn.GRU(48, 128, batch_first=True), Apply(lambda pair: pair[0])]
+    return nn.Sequential(nn.Embedding(data.CHARACTERS, 48), *recurrent, nn.Linear(128, data.CHARACTERS))
+
+
+def lstm() -> nn.Module:
+    recurrent = [nn.LSTM(24, 64, num_layers=2, batch_first=True), Apply(lambda pair: pair[0][:, -1])]
+    return nn.Sequential(nn.Embedding(data.CHARACTERS, 24), *recurrent, nn.Linear(64, data.TOPICS))
+
+
+def bag_of_words() -> nn.Module:
+    return nn.Sequential(nn.EmbeddingBag(data.WORDS, 24, padding_idx=0), nn.Linear(24, data.TOPICS))
+
+
+def factorization() -> nn.Module:
+    table = nn.Embedding(data.USERS + data.ITEMS, 16)
+    nn.init.normal_(table.weight, std=0.1)
+    return nn.Sequential(table, Apply(lambda pairs: pairs.prod(1).sum(1)))
