@@ -101,7 +101,7 @@ class Jax:
         from l2l.frameworks.jax.arrays import JAX
         from l2l.nets import Context
         from l2l.nets.rules.base import start_of
-        from l2l.nets.rules.tensor_mlp import TensorMLP
+        from l2l.nets.rules.steered.tensor_mlp import TensorMLP
 
         rule = TensorMLP(**NET["net_options"])
         weights = {

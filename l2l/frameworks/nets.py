@@ -8,12 +8,14 @@ import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
+import pydantic
 
 from l2l._support.naming import flattened, in_a_layer, nested
 from l2l._support.signatures import complete_options
+from l2l._support.validation import Count, check
 from l2l.checkpoint import net_file, pretrained
 from l2l.checkpoint.folders import saved_files
 from l2l.checkpoint.net_file import Description
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "NetSet | str | os.PathLike[str]"  # a MetaOptimizer, a pretrained name or a folder
 Packed = list[tuple[str, str]]  # each net's id, and its .l2l file in Base64
+
+_Steps = Annotated[Count, pydantic.Field(lt=2**31)]  # Steps are counted in int32.
 
 
 class LoadedNet(NamedTuple):
@@ -56,6 +60,18 @@ def refuse(net_id: str, source: "NetSet | Path") -> LoadedNet:
         "Outside TensorFlow, a net is a built-in one or a subclass of l2l.nets.Rule",
         net_id,
     )
+
+
+def chosen(source: "Source | None", steps: int | None) -> Source:
+    """What an optimizer's `optimizer` argument stands for if it is left out."""
+    if source is not None:
+        return source
+    return "general" if steps is None else "general-2"
+
+
+def checked_steps(steps: object) -> int | None:
+    """An optimizer's `steps` argument."""
+    return None if steps is None else check(_Steps, steps, "steps")
 
 
 def load(source: Source, adapt: Adapter = refuse) -> Nets:

@@ -18,6 +18,7 @@ StackedStates = list[
     list[list[Array]]
 ]  # for each group and each of its batches, flattened, with a row for each variable
 Weights = Mapping[str, NamedWeights]  # by net id
+Totals = Mapping[str, Array]  # by net id, for the nets whose variables share anything
 
 # Stacking more numbers would cost more in copies than it saves in operations. Optax's saved states depend on it.
 _MOST_IN_A_BATCH = 2**17
@@ -29,6 +30,14 @@ class Inputs(NamedTuple):
     gradient: Array
     value: Array
     step: Array
+
+
+class Setting(NamedTuple):
+    """What is the same for all variables in a step."""
+
+    weights: Weights
+    steps_left: Array | int | None  # with this one, if the nets are told
+    totals: Totals
 
 
 class Group(NamedTuple):
@@ -58,16 +67,36 @@ class Stepper:
         name_sets = {net_id: set(names) for net_id, names in assigned.items()}
         return [tuple(net_id for net_id, names in name_sets.items() if name in names) for name in shapes]
 
-    def first_states(self, net_ids: Sequence[str], value: Array) -> States:
+    def first_states(self, net_ids: Collection[str], value: Array) -> States:
         """Half precision gets a state in single precision, since squares of gradients would underflow."""
         return {net_id: optree.tree_leaves(self._initial_state(net_id, value)) for net_id in net_ids}
 
+    def totals(self, values: Sequence[Array], states: Sequence[States]) -> Totals:
+        """What these variables share. A variable is only looked at for its shape."""
+        rows = defaultdict(list)
+        for value, own_states in zip(values, states, strict=True):
+            for net_id, leaves in own_states.items():
+                shared = self._shared(net_id, value, leaves)
+                if shared is not None and math.prod(value.shape):
+                    rows[net_id].append(shared[None])
+        return self._sums(rows)
+
+    def stacked_totals(self, values: Sequence[Array], groups: list[Group], states: StackedStates) -> Totals:
+        """Likewise."""
+        rows = defaultdict(list)
+        for group, group_states in zip(groups, states, strict=True):
+            for places, leaves in zip(group.batches, group_states, strict=True):
+                shared = self._shared(group.net_id, values[places[0]], leaves)
+                if shared is not None:
+                    rows[group.net_id].append(shared)
+        return self._sums(rows)
+
     def step(
-        self, weights: Weights, variables: Sequence[Inputs], states: Sequence[States]
+        self, setting: Setting, variables: Sequence[Inputs], states: Sequence[States]
     ) -> tuple[list[Array], list[States]]:
         """The steps and the next states. A variable is stepped by the nets that it has a state for."""
         groups = self.groups([variable.value for variable in variables], states)
-        steps, stacked = self.step_stacked(weights, variables, groups, self.stacked(groups, states))
+        steps, stacked = self.step_stacked(setting, variables, groups, self.stacked(groups, states))
         next_states = [dict(own) for own in states]
         for group, group_states in zip(groups, stacked, strict=True):
             for places, leaves in zip(group.batches, group_states, strict=True):
@@ -101,7 +130,7 @@ class Stepper:
         return [[of_batch(group.net_id, places) for places in group.batches] for group in groups]
 
     def step_stacked(
-        self, weights: Weights, variables: Sequence[Inputs], groups: list[Group], states: StackedStates
+        self, setting: Setting, variables: Sequence[Inputs], groups: list[Group], states: StackedStates
     ) -> tuple[list[Array], StackedStates]:
         """Each variable's step is the sum of its nets', in at least single precision."""
         xp = self._xp
@@ -109,10 +138,11 @@ class Stepper:
         next_states = []
         for group, group_states in zip(groups, states, strict=True):
             batches = [
-                self._batch(group.net_id, [variables[place] for place in places], leaves)
+                self._batch(group.net_id, [variables[place] for place in places], leaves, setting)
                 for places, leaves in zip(group.batches, group_states, strict=True)
             ]
-            own_weights = {name: xp.cast(weight, batches[0].gradient) for name, weight in weights[group.net_id].items()}
+            weights = setting.weights[group.net_id]
+            own_weights = {name: xp.cast(weight, batches[0].gradient) for name, weight in weights.items()}
             results = self._rules[group.net_id].step_batches(xp, own_weights, batches)
             next_states.append([optree.tree_leaves(state) for _, state in results])
             for places, (batch_steps, _) in zip(group.batches, results, strict=True):
@@ -121,13 +151,26 @@ class Stepper:
         listed = [steps[place] if place in steps else xp.zeros_like(own.value) for place, own in enumerate(variables)]
         return listed, next_states
 
-    def _batch(self, net_id: str, variables: list[Inputs], leaves: list[Array]) -> Batch:
+    def _batch(self, net_id: str, variables: list[Inputs], leaves: list[Array], setting: Setting) -> Batch:
         gradient, value, step = map(self._stack, zip(*variables, strict=True))
         value = self._xp.widened(value)
-        key = net_id, shape_of(variables[0].value)
+        horizon = None if setting.steps_left is None else step + setting.steps_left
+        total = self._xp.cast(setting.totals[net_id], value) if net_id in setting.totals else None
+        state = self._unflattened(net_id, variables[0].value, leaves)
+        return Batch(self._xp.cast(gradient, value), state, Context(value, step, horizon, total))
+
+    def _unflattened(self, net_id: str, value: Array, leaves: list[Array]) -> State:
+        key = net_id, shape_of(value)
         if key not in self._structures:
-            self._structures[key] = optree.tree_structure(self._initial_state(net_id, variables[0].value))
-        return Batch(self._xp.cast(gradient, value), self._structures[key].unflatten(leaves), Context(value, step))
+            self._structures[key] = optree.tree_structure(self._initial_state(net_id, value))
+        return self._structures[key].unflatten(leaves)
+
+    def _shared(self, net_id: str, value: Array, leaves: list[Array]) -> Array | None:
+        return self._rules[net_id].shared(self._unflattened(net_id, value, leaves))
+
+    def _sums(self, rows: Mapping[str, list[Array]]) -> Totals:
+        xp = self._xp
+        return {net_id: xp.sum(xp.concat([xp.cast(row, own[0]) for row in own], 0), 0) for net_id, own in rows.items()}
 
     def _initial_state(self, net_id: str, value: Array) -> State:
         return self._rules[net_id].initial_state(self._xp, self._xp.widened(value))

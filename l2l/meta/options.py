@@ -35,7 +35,9 @@ class UnrollOptions(Settings):
         "auto", description="Whether XLA compiles the particles' unroll; auto does where it pays."
     )
     clip_differences: Positive | None = Field(None, description="The largest difference of a pair's meta-losses.")
-    objective: Literal["sum", "log", "final"] = Field("sum", description="The meta-loss of an unroll.")
+    objective: Literal["sum", "log", "final", "early_stopping"] = Field(
+        "sum", description="The meta-loss of an unroll."
+    )
     episodes_per_update: Count = Field(1, le=MAX_COPIES, description="Episodes that each meta-gradient averages.")
 
 

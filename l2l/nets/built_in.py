@@ -10,9 +10,10 @@ from l2l._support.naming import flattened
 from l2l.nets.arrays import name_of
 from l2l.nets.initializers import Initializer, initial_weights, with_output_default
 from l2l.nets.rule_net import RuleNet, RuleOption
-from l2l.nets.rules import classic, feature_mlp, lstm, rnnprop, tensor_mlp
+from l2l.nets.rules import classic, feature_mlp, lstm, rnnprop
 from l2l.nets.rules.arrays import Elementwise
 from l2l.nets.rules.layered import StackRule
+from l2l.nets.rules.steered import horizon_mlp, tensor_mlp
 
 _FEATURE_MLP_OUTPUT_STDDEV = 0.01  # so that it begins as Adam
 
@@ -164,6 +165,30 @@ class TensorMLP(_StackNet):
         name: str | None = None,
     ) -> None:
         super().__init__(tensor_mlp.TensorMLP(layers, scale), with_output_default(initializer, "zeros"), name)
+
+
+class HorizonMLP(_StackNet):
+    """TensorMLP's step, made for held-out loss. It is the net of `general-2`.
+
+    Its steps warm up, and fall to zero at `context.horizon` if it is told one. They are smaller on weights that look
+    trained. Its MLP also sees each feature's mean over the model, and also sets a slow gain, a weight decay, and a pull
+    toward an average of the past values. Its outputs start at zero.
+
+    Args:
+        layers: The hidden layers' sizes.
+        scale: Multiplies the step.
+        initializer: The start weights.
+        name: The module's name.
+    """
+
+    def __init__(
+        self,
+        layers: Sequence[int] = (24,),
+        scale: float = 0.15,
+        initializer: Initializer = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(horizon_mlp.HorizonMLP(layers, scale), with_output_default(initializer, "zeros"), name)
 
 
 class Sgd(RuleNet):

@@ -12,6 +12,7 @@ from l2l.experiment.settings import TrainSettings
 from l2l.meta.assembly import Wiring
 from l2l.meta.binding import batches
 from l2l.meta.binding.binding import Binding
+from l2l.meta.objectives import OBJECTIVES
 from l2l.meta.options import TrainingOptions, UnrollOptions
 from l2l.meta.unroll.paths import Outlook
 
@@ -53,7 +54,7 @@ def evaluation_plan(settings: TrainSettings, bindings: list[Binding]) -> Evaluat
     return EvaluationPlan(
         seed=derive_seed(settings.seed, "validation"),
         episodes=max(settings.evaluation_epochs, len(bindings)),
-        is_geometric=settings.objective == "log" and len(bindings) > 1,
+        is_geometric=OBJECTIVES[settings.objective].needs_positive_losses and len(bindings) > 1,
     )
 
 

@@ -11,7 +11,7 @@ from l2l._support.validation import NonNegative, check
 from l2l.errors import UserError
 from l2l.frameworks import nets
 from l2l.frameworks.jax.arrays import JAX, full_precision
-from l2l.frameworks.stepper import Inputs, StackedStates, Stepper
+from l2l.frameworks.stepper import Inputs, Setting, StackedStates, Stepper
 from l2l.nets.assignments import Assignments
 from l2l.nets.rules.arrays import Shape
 
@@ -24,19 +24,23 @@ class LearnedState(NamedTuple):
 
 
 def optax_optimizer(
-    optimizer: nets.Source = "general",
+    optimizer: "nets.Source | None" = None,
     net_assignments: Assignments | None = None,
     learning_rate: optax.ScalarOrSchedule = 1.0,
     weight_decay: float = 0.0,
+    *,
+    steps: int | None = None,
 ) -> optax.GradientTransformation:
     """An Optax optimizer whose updates are learning_rate · (a net's step − weight_decay · parameter).
 
     Args:
         optimizer: A pretrained name, a folder of nets or of a sweep, or a MetaOptimizer, whose nets are copied.
+            By default `general-2` if `steps` is given, and otherwise `general`.
         net_assignments: Which net steps which parameters, by paths such as `params/Dense_0/kernel`. By default, those
             that the nets were saved or last bound with.
         learning_rate: Multiplies the step. It may be a schedule.
         weight_decay: Decoupled, as in AdamW.
+        steps: How many steps the run will have. The nets are told, and it may go on past them.
 
     Returns:
         A transformation of any pytree. Its `update` needs `params`, and its updates are ready for `apply_updates`.
@@ -51,12 +55,14 @@ def optax_optimizer(
         >>> bool((updates["w"] < 0).all())
         True
     """
-    loaded = nets.load(optimizer)
+    if not isinstance(steps, jax.Array):  # `inject_hyperparams` gives arrays.
+        steps = nets.checked_steps(steps)
+    loaded = nets.load(nets.chosen(optimizer, steps))
     patterns = nets.patterns_for(loaded, net_assignments)
     stepper = Stepper(JAX, {net_id: net.rule for net_id, net in loaded.items()})
     weights = {net_id: net.weights for net_id, net in loaded.items()}
     for name, value in (("learning_rate", learning_rate), ("weight_decay", weight_decay)):
-        if isinstance(value, int | float):  # `inject_hyperparams` gives arrays.
+        if isinstance(value, int | float):
             check(NonNegative, value, name)
 
     def net_ids_of(params: optax.Params) -> list[tuple[str, ...]]:
@@ -75,12 +81,15 @@ def optax_optimizer(
         net_ids = net_ids_of(params)
         gradients = structure.flatten_up_to(updates)
         inputs = [Inputs(gradient, value, state.count) for gradient, value in zip(gradients, values, strict=True)]
+        groups = stepper.groups(values, net_ids)
+        steps_left = None if steps is None else steps - state.count
+        setting = Setting(weights, steps_left, stepper.stacked_totals(values, groups, state.states))
         with full_precision():
-            steps, states = stepper.step_stacked(weights, inputs, stepper.groups(values, net_ids), state.states)
+            net_steps, states = stepper.step_stacked(setting, inputs, groups, state.states)
         rate = learning_rate(state.count) if callable(learning_rate) else learning_rate
         changes = [
             (rate * (step - weight_decay * value)).astype(value.dtype) if own_ids else step
-            for step, value, own_ids in zip(steps, values, net_ids, strict=True)
+            for step, value, own_ids in zip(net_steps, values, net_ids, strict=True)
         ]
         return structure.unflatten(changes), LearnedState(optax.safe_increment(state.count), states)
 

@@ -15,7 +15,7 @@ from l2l.errors import UserError
 from l2l.frameworks import nets
 from l2l.frameworks.keras import backend as backends
 from l2l.frameworks.keras.plan import ModelVariable, Plan
-from l2l.frameworks.stepper import Inputs
+from l2l.frameworks.stepper import States, Totals
 from l2l.nets.assignments import Assignments
 from l2l.nets.rules.arrays import Array
 
@@ -34,9 +34,11 @@ class KerasOptimizer(keras.optimizers.Optimizer):
 
     Args:
         optimizer: A pretrained name, a folder of nets or of a sweep, or a MetaOptimizer, whose nets are copied.
+            By default `general-2` if `steps` is given, and otherwise `general`.
         net_assignments: Which net steps which variables, by their paths or names. By default, those that the nets
             were saved or last bound with.
         learning_rate: Multiplies the step. It may be a schedule, and callbacks may set it.
+        steps: How many steps the run will have. The nets are told, and it may go on past them.
         **options: Those of every Keras optimizer, such as `weight_decay`, `clipnorm` and `use_ema`.
 
     Raises:
@@ -49,19 +51,23 @@ class KerasOptimizer(keras.optimizers.Optimizer):
 
     def __init__(
         self,
-        optimizer: nets.Source = "general",
+        optimizer: "nets.Source | None" = None,
         net_assignments: Assignments | None = None,
         learning_rate: float | Callable[..., Array] = 1.0,
+        *,
+        steps: int | None = None,
         **options: Any,
     ) -> None:
         backend = backends.current()
+        steps = nets.checked_steps(steps)
+        optimizer = nets.chosen(optimizer, steps)
         if not callable(learning_rate):
             learning_rate = check(NonNegative, learning_rate, "learning_rate")
         super().__init__(learning_rate=learning_rate, **options)
         with backend.outside_graphs():
             loaded = optimizer.nets if isinstance(optimizer, _Unpacked) else nets.load(optimizer, backend.adapt)
             is_untrained = nets.is_net_set(optimizer) and optimizer.is_untrained()
-            self._plan = Plan(backend, loaded, net_assignments, is_untrained)
+            self._plan = Plan(backend, loaded, net_assignments, is_untrained, steps)
             self._net_weights = [
                 _weight_variable(net_id, net, name) for net_id, net in loaded.items() for name in net.weights
             ]
@@ -80,7 +86,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
 
     def update_step(self, gradient: Array, variable: ModelVariable, learning_rate: Array) -> None:
         """Steps one variable. Keras calls it under a distribution strategy."""
-        self._step([gradient], [variable], learning_rate)
+        self._step([gradient], [variable], learning_rate, self._plan.totals)
 
     def load_own_variables(self, store: Mapping[str, np.ndarray]) -> None:
         """Takes a weights file's state only if it is that of these nets. Keras calls it."""
@@ -107,7 +113,8 @@ class KerasOptimizer(keras.optimizers.Optimizer):
             "net_assignments": list(self._plan.patterns.items()),
             "layout": self._plan.layout,
         }
-        return super().get_config() | {"l2l": json.loads(json.dumps(own))}
+        steps = {"steps": self._plan.steps} if self._plan.steps else {}
+        return super().get_config() | steps | {"l2l": json.loads(json.dumps(own))}
 
     @classmethod
     def from_config(cls, config: dict[str, Json], custom_objects: dict[str, object] | None = None) -> Self:
@@ -130,28 +137,38 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         """Keras's hook for stepping all variables at once, as its own optimizers do on PyTorch."""
         has_own_step = type(self).update_step is not KerasOptimizer.update_step  # in a subclass
         if has_own_step or self._plan.backend.is_distributed():
+            self._plan.note_totals(self._count(), *self._values_and_states(self._due(variables)))
             super()._backend_update_step(grads, variables, learning_rate)
         else:
-            self._step(grads, variables, learning_rate)
+            self._step(grads, variables, learning_rate, totals=None)
 
-    def _step(self, gradients: Sequence[Array], variables: Sequence[ModelVariable], rate: Array) -> None:
+    def _step(
+        self, gradients: Sequence[Array], variables: Sequence[ModelVariable], rate: Array, totals: Totals | None
+    ) -> None:
         plan = self._plan
-        count = keras.ops.cast(self.iterations, "int32")
-        due = []
-        inputs = []
-        states = []
-        for gradient, variable in zip(gradients, variables, strict=True):
-            index = self._get_variable_index(variable)
-            if plan.layout[index].net_ids:
-                gradient = plan.backend.xp.reshape(plan.backend.dense(gradient), tuple(variable.shape))
-                due.append((index, variable))
-                inputs.append(Inputs(gradient, _read(variable), count))
-                states.append(plan.by_net(index, list(map(_read, self._states[index]))))
-        values, states = plan.step(self._weights_by_net(_read), inputs, states, _read(rate))
-        for (index, variable), value, own_states in zip(due, values, states, strict=True):
+        due = self._due(variables)
+        by_index = dict(zip(map(self._get_variable_index, variables), gradients, strict=True))
+        gradients = [plan.backend.xp.reshape(plan.backend.dense(by_index[own]), plan.layout[own].shape) for own in due]
+        weights = self._weights_by_net(_read)
+        values, states = plan.step(
+            weights, self._count(), gradients, *self._values_and_states(due), _read(rate), totals
+        )
+        for (index, variable), value, own_states in zip(due.items(), values, states, strict=True):
             leaves = [leaf for net_id in plan.layout[index].net_ids for leaf in own_states[net_id]]
             for target, source in zip([variable, *self._states[index]], [value, *leaves], strict=True):
                 self.assign(target, source)
+
+    def _count(self) -> Array:
+        return keras.ops.cast(self.iterations, "int32")
+
+    def _due(self, variables: Sequence[ModelVariable]) -> dict[int, ModelVariable]:
+        """Those that have nets, by their places."""
+        by_index = {self._get_variable_index(variable): variable for variable in variables}
+        return {index: variable for index, variable in by_index.items() if self._plan.layout[index].net_ids}
+
+    def _values_and_states(self, due: dict[int, ModelVariable]) -> tuple[list[Array], list[States]]:
+        states = [self._plan.by_net(index, list(map(_read, self._states[index]))) for index in due]
+        return list(map(_read, due.values())), states
 
     def _weights_by_net(self, read: Callable[[keras.Variable], Array]) -> dict[str, dict[str, Array]]:
         remaining = iter(self._net_weights)

@@ -11,7 +11,7 @@ from l2l._support.readable import Json
 from l2l.errors import UserError
 from l2l.frameworks import nets
 from l2l.frameworks.keras.backend import Backend
-from l2l.frameworks.stepper import Inputs, States, Stepper, Weights
+from l2l.frameworks.stepper import Inputs, Setting, States, Stepper, Totals, Weights
 from l2l.nets.assignments import Assignments
 from l2l.nets.rules.arrays import Array, Shape
 
@@ -31,15 +31,24 @@ class Plan:
     Attributes:
         nets: With the weights that the user chose.
         is_untrained: Whether those are a random start, which a file's weights may replace.
+        steps: How many the nets are told that there will be.
+        totals: The whole model's, while its variables are stepped one by one.
         state_sizes: For each variable, how many arrays each of its nets keeps.
     """
 
     def __init__(
-        self, backend: Backend, loaded: nets.Nets, assignments: Assignments | None, is_untrained: bool
+        self,
+        backend: Backend,
+        loaded: nets.Nets,
+        assignments: Assignments | None,
+        is_untrained: bool,
+        steps: int | None,
     ) -> None:
         self.backend = backend
         self.nets = loaded
         self.is_untrained = is_untrained
+        self.steps = steps
+        self.totals: Totals | None = None
         self.patterns = nets.patterns_for(loaded, assignments)
         self.layout: list[Slot] = []
         self.state_sizes: list[dict[str, int]] = []
@@ -73,26 +82,40 @@ class Plan:
         remaining = iter(leaves)
         return {net_id: [next(remaining) for _ in range(size)] for net_id, size in self.state_sizes[index].items()}
 
-    def _step(
-        self, weights: Weights, variables: Sequence[Inputs], states: Sequence[States], rate: Array
-    ) -> tuple[list[Array], list[States]]:
-        """The variables' next values and states."""
-        xp = self.backend.xp
-        steps, next_states = self._stepper.step(weights, variables, list(map(self._from_the_start, variables, states)))
-        values = [
-            xp.cast(xp.cast(variable.value, step) + xp.cast(rate, step) * step, variable.value)
-            for variable, step in zip(variables, steps, strict=True)
-        ]
-        return values, next_states
+    def note_totals(self, count: Array, values: list[Array], states: list[States]) -> None:
+        """Sets `totals`."""
+        self.totals = self._stepper.totals(values, self._from_the_start(count, values, states))
 
-    def _from_the_start(self, variable: Inputs, kept_states: States) -> States:
+    def _step(
+        self,
+        weights: Weights,
+        count: Array,
+        gradients: list[Array],
+        values: list[Array],
+        states: list[States],
+        rate: Array,
+        totals: Totals | None,
+    ) -> tuple[list[Array], list[States]]:
+        """The variables' next values and states. Without `totals`, they are the whole model."""
+        xp = self.backend.xp
+        states = self._from_the_start(count, values, states)
+        steps_left = None if self.steps is None else self.steps - count
+        setting = Setting(weights, steps_left, totals or self._stepper.totals(values, states))
+        inputs = [Inputs(gradient, value, count) for gradient, value in zip(gradients, values, strict=True)]
+        steps, next_states = self._stepper.step(setting, inputs, states)
+        next_values = [
+            xp.cast(xp.cast(value, step) + xp.cast(rate, step) * step, value)
+            for value, step in zip(values, steps, strict=True)
+        ]
+        return next_values, next_states
+
+    def _from_the_start(self, count: Array, values: list[Array], states: list[States]) -> list[States]:
         """A first state may depend on the value, which can be unset when the optimizer is built."""
-        net_ids = [net_id for net_id in kept_states if self.nets[net_id].rule.starts_from_value]
-        states = dict(kept_states)
-        for net_id, first in self._stepper.first_states(net_ids, variable.value).items():
-            pairs = zip(states[net_id], first, strict=True)
-            states[net_id] = [self.backend.xp.where(variable.step > 0, kept, new) for kept, new in pairs]
-        return states
+        kept = [{key: own[key] for key in own if self.nets[key].rule.starts_from_value} for own in states]
+        if not any(kept):
+            return states
+        chosen = keras.ops.cond(count > 0, lambda: kept, lambda: list(map(self._stepper.first_states, kept, values)))
+        return [own | own_chosen for own, own_chosen in zip(states, chosen, strict=True)]
 
 
 def _by_name(variables: Sequence[ModelVariable]) -> dict[str, ModelVariable]:

@@ -33,7 +33,7 @@ TORCH = Arrays(
     zeros=lambda shape, like: torch.zeros(shape, dtype=like.dtype, device=like.device),
     constant=lambda numbers, like: _constant(numbers, like.dtype, like.device),
     eye=lambda size, like: torch.eye(size, dtype=like.dtype, device=like.device),
-    cast=lambda tensor, like: tensor.to(like.dtype),
+    cast=lambda tensor, like: tensor.to(like),
     widened=lambda tensor: tensor.to(torch.promote_types(tensor.dtype, torch.float32)),
     epsilon=lambda like: torch.finfo(like.dtype).eps,
     stop_gradient=torch.detach,

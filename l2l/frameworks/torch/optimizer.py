@@ -12,7 +12,7 @@ from l2l._support.naming import unique_name
 from l2l._support.validation import NonNegative, check
 from l2l.errors import UserError
 from l2l.frameworks import nets
-from l2l.frameworks.stepper import Inputs, States, Stepper
+from l2l.frameworks.stepper import Inputs, Setting, States, Stepper, Totals
 from l2l.frameworks.torch import layouts
 from l2l.frameworks.torch.arrays import TORCH, full_precision
 from l2l.nets.assignments import Assignments
@@ -45,8 +45,10 @@ class TorchOptimizer(torch.optim.Optimizer):
         params: A module, parameters, named parameters or groups. Without a module, a matrix is taken for a linear
             layer's weight, and more axes for a convolution's.
         optimizer: A pretrained name, a folder of nets or of a sweep, or a MetaOptimizer, whose nets are copied.
+            By default `general-2` if `steps` is given, and otherwise `general`.
         lr: Multiplies the step. Groups and schedulers may set it.
         weight_decay: Decoupled, as in AdamW: each step first multiplies a parameter by 1 − lr · weight_decay.
+        steps: How many steps the run will have. The nets are told, and it may go on past them.
         net_assignments: Which net steps which parameters, by their names, or by their numbers if they have none. By
             default, those that the nets were saved or last bound with.
         module: The model, if `params` is something else, for its parameters' names and layouts.
@@ -61,20 +63,24 @@ class TorchOptimizer(torch.optim.Optimizer):
         >>> optimizer.step()
     """
 
+    _steps_left: int | None = None  # for pickles that have none
+
     def __init__(
         self,
         params: nn.Module | ParamsT,
-        optimizer: nets.Source = "general",
+        optimizer: "nets.Source | None" = None,
         lr: float | torch.Tensor = 1.0,
         weight_decay: float = 0.0,
         *,
+        steps: int | None = None,
         net_assignments: Assignments | None = None,
         module: nn.Module | None = None,
     ) -> None:
         if isinstance(params, nn.Module):
             module = params
             params = list(params.parameters())
-        self._use(nets.load(optimizer))
+        self._steps_left = nets.checked_steps(steps)
+        self._use(nets.load(nets.chosen(optimizer, steps)))
         self._patterns = nets.patterns_for(self._nets, net_assignments)
         self._orders = layouts.in_module(module) if module is not None else {}
         self._names = {parameter: name for name, parameter in module.named_parameters()} if module is not None else {}
@@ -97,8 +103,12 @@ class TorchOptimizer(torch.optim.Optimizer):
             loss = closure() if closure else None
         self._assign()
         with torch.no_grad():
-            for due in self._rounds():
-                self._step_together(due)
+            rounds = list(self._rounds())
+            totals = self._totals([due.parameter for all_due in rounds for due in all_due])
+            for all_due in rounds:
+                self._step_together(all_due, totals)
+        if self._steps_left is not None:
+            self._steps_left -= 1
         return loss
 
     def state_dict(self) -> dict[str, Any]:
@@ -110,6 +120,7 @@ class TorchOptimizer(torch.optim.Optimizer):
             "nets": [list(pair) for pair in nets.packed(self._nets)],
             "net_assignments": self._patterns,
             "layout": [[slot.order, list(slot.net_ids)] for slot in slots],
+            "steps_left": self._steps_left,
         }
         return super().state_dict() | {"l2l": own}
 
@@ -126,6 +137,7 @@ class TorchOptimizer(torch.optim.Optimizer):
         if own:
             self._use(loaded)
             self._patterns = own["net_assignments"]
+            self._steps_left = own.get("steps_left")
             pairs = zip(self._parameters(), own["layout"], strict=True)
             self._slots = {parameter: _Slot(list(order), tuple(net_ids)) for parameter, (order, net_ids) in pairs}
         # PyTorch has rounded the states to their parameters' types.
@@ -136,7 +148,7 @@ class TorchOptimizer(torch.optim.Optimizer):
 
     def __getstate__(self) -> dict[str, Any]:
         """For copies and pickles, which PyTorch would make of its own attributes alone."""
-        own = {name: getattr(self, name) for name in ("_patterns", "_orders", "_names", "_slots")}
+        own = {name: getattr(self, name) for name in ("_patterns", "_orders", "_names", "_slots", "_steps_left")}
         return super().__getstate__() | own | {"_packed": nets.packed(self._nets)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -187,27 +199,39 @@ class TorchOptimizer(torch.optim.Optimizer):
                 size += due.parameter.numel()
             yield part
 
-    def _step_together(self, all_due: list[_Due]) -> None:
+    def _totals(self, parameters: list[torch.Tensor]) -> Totals:
+        """It also gives a state to each parameter that has none yet."""
+        for parameter in parameters:
+            if not self.state[parameter]:
+                with full_precision(parameter.device):
+                    states = self._stepper.first_states(self._slots[parameter].net_ids, self._view(parameter))
+                first_step = torch.zeros((), dtype=torch.int32, device=parameter.device)
+                self.state[parameter].update(_by_key(states), step=first_step)
+        return self._stepper.totals(list(map(self._view, parameters)), list(map(self._states_of, parameters)))
+
+    def _step_together(self, all_due: list[_Due], totals: Totals) -> None:
         device = all_due[0].parameter.device
         for parameter, group in all_due:
             if group["weight_decay"]:
                 parameter.mul_(1 - group["lr"] * group["weight_decay"])
-        inputs, states = zip(*(self._inputs_and_states(due.parameter) for due in all_due), strict=True)
+        inputs = [self._inputs_of(due.parameter) for due in all_due]
+        states = [self._states_of(due.parameter) for due in all_due]
+        setting = Setting(self._weights_on(device), self._steps_left, totals)
         with full_precision(device):
-            steps, next_states = self._stepper.step(self._weights_on(device), inputs, states)
+            steps, next_states = self._stepper.step(setting, inputs, states)
         for (parameter, group), before, step, own_states in zip(all_due, inputs, steps, next_states, strict=True):
             self.state[parameter].update(_by_key(own_states), step=before.step + 1)
             _add(before.value, group["lr"], step)  # It is a view of the parameter.
 
-    def _inputs_and_states(self, parameter: torch.Tensor) -> tuple[Inputs, States]:
-        order, net_ids = self._slots[parameter]
-        value = parameter.permute(order)
-        gradient = parameter.grad.to_dense().permute(order)
-        state = self.state[parameter]
-        if not state:
-            first_step = torch.zeros((), dtype=torch.int32, device=parameter.device)
-            return Inputs(gradient, value, first_step), self._stepper.first_states(net_ids, value)
-        return Inputs(gradient, value, state["step"]), _by_net(state, net_ids)
+    def _view(self, parameter: torch.Tensor) -> torch.Tensor:
+        return parameter.permute(self._slots[parameter].order)
+
+    def _inputs_of(self, parameter: torch.Tensor) -> Inputs:
+        gradient = parameter.grad.to_dense().permute(self._slots[parameter].order)
+        return Inputs(gradient, self._view(parameter), self.state[parameter]["step"])
+
+    def _states_of(self, parameter: torch.Tensor) -> States:
+        return _by_net(self.state[parameter], self._slots[parameter].net_ids)
 
     def _weights_on(self, device: torch.device) -> dict[str, dict[str, torch.Tensor]]:
         if device not in self._weights:

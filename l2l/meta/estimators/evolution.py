@@ -3,6 +3,7 @@
 Persistent (PES): Vicol et al. (2021), arXiv:2112.13835. Noise-reuse (NRES): Li et al. (2023), arXiv:2304.12180.
 """
 
+from itertools import pairwise
 from typing import cast
 
 import numpy as np
@@ -13,7 +14,7 @@ from l2l._support.seeds import derive_seed
 from l2l.meta.binding import batches
 from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.estimators.base import Estimate, Gradients, Outcome
-from l2l.meta.objectives import OBJECTIVES
+from l2l.meta.objectives import OBJECTIVES, check_steps
 from l2l.meta.options import UnrollOptions
 from l2l.meta.unroll.loop import Episode, Group, Losses
 from l2l.meta.unroll.particles import Particles, averaged
@@ -34,7 +35,6 @@ class Evolution:
         self._paths = ParticlePaths(binding, groups, options, outlook)
         self._runners = {group.net_id: cast(Particles, group.runner) for group in groups}
         self._objective = OBJECTIVES[options.objective]
-        self._needs_only_last = options.objective == "final"
         self._largest_difference = options.clip_differences or np.inf
         self._pairs = options.particles // 2
         self._sigma = options.sigma
@@ -55,8 +55,11 @@ class Evolution:
         if episode.step and not self._reuses_noise:
             noise = tf.nest.map_structure(np.add, noise, episode.noise)
 
-        only_last_target = differentiate and self._needs_only_last and self.binding.validates
-        episode, losses = self._paths.run(episode._replace(noise=noise), length, only_last_target)
+        episode = episode._replace(noise=noise)
+        if differentiate and self._objective.checks and self.binding.validates:
+            episode, losses = self._run_validating_at(check_steps(length, self._objective.checks), episode)
+        else:
+            episode, losses = self._paths.run(episode, length, only_last_target=False)
         self._objective.check(losses.target)
         plus, minus = self._objective.of(tf.constant(losses.target)).numpy().reshape(2, self._pairs)
         differences = np.clip(plus - minus, -self._largest_difference, self._largest_difference)
@@ -68,6 +71,16 @@ class Evolution:
             path=self._paths.path,
         )
         return Outcome(episode, estimate)
+
+    def _run_validating_at(self, steps: list[int], episode: Episode) -> tuple[Episode, Losses[np.ndarray]]:
+        """The validation losses at other steps are NaN."""
+        parts = []
+        for start, end in pairwise([0, *steps]):
+            episode, losses = self._paths.run(episode, end - start, only_last_target=True)
+            parts.append(losses)
+        target = np.concatenate([parts[0].target[:1], *(part.target[1:] for part in parts)])
+        training = np.concatenate([*(part.training[:-1] for part in parts), parts[-1].training[-1:]])
+        return episode, Losses(target, training)
 
     def _draw_noise(self, episode: Episode) -> Noise:
         random = np.random.default_rng(derive_seed(episode.key, "noise", 0 if self._reuses_noise else episode.step))

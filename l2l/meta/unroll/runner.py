@@ -12,7 +12,7 @@ from l2l.nets.base import Context, Net, State
 from l2l.nets.joint import JointNet
 from l2l.nets.registry import is_built_in
 from l2l.nets.rule_net import RuleNet
-from l2l.nets.rules.base import Batch, Rule
+from l2l.nets.rules.base import Rule, as_batch
 from l2l.nets.weights import trained_variables
 
 HostState = Any  # what a runner keeps outside the graph; None at an episode's start
@@ -40,10 +40,10 @@ class Inputs(NamedTuple):
     gradients: Tensors
     values: Tensors
 
-    def each(self, states: list[State]) -> list[tuple[tf.Tensor, State, Context]]:
+    def each(self, states: list[State], total: tf.Tensor | None = None) -> list[tuple[tf.Tensor, State, Context]]:
         """The net's arguments for each variable."""
         entries = zip(self.gradients, states, self.values, strict=True)
-        return [(gradient, state, Context(value, *self.clock)) for gradient, state, value in entries]
+        return [(gradient, state, Context(value, *self.clock, total)) for gradient, state, value in entries]
 
 
 class InputDerivatives(NamedTuple):
@@ -81,7 +81,7 @@ class Runner:
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         """Each variable's step, and the next state."""
-        results = [self.net(*arguments) for arguments in inputs.each(state)]
+        results = [self.net(*arguments) for arguments in inputs.each(state, self._total(state))]
         return [step for step, _ in results], [next_state for _, next_state in results]
 
     def results(self, values: Tensors, state: State) -> Tensors:
@@ -113,6 +113,13 @@ class Runner:
         """The meta-gradient, from what `end_back` returned."""
         return [tensor.numpy() for tensor in ended]
 
+    def _total(self, states: list[State]) -> tf.Tensor | None:
+        """The sum of what a rule's variables share, in the first one's type."""
+        parts = list(map(self.net.rule.shared, states)) if isinstance(self.net, RuleNet) else []
+        if not parts or parts[0] is None:
+            return None
+        return tf.add_n([TENSORFLOW.cast(part, parts[0]) for part in parts])
+
     def _differentiated(self, inputs: Inputs) -> InputDerivatives:
         if self._second_derivatives:
             return InputDerivatives(inputs.gradients, inputs.values)
@@ -136,9 +143,7 @@ class SharingRunner(Runner):
         sizes = [value.shape.num_elements() for value in inputs.values]
         if len(dtypes) > 1 or min(sizes) == 0 or max(sizes) > _LARGEST_SHARING:
             return super().step(inputs, state)
-        rows = tf.nest.map_structure(lambda leaf: tf.expand_dims(leaf, 0), [inputs.gradients, state, inputs.values])
-        gradients, state, values = rows
-        batches = [Batch(*own) for own in inputs._replace(gradients=gradients, values=values).each(state)]
+        batches = [as_batch(TENSORFLOW, *own) for own in inputs.each(state, self._total(state))]
         results = self.net.rule.step_batches(TENSORFLOW, self.net.weights_as(*dtypes), batches)
         results = tf.nest.map_structure(lambda leaf: tf.squeeze(leaf, 0), results)
         return [step for step, _ in results], [next_state for _, next_state in results]

@@ -27,21 +27,24 @@ class Context(_ValueAndStep):
         value: The variable, before the step.
         step: The steps taken so far in this episode, as an int32 scalar.
         horizon: The steps that the episode will have, likewise, or None if the net isn't told.
+        total: The sum of `Rule.shared` over all of the net's variables before this step, or None.
     """
 
     horizon: Array | None = None
+    total: Array | None = None
 
-    def __new__(cls, value: Array, step: Array, horizon: Array | None = None) -> Self:
+    def __new__(cls, value: Array, step: Array, horizon: Array | None = None, total: Array | None = None) -> Self:
         context = super().__new__(cls, value, step)
         context.horizon = horizon
+        context.total = total
         return context
 
     def _replace(self, **changes: Array) -> Self:
-        return type(self)(**(self._asdict() | {"horizon": self.horizon} | changes))
+        return type(self)(**(self._asdict() | {"horizon": self.horizon, "total": self.total} | changes))
 
 
 class Batch(NamedTuple):
-    """A step's arguments for several variables of one shape. Each array has a row for each."""
+    """A step's arguments for several variables of one shape. Each array but `context.total` has a row for each."""
 
     gradient: Array
     state: State
@@ -88,6 +91,17 @@ class Rule(abc.ABC):
         """
         return ()
 
+    def shared(self, state: State) -> Array | None:
+        """Lets the variables see one another: the next step's `context.total` is the sum of these over all of them.
+
+        Args:
+            state: One variable's.
+
+        Returns:
+            One of the state's arrays as it is, whose shape is the same for every variable. By default None.
+        """
+        return None
+
     @abc.abstractmethod
     def step(
         self, xp: Arrays, weights: NamedWeights, gradient: Array, state: State, context: Context
@@ -99,7 +113,7 @@ class Rule(abc.ABC):
             weights: By the names of `initial_weights`, in the gradient's type.
             gradient: The loss's gradient for one variable, with inputs before outputs as in Keras.
             state: What the last step, or `initial_state`, returned for that variable.
-            context: The variable's value, the step's number and the horizon.
+            context: The variable's value, the step's number, the horizon, and the sum of what is `shared`.
 
         Returns:
             The step to add to the variable, and the next state.
@@ -108,16 +122,17 @@ class Rule(abc.ABC):
     def step_batches(self, xp: Arrays, weights: NamedWeights, batches: Sequence[Batch]) -> list[tuple[Array, State]]:
         """`step` for every variable of every batch, with the results stacked likewise."""
 
-        def step(row: Batch) -> tuple[Array, State]:
-            return self.step(xp, weights, *row)
+        def step(total: Array | None, row: Nest) -> tuple[Array, State]:
+            gradient, state, context_fields = row
+            return self.step(xp, weights, gradient, state, Context(*context_fields, total=total))
 
         results = []
-        for batch in batches:
-            if batch.gradient.shape[0] > 1:
-                results.append(xp.map(step, batch))
+        for gradient, state, context in batches:
+            rows = gradient, state, [*context] if context.horizon is None else [*context, context.horizon]
+            if gradient.shape[0] > 1:
+                results.append(xp.map(partial(step, context.total), rows))
             else:  # Mapping costs more than it saves. Stacking copies, as a rule may keep a tensor that will change.
-                only = optree.tree_map(lambda leaf: leaf[0], batch)
-                results.append(optree.tree_map(lambda leaf: xp.stack([leaf]), step(only)))
+                results.append(optree.tree_map(lambda leaf: xp.stack([leaf]), step(context.total, only_row(rows))))
         return results
 
     def check_shape(self, shape: Shape) -> None:  # noqa: B027
@@ -126,6 +141,21 @@ class Rule(abc.ABC):
     def example_shape(self) -> Shape:
         """A shape that it takes."""
         return (2, 2)
+
+
+def as_batch(xp: Arrays, gradient: Array, state: State, context: Context) -> Batch:
+    """Of one variable."""
+
+    def as_row(array: Array) -> Array:
+        return xp.reshape(array, (1, *array.shape))
+
+    rows = optree.tree_map(as_row, [context.value, context.step, context.horizon])
+    return Batch(as_row(gradient), optree.tree_map(as_row, state), Context(*rows, total=context.total))
+
+
+def only_row(nest: Nest) -> Nest:
+    """Undoes `as_batch`."""
+    return optree.tree_map(lambda leaf: leaf[0], nest)
 
 
 def start_of(rule: Rule) -> dict[str, np.ndarray]:

@@ -9,13 +9,24 @@ from l2l.nets.rules.classic import Adam, Sgd
 from l2l.nets.rules.feature_mlp import FeatureMLP
 from l2l.nets.rules.lstm import CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM
 from l2l.nets.rules.rnnprop import RNNprop
-from l2l.nets.rules.tensor_mlp import TensorMLP
+from l2l.nets.rules.steered.horizon_mlp import HorizonMLP
+from l2l.nets.rules.steered.tensor_mlp import TensorMLP
 
 Base = TypeVar("Base")
 
 BUILT_IN_RULES: dict[str, type[Rule]] = {
     rule.__name__: rule
-    for rule in (CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM, RNNprop, FeatureMLP, TensorMLP, Sgd, Adam)
+    for rule in (
+        CoordinateWiseDeepLSTM,
+        KernelDeepLSTM,
+        StandardDeepLSTM,
+        RNNprop,
+        FeatureMLP,
+        TensorMLP,
+        HorizonMLP,
+        Sgd,
+        Adam,
+    )
 }
 
 

@@ -11,11 +11,12 @@ from l2l.nets.rules.arrays import Array, Arrays, Shape
 from l2l.nets.rules.maths import EPSILON, averaged, matrix_shape
 
 FEATURES = 15
+MEASURED_FEATURES = 9  # They come first. The rest are clocks, and what the shape says.
+DECAY_STEPS = 100  # The step falls as 1/√(1 + t/this).
 
 _WIDEST = 64  # The MLP takes wider matrices for this wide, and their steps shrink as in μP (Yang et al., 2022).
 _FEWEST_INPUTS = 15  # It is added to a variable's inputs, so that a scalar's unit is modest too.
 _GROWTH_SHARE = 0.1  # of the variable's present mean square in its unit, which lets it reach a far minimum
-_DECAY_STEPS = 100  # The step falls as 1/√(1 + t/this).
 
 # Outputs of zero give a momentum decay of 0.9, a share of 0.1 for the newest gradient, an ε of e⁻² times the
 # gradient's RMS, and a damping of 2.5.
@@ -123,6 +124,14 @@ def steer(
     xp: Arrays, layers: Sequence[Sequence[Array]], scale: float, means: Means, kind: Kind, memory: Memory
 ) -> tuple[Controls, Memory]:
     """The controls and the next memory. `layers` has each of the MLP's matrices with its bias."""
+    features, memory = observe(xp, means, kind, memory)
+    outputs = Outputs(*mlp(xp, layers, features))
+    unit = xp.sqrt(unit_square(means, kind, memory) / (1 + memory.steps / DECAY_STEPS))
+    return controls_of(xp, outputs, scale * xp.exp(outputs.log_size) * unit, means), memory
+
+
+def observe(xp: Arrays, means: Means, kind: Kind, memory: Memory) -> tuple[Array, Memory]:
+    """The features, side by side, and the next memory."""
     value_square = means.value_value + EPSILON
     newest = _newest(xp, means, value_square)
     decays = xp.constant(tuple(_DECAYS), value_square)
@@ -130,19 +139,33 @@ def steer(
         start_square=xp.where(memory.steps > 1, memory.start_square, value_square),
         statistics=averaged(xp, memory.statistics, xp.concat(newest, -1), decays, memory.steps),
     )
-    outputs = _mlp(xp, layers, _features(xp, newest, value_square, kind, memory))
+    return _features(xp, newest, value_square, kind, memory), memory
 
-    # The unit is the size of a step for which the MLP has no opinion.
-    square = memory.start_square + kind.usual_square + _GROWTH_SHARE * value_square
-    unit = xp.sqrt(square * kind.width_factor / (1 + memory.steps / _DECAY_STEPS))
-    controls = Controls(
-        size=scale * xp.exp(outputs.log_size) * unit,
+
+def mlp(xp: Arrays, layers: Sequence[Sequence[Array]], features: Array) -> Sequence[Array]:
+    """Its outputs, one by one."""
+    *hidden, output = layers
+    for w, b in hidden:
+        features = xp.tanh(features @ w + b)
+    w, b = output
+    return numbers_in(xp, features @ w + b)
+
+
+def unit_square(means: Means, kind: Kind, memory: Memory) -> Array:
+    """The unit is the size of a first step for which the MLP has no opinion."""
+    square = memory.start_square + kind.usual_square + _GROWTH_SHARE * (means.value_value + EPSILON)
+    return square * kind.width_factor
+
+
+def controls_of(xp: Arrays, outputs: Outputs, size: Array, means: Means) -> Controls:
+    """What the outputs stand for."""
+    return Controls(
+        size=size,
         forgetting=_MIN_FORGETTING + (1 - _MIN_FORGETTING) * xp.sigmoid(outputs.forgetting + _FORGETTING_BIAS),
         newest_share=xp.sigmoid(outputs.newest + _NEWEST_BIAS),
         epsilon_square=xp.exp(2 * outputs.log_epsilon + _LOG_EPSILON_BIAS) * means.square + EPSILON,
         damping=xp.exp(_MAX_LOG_DAMPING * xp.sigmoid(outputs.damping + _DAMPING_BIAS)),
     )
-    return controls, memory
 
 
 def numbers_in(xp: Arrays, row: Array) -> Sequence[Array]:
@@ -183,11 +206,3 @@ def _features(xp: Arrays, newest: Statistics, value_square: Array, kind: Kind, m
     clocks = 2 * memory.steps / (memory.steps + xp.constant(_CLOCK_STEPS, value_square)) - 1
     squashed = xp.tanh(xp.concat([logs, *slopes], -1))
     return xp.concat([squashed, clocks, kind.is_vector, kind.is_filter, kind.aspect, kind.width], -1)
-
-
-def _mlp(xp: Arrays, layers: Sequence[Sequence[Array]], features: Array) -> Outputs:
-    *hidden, output = layers
-    for w, b in hidden:
-        features = xp.tanh(features @ w + b)
-    w, b = output
-    return Outputs(*numbers_in(xp, features @ w + b))
