@@ -4,8 +4,8 @@ import argparse
 
 import loky
 import torch
-from runs import Plan, Run, run_of
-from tasks import TASKS
+from runs import TASKS, Plan, Run, run_of
+from tasks import BENCHMARK
 
 from l2l._support.cores import limiting_variables
 
@@ -43,7 +43,7 @@ def runs_on(task: str) -> dict[str, list[Run]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--only", nargs="+", choices=TASKS, default=list(BENCHMARK))
     parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()
     with loky.ProcessPoolExecutor(arguments.workers, env=limiting_variables(1)) as workers:

@@ -1,4 +1,4 @@
-"""The benchmark's data sets, each in three splits. Debian's wordnet-base and r-cran-mlbench have the text and tables."""
+"""The benchmark's data, in three splits. Debian's wordnet-base and r-cran-mlbench have the text and tables."""
 
 import os
 import re
@@ -46,7 +46,7 @@ class Sense(NamedTuple):
     gloss: str
 
 
-def _split(inputs: np.ndarray, targets: np.ndarray, sizes: Sequence[int]) -> Data:
+def split(inputs: np.ndarray, targets: np.ndarray, sizes: Sequence[int]) -> Data:
     order = np.random.default_rng(0).permutation(len(inputs))
     *parts, _ = np.split(order, np.cumsum(sizes))
     return Data(*(Split(_tensor(inputs[rows]), _tensor(targets[rows])) for rows in parts))
@@ -56,14 +56,14 @@ def _tensor(array: np.ndarray) -> torch.Tensor:
     return torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else torch.int64)
 
 
-def _images(source: Source, sizes: Sequence[int]) -> Data:
+def images_of(source: Source, sizes: Sequence[int]) -> Data:
     images, labels = map(np.concatenate, zip(*load(source).values(), strict=True))
     channels_first = images.reshape(*images.shape[:3], -1).transpose(0, 3, 1, 2)
-    return _split(np.float32(channels_first) / 255, labels, sizes)
+    return split(np.float32(channels_first) / 255, labels, sizes)
 
 
 def fashion(size: int) -> Data:
-    return _images(FASHION_MNIST, [size, 1000, 5000])
+    return images_of(FASHION_MNIST, [size, 1000, 5000])
 
 
 def mislabelled_fashion(size: int, share: float) -> Data:
@@ -82,27 +82,27 @@ def noisy_fashion() -> Data:
 
 def cifar() -> Data:
     """No more is used than the subset of 4,000 images has."""
-    return _images(CIFAR10, [2800, 400, 800])
+    return images_of(CIFAR10, [2800, 400, 800])
 
 
 def table(name: str, label: str, sizes: Sequence[int]) -> Data:
     frame = rdata.read_rda(MLBENCH / f"{name}.rda", default_encoding="ascii")[name]
     labels = frame.pop(label).cat.codes.to_numpy()
     inputs = frame.to_numpy().astype(float)
-    return _split((inputs - inputs.mean(axis=0)) / inputs.std(axis=0), labels, sizes)
+    return split((inputs - inputs.mean(axis=0)) / inputs.std(axis=0), labels, sizes)
 
 
 def friedman() -> Data:
     """Friedman's first function, in its own units, with noise."""
     inputs, targets = datasets.make_friedman1(9000, noise=2.0, random_state=0)
-    return _split(inputs, targets[:, None], [2000, 2000, 5000])
+    return split(inputs, targets[:, None], [2000, 2000, 5000])
 
 
 def arm() -> Data:
     """Where the tip of a jointed arm is, without noise."""
     angles = np.random.default_rng(0).uniform(-1.5, 1.5, (57_000, JOINTS))
     tips = np.exp(1j * angles.cumsum(axis=1)).mean(axis=1)
-    return _split(angles, np.stack([tips.real, tips.imag], axis=1), [50_000, 2000, 5000])
+    return split(angles, np.stack([tips.real, tips.imag], axis=1), [50_000, 2000, 5000])
 
 
 def ratings() -> Data:
@@ -114,15 +114,15 @@ def ratings() -> Data:
     tastes = random.normal(0, 0.6, (USERS + ITEMS, 6))
     pairs = np.stack([users, USERS + items], axis=1)
     scores = tastes[pairs].prod(axis=1).sum(axis=1) + random.normal(0, 0.5, count)
-    return _split(pairs, scores, [100_000, 5000, 10_000])
+    return split(pairs, scores, [100_000, 5000, 10_000])
 
 
 def sorting() -> Data:
     symbols = np.random.default_rng(0).integers(SYMBOLS, size=(52_500, 16))
-    return _split(symbols, np.sort(symbols, axis=1), [50_000, 500, 2000])
+    return split(symbols, np.sort(symbols, axis=1), [50_000, 500, 2000])
 
 
-def _senses() -> list[Sense]:
+def senses_of_wordnet() -> list[Sense]:
     senses = []
     for part in ("noun", "verb", "adj", "adv"):
         for line in (WORDNET / f"data.{part}").read_text().splitlines():
@@ -140,31 +140,31 @@ def _padded(rows: Sequence[Sequence[int]], length: int) -> np.ndarray:
 
 def _predicting_the_next(rows: Sequence[Sequence[int]], length: int, sizes: Sequence[int]) -> Data:
     starts = np.array([row[: length + 1] for row in rows if len(row) > length])
-    return _split(starts[:, :-1], starts[:, 1:], sizes)
+    return split(starts[:, :-1], starts[:, 1:], sizes)
 
 
 def characters() -> Data:
-    return _predicting_the_next([list(sense.gloss.encode()) for sense in _senses()], 32, [80_000, 200, 1000])
+    return _predicting_the_next([list(sense.gloss.encode()) for sense in senses_of_wordnet()], 32, [80_000, 200, 1000])
 
 
 def spellings() -> Data:
     """A word's topic, from its letters."""
-    topics = {sense.word: sense.topic for sense in _senses()}
+    topics = {sense.word: sense.topic for sense in senses_of_wordnet()}
     letters = _padded([word.encode() for word in topics], 12)
-    return _split(letters, np.array(list(topics.values())), [30_000, 2000, 5000])
+    return split(letters, np.array(list(topics.values())), [30_000, 2000, 5000])
 
 
 def glosses() -> Data:
     """A definition's topic, from its words."""
-    senses = _senses()
+    senses = senses_of_wordnet()
     texts = [re.findall(r"\w+", sense.gloss.lower()) for sense in senses]
     counts = Counter(word for text in texts for word in text)
     ids = {word: rank for rank, (word, _) in enumerate(counts.most_common(WORDS - 1), start=1)}
     rows = _padded([[ids.get(word, 0) for word in reversed(text)] for text in texts], 16)
-    return _split(rows, np.array([sense.topic for sense in senses]), [100_000, 4000, 10_000])
+    return split(rows, np.array([sense.topic for sense in senses]), [100_000, 4000, 10_000])
 
 
 def dictionary() -> Data:
     """Entries in GPT-2's tokens."""
-    entries = [f"{sense.word}: {sense.gloss}" for sense in _senses()]
+    entries = [f"{sense.word}: {sense.gloss}" for sense in senses_of_wordnet()]
     return _predicting_the_next(AutoTokenizer.from_pretrained(GPT_2)(entries).input_ids, 16, [1000, 100, 400])

@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 import rivals
 import torch
 from data import Data, Split
+from development import DEVELOPMENT
 from schedulefree import AdamWScheduleFree
-from tasks import TASKS
+from tasks import BENCHMARK
 from torch.optim.swa_utils import update_bn
 
 import l2l
 
+TASKS = BENCHMARK | DEVELOPMENT
 CURVES = Path(__file__).parent / "curves"
 EVALUATION_BATCH_SIZE = 200
 STATISTICS_BATCHES = 10
@@ -61,7 +63,10 @@ def optimizer_for(plan: Plan, model: torch.nn.Module) -> Any:
             return rivals.prodigy(model, plan.steps)
         case "Adam":
             return torch.optim.Adam(rivals.trained(model))
-    return l2l.TorchOptimizer(model, plan.optimizer)
+        case "untrained":
+            untrained = l2l.MetaOptimizer(cw={"net": "HorizonMLP"})
+            return l2l.TorchOptimizer(model, untrained, steps=plan.steps)
+    return l2l.TorchOptimizer(model, plan.optimizer, steps=plan.steps)
 
 
 class Training:

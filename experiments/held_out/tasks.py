@@ -42,7 +42,7 @@ _satellite = partial(data.table, "Satellite", "classes", [3400, 1000, 2000])
 _dna = partial(data.table, "DNA", "Class", [400, 700, 2000])
 
 # The longest come first, so that the workers end together.
-TASKS = {
+BENCHMARK = {
     "distilgpt2": _fine_tuning(
         lambda: _dictionary()[0],
         lambda: models.PretrainedGPT2(_dictionary()[1]),

@@ -1,0 +1,131 @@
+"""The distribution of small tasks that `general-2` is trained on. A number gives a member."""
+
+import random
+from collections.abc import Callable
+from typing import NamedTuple
+
+import architectures
+import tensorflow as tf
+import worlds
+from architectures import Layers, Weights
+from episodes import Generated
+from worlds import World
+
+LENGTH = 6  # of sequences
+TRAINED_SHARE = 0.2
+PLENTY_SHARE = 0.45
+PLENTY = 30_000  # examples
+
+
+class Design(NamedTuple):
+    world: World
+    features: Callable[[Layers, tf.Tensor], tf.Tensor]  # all but the last layer
+    widths: tuple[int, int]
+    depths: tuple[int, ...]
+    batch_sizes: tuple[int, int]
+    has_last_layer: bool = True
+
+
+def member(number: int) -> Generated:
+    """The kinds take turns, and all else is drawn."""
+    draw = random.Random(number)
+    design = KINDS[number % len(KINDS)](draw)
+    is_trained = draw.random() < TRAINED_SHARE
+    has_plenty = draw.random() < (PLENTY_SHARE / 3 if is_trained else PLENTY_SHARE)
+    depth = draw.choice(design.depths)
+    choices = {
+        "width": _log_int(draw, *design.widths),
+        "depth": depth,
+        "activation": draw.choice(["relu", "relu", "relu", "silu", "silu", "tanh", "tanh", "elu", "sigmoid"]),
+        "norm": draw.choice([None, None, "layer", "batch"]),
+        "is_residual": draw.random() < 0.4,
+        "has_biases": draw.random() < (0.85 if depth < 3 else 0.4),
+    }
+
+    def model(weights: Weights, inputs: tf.Tensor) -> tf.Tensor:
+        layers = Layers(weights, **choices)
+        features = design.features(layers, inputs)
+        return layers.dense(features, design.world.outputs, "last") if design.has_last_layer else features
+
+    return Generated(
+        design.world,
+        model,
+        examples=PLENTY if has_plenty else _log_int(draw, 150, 2000 if is_trained else 6000),
+        batch_size=_log_int(draw, *design.batch_sizes),
+        is_robust=draw.random() < 0.15,
+        is_trained=is_trained,
+    )
+
+
+def _classification(draw: random.Random) -> Design:
+    world = worlds.table(_log_int(draw, 4, 64), _log_int(draw, 2, 20), is_regression=False)
+    return Design(world, architectures.perceptron, (16, 48), (1, 1, 2, 2, 3), (8, 96))
+
+
+def _regression(draw: random.Random) -> Design:
+    world = worlds.table(_log_int(draw, 2, 24), draw.choice([1, 1, 1, 2, 4]), is_regression=True)
+    return Design(world, architectures.perceptron, (16, 40), (0, 1, 2, 2, 2, 3, 3, 3), (12, 96))
+
+
+def _images(draw: random.Random) -> Design:
+    world = worlds.digits(draw.choice([6, 8]), is_regression=draw.random() < 0.3)
+    return Design(world, architectures.perceptron, (14, 40), (1, 2, 2, 3), (8, 64))
+
+
+def _deep(draw: random.Random) -> Design:
+    return draw.choice([_classification, _regression, _images])(draw)._replace(widths=(12, 22), depths=(3, 4, 5))
+
+
+def _convolutional(draw: random.Random) -> Design:
+    return Design(worlds.digits(8, is_regression=False), architectures.convolutional, (12, 28), (1, 2, 2), (8, 24))
+
+
+def _recurrent(draw: random.Random) -> Design:
+    cell = draw.choice([architectures.gru, architectures.lstm])
+    if draw.random() < 0.3:
+        world = worlds.digits(LENGTH, is_regression=False)
+        return Design(world, lambda layers, rows: cell(layers, rows)[:, -1], (12, 24), (1,), (8, 24))
+    return _on_text(draw, cell, depths=(1,))
+
+
+def _attention(draw: random.Random) -> Design:
+    norm = draw.choice(["layer", "layer", "layer", None])
+    return _on_text(draw, lambda layers, x: architectures.transformer(layers._replace(norm=norm), x), depths=(1,))
+
+
+def _on_text(draw: random.Random, body: Callable[[Layers, tf.Tensor], tf.Tensor], depths: tuple[int, ...]) -> Design:
+    is_puzzle = draw.random() < 0.3
+    world = worlds.puzzle(draw.randint(5, 14), LENGTH) if is_puzzle else worlds.language(_log_int(draw, 12, 48), LENGTH)
+    return Design(
+        world, lambda layers, ids: body(layers, layers.embedded(ids, world.symbols)), (12, 24), depths, (4, 16)
+    )
+
+
+def _sparse(draw: random.Random) -> Design:
+    symbols = _log_int(draw, 80, 400)
+    if draw.random() < 0.25:
+
+        def product(layers: Layers, ids: tf.Tensor) -> tf.Tensor:
+            first, second = tf.unstack(layers.embedded(ids, symbols), axis=1)
+            return tf.reduce_sum(first * second, 1, keepdims=True)
+
+        return Design(worlds.pairs(symbols), product, (6, 14), (0,), (12, 48), has_last_layer=False)
+    is_bag = draw.random() < 0.5
+
+    def features(layers: Layers, ids: tf.Tensor) -> tf.Tensor:
+        rows = layers.embedded(ids, symbols)
+        return architectures.perceptron(layers, tf.reduce_mean(rows, 1) if is_bag else rows)
+
+    is_regression = draw.random() < 0.2
+    world = worlds.ids(symbols, draw.randint(2, 4), 1 if is_regression else _log_int(draw, 3, 40), is_regression)
+    return Design(world, features, (8, 16), (0, 1, 1), (8, 32))
+
+
+def _log_int(draw: random.Random, low: int, high: int) -> int:
+    return round(low * (high / low) ** draw.random())
+
+
+KINDS = (
+    *(_classification, _regression, _images, _deep, _convolutional, _recurrent, _attention, _sparse),
+    *(_classification, _regression, _sparse),
+)
