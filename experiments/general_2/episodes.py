@@ -62,7 +62,8 @@ class Generated:
         weights: list[tf.Tensor] = []
 
         def next_weight(role: Role, shape: list[int]) -> tf.Tensor:
-            weights.append(variable(lambda own, place=len(weights): own.weights[place], trainable=True))
+            place = len(weights)
+            weights.append(variable(lambda own: own.weights[place], trainable=True))
             return weights[-1]
 
         if validation:

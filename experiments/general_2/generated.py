@@ -26,6 +26,10 @@ class Design(NamedTuple):
     has_last_layer: bool = True
 
 
+def members(first: int, count: int) -> list[Generated]:
+    return [member(number) for number in range(first, first + count)]
+
+
 def member(number: int) -> Generated:
     """The kinds take turns, and all else is drawn."""
     draw = random.Random(number)
