@@ -27,6 +27,8 @@ OTHER_SECTIONS = {
     "`problems.algorithmic.model` and `.language`": (
         "problems.algorithmic.model.NeuralGPU",
         "problems.algorithmic.model.ConvolutionalGRU",
+        "problems.algorithmic.model.DiagonalNeuralGPU",
+        "problems.algorithmic.model.pretrained",
         "problems.algorithmic.model.Curriculum",
         "problems.algorithmic.language.run",
         "problems.algorithmic.language.FUNCTIONS",
@@ -37,7 +39,7 @@ OTHER_SECTIONS = {
 MEMBERS = {
     "MetaOptimizer": ["meta_loss", "meta_minimize", "save", "load", "nets", "net_assignments"],
     "Net": ["initial_state", "__call__", "check_shape", "example_shape"],
-    "Rule": ["initial_weights", "initial_state", "step", "check_shape", "example_shape"],
+    "Rule": ["initial_weights", "initial_state", "step", "shared", "check_shape", "example_shape"],
     "Arrays": ["zeros_like"],
     "TorchOptimizer": ["step", "state_dict", "load_state_dict"],
     "BoundOptimizer": ["reset", "update", "gradients", "metrics"],
@@ -47,6 +49,7 @@ MEMBERS = {
     "Trial": ["trainable_name"],
     "TrialResult": ["result", "score", "has_trouble", "log"],
     "NeuralGPU": ["__call__"],
+    "DiagonalNeuralGPU": ["__call__", "run"],
     "Curriculum": ["draw", "observe"],
 }
 CONFIG = {"heading_level": 3, "members_order": "source", "summary": False, "show_bases": False, "line_length": 120}

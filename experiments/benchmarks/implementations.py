@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from workloads import BATCH, HIDDEN, RATE, STEPS, UNROLL, Array, Arrays, Ops, Workload
+from peer_nets import Array, Arrays, Ops
+from workloads import BATCH, RATE, STEPS, UNROLL, Workload
 
 _MEAN_DECAY = 0.9
 _SQUARE_DECAY = 0.999
@@ -53,10 +54,11 @@ class L2l:
             batch = batches[count.assign_add(1)] if work.problem == "mnist" else None
             return work.loss(ops, variables, data, batch)
 
-        optimizer = l2l.MetaOptimizer(cw={"net": "CoordinateWiseDeepLSTM", "net_options": work.net_options})
+        optimizer = l2l.MetaOptimizer(cw=work.net.config)
         for variable, value in zip(optimizer.nets["cw"].weights, work.weights(), strict=True):
             variable.assign(value)
-        self._training = optimizer.meta_minimize(problem, UNROLL, RATE, second_derivatives=work.second_derivatives)
+        options = {"second_derivatives": work.second_derivatives, "objective": work.objective}
+        self._training = optimizer.meta_minimize(problem, UNROLL, RATE, **options)
 
     def gradients(self) -> list[np.ndarray]:
         return [array for fields in self._training.gradients()["cw"].values() for array in fields.values()]
@@ -73,7 +75,7 @@ class _Peer:
 
     def __init__(self, work: Workload, as_array: Callable[[np.ndarray], Array]) -> None:
         self._first_x = as_array(work.start())
-        self._first_state = [as_array(np.zeros((HIDDEN, work.coordinates), "f"))] * 4
+        self._first_state = list(map(as_array, work.net.first_state(work.coordinates)))
         self._batches = [as_array(batches) for batches in work.batches()]
         self.data = [as_array(array) for array in work.data()]
 
@@ -208,7 +210,9 @@ def _tensorflow_ops(xla: bool) -> Ops:
         return value, tape.gradient(value, x)
 
     return Ops(
-        **_same_names(tf, "split reshape square sigmoid tanh"),
+        **_same_names(tf, "split reshape square sigmoid tanh exp stack broadcast_to"),
+        rsqrt=tf.math.rsqrt,
+        mean=tf.reduce_mean,
         sum=tf.reduce_sum,
         log=tf.math.log,
         clip=tf.clip_by_value,
@@ -228,7 +232,8 @@ def _jax_ops() -> Ops:
     import jax.numpy as jnp
 
     return Ops(
-        **_same_names(jnp, "reshape square tanh sum log clip concat matvec"),
+        **_same_names(jnp, "reshape square tanh sum mean log exp clip concat stack broadcast_to matvec"),
+        rsqrt=jax.lax.rsqrt,
         split=lambda array, sizes: jnp.split(array, np.cumsum(sizes)[:-1]),
         sigmoid=jax.nn.sigmoid,
         take=lambda array, batch: array[batch],
@@ -251,7 +256,7 @@ def _torch_ops() -> Ops:
         return value, gradient
 
     return Ops(
-        **_same_names(torch, "split reshape square sigmoid tanh sum log clip concat"),
+        **_same_names(torch, "split reshape square sigmoid tanh sum mean log exp rsqrt clip concat stack broadcast_to"),
         matvec=lambda w, x: (w @ x[..., None])[..., 0],
         take=lambda array, batch: array.index_select(0, batch),
         constant=torch.detach,

@@ -18,12 +18,14 @@ from typing import NamedTuple
 
 import numpy as np
 from implementations import PEERS, Implementation, L2l, Maker
+from peer_nets import LSTM, FeatureMLP
 from workloads import Workload
 
 WORKLOADS = {
-    "quadratic": Workload("quadratic", second_derivatives=False),
-    "mnist": Workload("mnist", second_derivatives=False),
-    "mnist-second": Workload("mnist", second_derivatives=True),
+    "quadratic": Workload("quadratic", LSTM(takes_logs=False), second_derivatives=False),
+    "mnist": Workload("mnist", LSTM(takes_logs=True), second_derivatives=False),
+    "mnist-second": Workload("mnist", LSTM(takes_logs=True), second_derivatives=True),
+    "recommended": Workload("mnist", FeatureMLP(), second_derivatives=True, objective="log"),
 }
 TOLERANCE = 1e-3  # of each array's largest value
 SETTLING_SECONDS = 0.1  # The last implementation's threads may still be spinning.

@@ -1,59 +1,49 @@
 """The work that every implementation in the speed benchmark does, written once over a few array operations."""
 
 import math
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from peer_nets import LSTM, Array, Arrays, FeatureMLP, Ops
 
 from problems.data.mnist import MNIST
 from problems.data.sources import load
 
-Array = Any  # of whichever framework is being timed
-Arrays = list[Array]
-Ops = SimpleNamespace  # that framework's operations, under common names
-
 STEPS = 100
 UNROLL = 20
-HIDDEN = 20
 RATE = 0.001
 BATCH = 128
 SHAPES = {"mnist": [(784, 20), (20,), (20, 10), (10,)], "quadratic": [(BATCH, 10)]}
 
-_K = 5  # of LogAndSign
+_LOG_EPSILON = 1e-8
 _MNIST_EXAMPLES = 60_000
 _PASSES = 3  # one forwards and two back, with nothing recomputed
 
 
 class Workload(NamedTuple):
-    """Meta-training of a 2×20 LSTM on one problem."""
+    """Meta-training of one net on one problem."""
 
     problem: str
+    net: LSTM | FeatureMLP
     second_derivatives: bool
+    objective: str = "sum"  # or, with second derivatives, "log"
 
     @property
     def coordinates(self) -> int:
         return sum(map(math.prod, SHAPES[self.problem]))
 
-    @property
-    def net_options(self) -> dict[str, Any]:
-        """Those of the presets."""
-        if self.problem == "mnist":
-            return {"preprocess_name": "LogAndSign", "preprocess_options": {"k": _K}, "scale": 0.01}
-        return {"scale": 1.0}
-
     def weights(self) -> list[np.ndarray]:
         """Each layer's matrix and bias."""
         random = np.random.default_rng(0)
-        features = 2 if self.problem == "mnist" else 1
         weights = []
-        for rows, columns in [(features + HIDDEN, 4 * HIDDEN), (2 * HIDDEN, 4 * HIDDEN), (HIDDEN, 1)]:
+        for rows, columns in self.net.matrix_shapes:
             weights.append(random.normal(0, 0.1, (rows, columns)).astype("f"))
             weights.append(random.normal(0, 0.01, columns).astype("f"))
         return weights
 
     def flops(self) -> float:
-        """Of an episode's matrix multiplies in the LSTM."""
+        """Of an episode's matrix multiplies in the net."""
         multiply_adds = sum(matrix.size for matrix in self.weights()[::2])
         return _PASSES * 2 * STEPS * self.coordinates * multiply_adds
 
@@ -88,30 +78,12 @@ class Workload(NamedTuple):
         logits = ops.sigmoid(images @ hidden_w + hidden_b) @ output_w + output_b
         return ops.cross_entropy(logits, ops.take(targets, batch))
 
-    def lstm(self, ops: Ops, weights: Arrays, gradient: Array, state: Arrays) -> tuple[Array, Arrays]:
-        """One step for all coordinates at once, laid out `[hidden, coordinates]`, which is the fastest way."""
-        rows = gradient[None]
-        if self.problem == "mnist":
-            log = ops.clip(ops.log(abs(rows) + float(np.finfo("f").eps)) / _K, -1, math.inf)
-            rows = ops.concat([log, ops.clip(rows * math.exp(_K), -1, 1)])
-        next_state = []
-        for first in (0, 2):
-            w, b = weights[first : first + 2]
-            hidden, cell = state[first : first + 2]
-            gates = ops.affine(w, ops.concat([rows, hidden]), b)
-            input_gate, candidate, forget_gate, output_gate = ops.split(gates, [HIDDEN] * 4)
-            cell = ops.sigmoid(forget_gate + 1) * cell + ops.sigmoid(input_gate) * ops.tanh(candidate)
-            rows = ops.tanh(cell) * ops.sigmoid(output_gate)
-            next_state += [rows, cell]
-        w, b = weights[-2:]
-        return ops.reshape(ops.affine(w, rows, b), (-1,)) * self.net_options["scale"], next_state
-
     def advance(
         self, ops: Ops, weights: Arrays, data: Arrays, x: Array, state: Arrays, batch: Array
     ) -> tuple[Array, Array, Arrays]:
         """A term of the meta-loss, and the next x and state."""
         term, gradient = self.evaluate(ops, data, x, batch)
-        step, state = self.lstm(ops, weights, gradient, state)
+        step, state = self.net.step(ops, weights, gradient, x, state, partial(self.unflattened, ops))
         return term, x + step, state
 
     def evaluate(self, ops: Ops, data: Arrays, x: Array, batch: Array) -> tuple[Array, Array]:
@@ -121,7 +93,8 @@ class Workload(NamedTuple):
             return self.loss(ops, self.unflattened(ops, x), data, batch)
 
         if self.second_derivatives:
-            return ops.value_and_grad(loss, x, keep_graph=True)
+            value, gradient = ops.value_and_grad(loss, x, keep_graph=True)
+            return ops.log(value + _LOG_EPSILON) / (UNROLL + 1) if self.objective == "log" else value, gradient
         # Like l2l, the peers then don't go back through the problem: this term has the same gradient.
         _, gradient = ops.value_and_grad(loss, ops.constant(x), keep_graph=False)
         gradient = ops.constant(gradient)

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+import tensorflow as tf
 from ruamel.yaml import YAML
 
 import l2l
@@ -19,6 +20,8 @@ def main() -> None:
     where = vars(parser.parse_args())
     folder = where.pop("folder")
 
+    # As in the workers, which must draw the same trained starts: pretraining magnifies any other rounding.
+    tf.config.threading.set_intra_op_parallelism_threads(1)
     spec = YAML(typ="safe").load(SPEC)
     net = {"net": "HorizonMLP"}
     for number, settings in enumerate(spec["rounds"], start=1):

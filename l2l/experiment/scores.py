@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from l2l.meta.bound import BoundOptimizer
-from l2l.meta.objectives import LOG_EPSILON
+from l2l.meta.objectives import CHECKS, LOG_EPSILON, check_steps
 from l2l.meta.unroll.loop import Losses
 
 LAST_STEPS = 10  # An episode's final loss is the mean of these.
@@ -56,9 +56,10 @@ class Score(NamedTuple):
         return len(self.episodes) - len(self.finite)
 
     @np.errstate(all="ignore")
-    def rank(self, geometric: bool = False) -> Rank:
+    def rank(self, geometric: bool = False, stops_early: bool = False) -> Rank:
         """By the final loss. A geometric mean gives problems an equal say, whatever the size of their losses."""
-        losses = np.array([final_loss(episode.curve) for episode in self.finite])
+        loss_of = _stopped_loss if stops_early else final_loss
+        losses = np.array([loss_of(episode.curve) for episode in self.finite])
         if not len(losses):
             return Rank(self.diverged, math.inf)
         if not geometric:
@@ -70,6 +71,11 @@ class Score(NamedTuple):
 def final_loss(curve: np.ndarray | list[float]) -> float:
     """The mean of its last steps."""
     return float(np.mean(curve[-LAST_STEPS:]))
+
+
+def _stopped_loss(curve: np.ndarray) -> float:
+    """The final loss, had the episode ended at the best of its checks."""
+    return min(final_loss(curve[:end]) for end in check_steps(len(curve), CHECKS))
 
 
 def score(

@@ -47,7 +47,7 @@ class ProblemSettings(Settings):
 class TrainSettings(TrainingOptions, ProblemSettings):
     """What `l2l train` takes."""
 
-    recipe: str = Field("original", description="Defaults for the other settings: original, recommended or fine-tune.")
+    recipe: str = Field("original", description="Defaults for the rest: original, recommended, fine-tune or adapt.")
     save_path: Path | None = Field(None, description="The folder for the best nets; one under runs/ if unset.")
     num_epochs: Count = Field(10000, description="Episodes to train on.")
     unroll_length: Length = Field(20, description="Steps that one meta-gradient covers.")

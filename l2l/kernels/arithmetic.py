@@ -11,6 +11,7 @@ from l2l.kernels.vectors import (
     Vector,
     add_sums,
     as_exponent,
+    bits_of,
     fma,
     gather,
     spread,
@@ -19,8 +20,9 @@ from l2l.kernels.vectors import (
 )
 
 _LN_2 = math.log(2)
-# Adding this to a float n leaves, in the lowest bits, the exponent field of 2ⁿ: the nearest integer plus 127.
-_TO_EXPONENT = 1.5 * 2**23 + 127
+_EXPONENT_BIAS = 127
+# Adding this to a float n leaves, in the lowest bits, the exponent field of 2ⁿ: the nearest integer plus the bias.
+_TO_EXPONENT = 1.5 * 2**23 + _EXPONENT_BIAS
 
 # tanh(x) ≈ x · P(x²) / Q(x²), a minimax fit on [0, 9]. The highest powers come first.
 _TANH_NUMERATOR = (1.34198291e-8, 2.06612676e-5, 3.49899637e-3, 0.133839805, 1.0)
@@ -31,6 +33,8 @@ _TANH_LARGEST_SQUARE = 9.5**2  # The fit has passed 1 by then, so it saturates e
 _EXP_A = 6.01501952
 _EXP_B = 12.0301143
 _SIGMOID_BOUND = 88.0  # 2ⁿ then reaches 0, or overflows, so it too saturates exactly.
+
+_LOG_SERIES = (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0)  # ln((1 + z) / (1 − z)) / z, in powers of z²
 
 
 @inlined
@@ -120,6 +124,15 @@ def sigmoid(x: Vector) -> Vector:
     numerator = fma(r - _EXP_A, r, _EXP_B)
     denominator = fma(r + _EXP_A, r, _EXP_B)
     return denominator / fma(as_exponent(exponent), numerator, denominator)
+
+
+@inlined
+def log(x: Vector) -> Vector:
+    """With x = 2ⁿ · m, for an m near 1. A float's bits are nearly 2²³ · (log₂ x + the bias)."""
+    exponent = fma(bits_of(x), -(2.0**-23), _TO_EXPONENT + _EXPONENT_BIAS)  # of 2⁻ⁿ
+    m = x * as_exponent(exponent)
+    z = (m - 1.0) / (m + 1.0)
+    return fma(_TO_EXPONENT - exponent, _LN_2, z * _quartic(_LOG_SERIES, z * z))
 
 
 @inlined

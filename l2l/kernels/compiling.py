@@ -32,6 +32,11 @@ def inlined(function: Kernel) -> Kernel:
     return _compile(function, forceinline=True, no_cpython_wrapper=True)
 
 
+def reordered(function: Kernel) -> Kernel:
+    """Likewise, where sums may be taken in any order, so that they can use vectors."""
+    return _compile(function, fastmath={"reassoc"}, no_cpython_wrapper=True)
+
+
 def compiled(function: Kernel) -> Kernel:
     """Compiles on first use. The code is cached beside the source, or else in the user's cache folder."""
     function.__qualname__ += f"_{_SOURCES:x}"  # Numba itself notices changes only in the function's own file.

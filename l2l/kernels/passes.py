@@ -105,7 +105,7 @@ def _join(
 ) -> int:  # fmt: skip
     """Returns the pass that it joined. A thread always starts at one chunk, so that its states stay in its cache.
 
-    Going backwards, `inputs` and `outputs` hold derivatives, and `history` has the inputs of each step.
+    If steps are recorded, `history` has the inputs of each. Going backwards, `inputs` and `outputs` hold derivatives.
     """
     mode = float_mode()
     set_float_mode(mode | FLUSH)
@@ -118,7 +118,8 @@ def _join(
             t = _peek(counters, STEP)
             tiles = range(chunks[chunk], chunks[chunk + 1])
             if t >= 0:
-                _forward(t, tiles, records, layers, weights, inputs, outputs, state, states)
+                own_inputs = history[t] if len(history) else inputs
+                _forward(t, tiles, records, layers, weights, own_inputs, outputs, state, states)
             else:
                 kept = history[~t], states[~t]
                 sums = _row(d_weights, chunk)

@@ -36,14 +36,30 @@ class Cells(NamedTuple):
     tiles: np.ndarray
 
 
+class Buffers:
+    """Memory that is kept between unrolls, since touching fresh pages is slow."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[Hashable, np.ndarray] = {}
+
+    def take(self, name: Hashable, *shape: int) -> np.ndarray:
+        """It holds whatever its last use left."""
+        size = math.prod(shape)
+        if name not in self._arrays or len(self._arrays[name]) < size:
+            self._arrays[name] = _zeros(size)
+        return self._arrays[name][:size].reshape(shape)
+
+
 class Stack:
     """Call `begin`, then `forward` for each step, then `replay` or `backward`, and then `weight_gradients`."""
 
     def __init__(self, inputs: int, layers: Sequence[tuple[str, int]]) -> None:
         self._layout = Layout(inputs, layers)
+        self.inputs = inputs
+        self.outputs = self._layout.outputs
         self._weights = _zeros(self._layout.weights)
         self._weight_views = self._layout.views(self._weights)
-        self._buffers: dict[Hashable, np.ndarray] = {}
+        self._buffers = Buffers()
 
     def initial_cells(self, coordinates: int) -> Cells:
         """Zeros."""
@@ -60,11 +76,11 @@ class Stack:
         end = self.initial_cells(start.coordinates)
         end.tiles[...] = start.tiles
 
-        self._inputs = self._buffer("step inputs", layout.inputs, start.coordinates)
-        self._outputs = self._buffer("step outputs", layout.outputs, start.coordinates)
-        self._history = self._buffer("inputs", steps if is_recorded else 0, layout.inputs, start.coordinates)
-        states = self._buffer("states", steps if is_second else 0, *start.tiles.shape)
-        d_state = self._buffer("d_state", len(start.tiles) if is_second else 0, layout.state)
+        self._inputs = self._buffers.take("step inputs", layout.inputs, start.coordinates)
+        self._outputs = self._buffers.take("step outputs", layout.outputs, start.coordinates)
+        self._history = self._buffers.take("inputs", steps if is_recorded else 0, layout.inputs, start.coordinates)
+        states = self._buffers.take("states", steps if is_second else 0, *start.tiles.shape)
+        d_state = self._buffers.take("d_state", len(start.tiles) if is_second else 0, layout.state)
         d_state.fill(0)
 
         records = passes.GROUP if is_second else 1
@@ -77,17 +93,27 @@ class Stack:
 
     def forward(self, t: int, inputs: np.ndarray) -> np.ndarray:
         """Takes step `t`, from `[inputs, coordinates]` to `[outputs, coordinates]`."""
-        if len(self._history):
-            self._history[t] = inputs
-        self._inputs[...] = inputs
-        self._step(t)
-        return self._outputs.copy()
+        self.inputs_of(t)[...] = inputs
+        return self.advance(t).copy()
 
     def backward(self, t: int, d_outputs: np.ndarray) -> np.ndarray:
         """Goes back through step `t`, and returns the derivative by its inputs."""
+        return self.retreat(t, d_outputs).copy()
+
+    def inputs_of(self, t: int) -> np.ndarray:
+        """Where `advance` reads them."""
+        return self._history[t] if len(self._history) else self._inputs
+
+    def advance(self, t: int) -> np.ndarray:
+        """`forward` without copies: the next step overwrites the result."""
+        self._step(t)
+        return self._outputs
+
+    def retreat(self, t: int, d_outputs: np.ndarray) -> np.ndarray:
+        """Likewise for `backward`."""
         self._outputs[...] = d_outputs
         self._step(~t)
-        return self._inputs.copy()
+        return self._inputs
 
     def replay(self, d_outputs: np.ndarray) -> None:
         """Goes back through all steps, taking the inputs as constants."""
@@ -111,13 +137,6 @@ class Stack:
         chunks = min(most, math.ceil(tiles / least_tiles))
         return np.arange(chunks + 1) * tiles // max(chunks, 1)
 
-    def _buffer(self, name: Hashable, *shape: int) -> np.ndarray:
-        """Memory that is kept between unrolls, since touching fresh pages is slow."""
-        size = math.prod(shape)
-        if name not in self._buffers or len(self._buffers[name]) < size:
-            self._buffers[name] = _zeros(size)
-        return self._buffers[name][:size].reshape(shape)
-
     def _arguments(self, records: int, cost: int, arrays: PassArguments) -> list[PassArguments]:
         """A pass's arguments, for each of the threads that its work is worth. `cost` is in forward steps."""
         layout = self._layout
@@ -125,8 +144,10 @@ class Stack:
         count = max(1, min(thread_count(), len(self._chunks) - 1, work // _WORK_PER_THREAD))
         arguments = []
         for thread in range(count):
-            own_records = self._buffer(("records", thread), records + 1, layout.record)  # Products read past the end.
-            spare = self._buffer(("spare", thread), 2, max(layout.state, layout.widest))
+            own_records = self._buffers.take(
+                ("records", thread), records + 1, layout.record
+            )  # Products read past the end.
+            spare = self._buffers.take(("spare", thread), 2, max(layout.state, layout.widest))
             arguments.append((self._chunks, own_records, spare, layout.layers, self._weights, *arrays))
         return arguments
 

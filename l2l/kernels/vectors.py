@@ -5,6 +5,7 @@ Numba calls an intrinsic with its arguments' types, and gets a signature and a f
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -131,14 +132,19 @@ def spread(typing: object, number: types.Type) -> Typed:
 @intrinsic
 def fma(typing: object, a: types.Type, b: types.Type, c: types.Type) -> Typed:
     """a · b + c"""
+    return _lanewise(partial(_call_llvm, "fmuladd"), a, b, c)
 
-    def multiply_and_add(builder: ir.IRBuilder, *registers: ir.Value) -> ir.Value:
-        kind = ir.FunctionType(_REGISTER, [_REGISTER] * len(registers))
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32"), registers
-        )
 
-    return _lanewise(multiply_and_add, a, b, c)
+@intrinsic
+def sqrt(typing: object, vector: types.Type) -> Typed:
+    """Square roots."""
+    return _lanewise(partial(_call_llvm, "sqrt"), vector)
+
+
+@intrinsic
+def bits_of(typing: object, vector: types.Type) -> Typed:
+    """The integers that have the same bits, as floats."""
+    return _lanewise(lambda builder, register: builder.sitofp(builder.bitcast(register, _INDICES), _REGISTER), vector)
 
 
 @intrinsic
@@ -165,6 +171,11 @@ def as_exponent(typing: object, vector: types.Type) -> Typed:
 @intrinsic
 def _advance(typing: object, pointer: types.Type, count: types.Type) -> Typed:
     return _pointer(_pointer, types.intp), lambda context, builder, _, values: builder.gep(values[0], values[1:])
+
+
+def _call_llvm(name: str, builder: ir.IRBuilder, *registers: ir.Value) -> ir.Value:
+    kind = ir.FunctionType(_REGISTER, [_REGISTER] * len(registers))
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32"), registers)
 
 
 def _registers(context: BaseContext, builder: ir.IRBuilder, value: ir.Value, kind: types.Type) -> Values:

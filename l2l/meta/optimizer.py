@@ -96,7 +96,7 @@ class MetaOptimizer(NetSet):
             net_assignments: As for `meta_loss`.
             second_derivatives: As for `meta_loss`.
             seed: As for `meta_loss`.
-            **options: Those of `meta_loss`, and `descent`, `clip_norm`, `first_unroll_weight` and
+            **options: Those of `meta_loss`, and `descent`, `clip_norm`, `net_decay`, `first_unroll_weight` and
                 `scale_differences`.
 
         Returns:

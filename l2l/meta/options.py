@@ -46,6 +46,7 @@ class UpdateOptions(Settings):
 
     descent: Literal["adam", "soap"] = Field("adam", description="The optimizer that trains the nets.")
     clip_norm: Positive | None = Field(None, description="The largest norm of a meta-gradient.")
+    net_decay: NonNegative = Field(0.0, description="Decays the nets' own weights, as AdamW's weight decay does.")
     first_unroll_weight: NonNegative = Field(1.0, description="Scales an episode's first meta-gradient.")
     scale_differences: bool = Field(False, description="Divide each member's differences by their running mean size.")
 

@@ -88,6 +88,8 @@ class Updater:
             factor *= self._options.clip_norm / norm
 
         direction, averages = self._descent(factor * gradient, self._averages, self._updates + 1)
+        if self._options.net_decay:
+            direction = direction + self._options.net_decay * flattened(list(map(graphs.array_of, self._weights)))
         step = self._rate() * direction
         if not np.abs(step).max(initial=0) < _LARGEST_STEP:  # NaN is not less, either.
             return False

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from l2l.nets.base import Net
     from l2l.nets.built_in import (
         Adam,
+        AveragingLSTM,
         CoordinateWiseDeepLSTM,
         FeatureMLP,
         HorizonMLP,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Adam",
     "Arrays",
+    "AveragingLSTM",
     "Context",
     "CoordinateWiseDeepLSTM",
     "FeatureMLP",

@@ -10,7 +10,7 @@ from l2l._support.naming import flattened
 from l2l.nets.arrays import name_of
 from l2l.nets.initializers import Initializer, initial_weights, with_output_default
 from l2l.nets.rule_net import RuleNet, RuleOption
-from l2l.nets.rules import classic, feature_mlp, lstm, rnnprop
+from l2l.nets.rules import averaging, classic, feature_mlp, lstm, rnnprop
 from l2l.nets.rules.arrays import Elementwise
 from l2l.nets.rules.layered import StackRule
 from l2l.nets.rules.steered import horizon_mlp, tensor_mlp
@@ -57,6 +57,22 @@ class CoordinateWiseDeepLSTM(_DeepLSTM):
         initializer: The start weights.
         name: The module's name.
     """
+
+
+class AveragingLSTM(_DeepLSTM):
+    """CoordinateWiseDeepLSTM with global averaging cells: the LSTM+GAC of Andrychowicz et al. (2016).
+
+    Such a cell gives the next layer its mean over the variable, and the next step its mean over all variables.
+
+    Args:
+        layers: The LSTM layers' sizes.
+        averaging_cells: How many of each layer's cells are averaged.
+        **options: The others of CoordinateWiseDeepLSTM.
+    """
+
+    def __init__(self, layers: Sequence[int] = (20, 20), averaging_cells: int = 5, **options: Any) -> None:
+        self._new_rule = partial(averaging.AveragingLSTM, averaging_cells=averaging_cells)
+        super().__init__(layers, **options)
 
 
 class StandardDeepLSTM(_DeepLSTM):

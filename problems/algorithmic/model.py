@@ -1,9 +1,12 @@
-"""The Neural GPU, and the curriculum that it is trained with."""
+"""The Neural GPUs, and the curriculum that the first is trained with."""
 
 import sonnet as snt
 import tensorflow as tf
 
 from problems import checks
+from problems.algorithmic.diagonal import DiagonalNeuralGPU, pretrained
+
+__all__ = ["ConvolutionalGRU", "Curriculum", "DiagonalNeuralGPU", "NeuralGPU", "pretrained"]
 
 _LAYERS = 2
 _KERNEL_SIZE = 3

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from problems import checks
 from problems.algorithmic.batches import get_batch
-from problems.algorithmic.model import Curriculum, NeuralGPU, check_maps
+from problems.algorithmic.model import Curriculum, DiagonalNeuralGPU, NeuralGPU, check_maps
 from problems.algorithmic.parts import Part, sample
 from problems.algorithmic.symbols import vocabulary_size
 from problems.algorithmic.tasks import shortest
@@ -27,7 +27,7 @@ def neural_gpu(
     nclass: int = 33,
     mode: str = "train",
     curriculum: bool | Curriculum = False,
-    model: NeuralGPU | None = None,
+    model: NeuralGPU | DiagonalNeuralGPU | None = None,
 ) -> Problem:
     """The cross-entropy of a Neural GPU on an algorithmic task.
 
@@ -40,7 +40,7 @@ def neural_gpu(
         nclass: The number of ids in a task on plain symbols, padding included.
         mode: The split to train on, `train` or `test`. Metrics are measured on the other.
         curriculum: Whether to start with short examples, or a Curriculum of your own.
-        model: A NeuralGPU of your own, in place of a fresh one for each episode.
+        model: A model of your own, in place of a fresh NeuralGPU for each episode.
 
     Returns:
         The problem. Its metrics are `held_out_loss`, `accuracy` and `sequence_accuracy`.
@@ -88,7 +88,7 @@ def _problem(
     height: int,
     nclass: int,
     curriculum: bool | Curriculum,
-    model: NeuralGPU | None,
+    model: NeuralGPU | DiagonalNeuralGPU | None,
     mode: str | Part,
     other: str | Part,
 ) -> Problem:

@@ -5,6 +5,7 @@ import numpy as np
 from l2l.nets import Rule
 
 STEPS = 4
+HORIZON = 3  # so that the last step is past it
 
 
 class Anchored(Rule):
@@ -35,6 +36,7 @@ def lstm(net="CoordinateWiseDeepLSTM", **options):
 ANY_SHAPES = [(), (3,), (3,), (4, 3), (4, 3), (2, 2, 3, 2)]
 CASES = {
     "CoordinateWiseDeepLSTM": (lstm(preprocess_name="LogAndSign", preprocess_options={"k": 5}), [(3,), (3,), (4, 3)]),
+    "AveragingLSTM": (lstm("AveragingLSTM", averaging_cells=2), [(3,), (3,), (4, 3)]),
     "KernelDeepLSTM": (
         lstm("KernelDeepLSTM", kernel_shape=[2, 3], preprocess_name="Clamp", preprocess_options={"max_value": 0.5}),
         [(2, 3, 2, 4), (2, 3, 2, 4), (2, 3, 1, 1)],
@@ -43,6 +45,10 @@ CASES = {
     "RNNprop": ({"net": "RNNprop", "net_options": {"layers": [3], "input_size": 2}}, [(), (4, 3), (4, 3)]),
     "FeatureMLP": ({"net_path": "pretrained:mnist"}, [(3,), (4, 3), (4, 3), (2, 2, 3, 2)]),
     "TensorMLP": ({"net_path": "pretrained:general"}, [*ANY_SHAPES, (2, 5), (140, 131), (140, 131), (0, 3)]),
+    "HorizonMLP": (
+        {"net": "HorizonMLP", "net_options": {"layers": [4], "scale": 3.0, "initializer": "glorot_normal"}},
+        [(3,), (4, 3), (4, 3), (2, 2, 3, 2), (0, 3)],
+    ),
     "Sgd": ({"net": "Sgd", "net_options": {"learning_rate": 0.1}}, [(3,), (3,), ()]),
     "Adam": ({"net": "Adam", "net_options": {"learning_rate": 0.1}}, [(3,), (3,), ()]),
     "Anchored": ({"net": Anchored, "net_options": {"pull": 0.2}}, [(3,), (3,), (4, 3)]),
@@ -78,7 +84,7 @@ def in_torch(folder):
         return torch.tensor(array.transpose(axes(array)).copy())
 
     parameters = {name: turned(start).requires_grad_() for name, start in STARTS.items()}
-    optimizer = l2l.TorchOptimizer(parameters.items(), folder)
+    optimizer = l2l.TorchOptimizer(parameters.items(), folder, steps=HORIZON)
     for _ in range(STEPS):
         optimizer.zero_grad(set_to_none=False)
         sum((parameters[name] - turned(goal)).square().sum() / 2 for name, goal in GOALS.items()).backward()
@@ -91,7 +97,7 @@ def in_optax(folder):
 
     import l2l
 
-    optimizer = l2l.optax_optimizer(folder)
+    optimizer = l2l.optax_optimizer(folder, steps=HORIZON)
     params = STARTS
     state = optimizer.init(params)
     for _ in range(STEPS):
@@ -107,7 +113,7 @@ def in_keras(folder):
     import l2l
 
     variables = {name: keras.Variable(start, name=name) for name, start in STARTS.items()}
-    optimizer = l2l.KerasOptimizer(folder)
+    optimizer = l2l.KerasOptimizer(folder, steps=HORIZON)
     for _ in range(STEPS):
         gradients = [keras.ops.convert_to_tensor(variables[name].numpy() - GOALS[name]) for name in variables]
         optimizer.apply(gradients, list(variables.values()))

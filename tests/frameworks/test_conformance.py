@@ -66,7 +66,9 @@ def harness():
         return tf.add_n([tf.nn.l2_loss(variables[name] - goal) for name, goal in cases.GOALS.items()])
 
     optimizer = l2l.MetaOptimizer(**{net_id: config for net_id, (config, _) in cases.CASES.items()})
-    return optimizer, optimizer.meta_loss(problem, cases.STEPS, cases.ASSIGNMENTS, seed=0).update().x
+    bound = optimizer.meta_loss(problem, cases.STEPS, cases.ASSIGNMENTS, seed=0)
+    bound.reset(horizon=cases.HORIZON)
+    return optimizer, bound.update().x
 
 
 @pytest.fixture

@@ -1,14 +1,17 @@
 """The fused kernel against the plain TensorFlow definition."""
 
 import itertools
+import math
 import os
 import shutil
 import time
 from pathlib import Path
 
 import numpy as np
+import optree
 import pytest
 import tensorflow as tf
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from parameterized import parameterized
@@ -16,11 +19,15 @@ from parameterized import parameterized
 import l2l
 import problems
 from l2l._support.naming import flattened
+from l2l.frameworks.torch.arrays import TORCH
+from l2l.kernels.feature_stack import FeatureStack
 from l2l.kernels.stack import Derivatives, Stack
 from l2l.kernels.vectors import FEATURES, TILE
 from l2l.meta.unroll.fused import new_stack
+from l2l.nets import Context
 from l2l.nets.initializers import initial_weights
 from l2l.nets.rule_net import RuleNet
+from l2l.nets.rules.feature_mlp import FeatureMLP
 from l2l.nets.rules.layered import Layer, LayeredRule
 from tests.helpers import BACKENDS, ROOT, assert_close, lstm, python
 
@@ -117,6 +124,43 @@ def test_backends_agree_from_the_middle_of_an_episode(net, second_derivatives):
         unrolling = optimizer.meta_loss(problem, 3, None, second_derivatives, seed=0, backend=backend)
         found.append({"x": unrolling.update().x, "gradients": unrolling.gradients(), "next": unrolling.update().x})
     assert_close(*found, 1e-4)
+
+
+SHAPES = st.lists(st.lists(st.integers(0, 9), max_size=3), min_size=1, max_size=4)
+
+
+@given(SHAPES, st.sampled_from([1e-9, 1e-3, 1, 1e6]))
+def test_feature_mlp_on_any_shapes(shapes, size):
+    shapes = [(5, 31), *map(tuple, shapes)]
+    sizes = list(map(math.prod, shapes))
+    random = np.random.default_rng(sizes)
+    rule = FeatureMLP(layers=[5], scale=0.1)
+    weights = {name: 0.3 * random.normal(size=own.shape) for name, own in rule.initial_weights().items()}
+    inputs = (random.normal(size=(3, 2, sum(sizes))) * [[size], [1]]).astype("f")
+    inputs[:, 0, :2] = 0
+    d_steps = random.normal(size=(3, 1, sum(sizes))).astype("f")
+
+    # The definition runs in PyTorch, which is quicker at one operation at a time, and in double precision.
+    weights, exact = optree.tree_map(lambda own: torch.tensor(own, dtype=float, requires_grad=True), (weights, inputs))
+    steps = []
+    for shape, part in zip(shapes, exact.split(sizes, dim=2), strict=True):
+        state = rule.initial_state(TORCH, part[0, 0].reshape(shape))
+        steps.append(torch.zeros(3, 1, part.shape[2], dtype=float))
+        for t, (gradient, value) in enumerate(part.reshape(3, 2, *shape) if part.numel() else []):
+            step, state = rule.step(TORCH, weights, gradient, state, Context(value, t))
+            steps[-1][t, 0] = step.flatten()
+    steps = torch.cat(steps, dim=2)
+    steps.backward(torch.tensor(d_steps))
+
+    stack = FeatureStack(rule)
+    arrays = [weights[name].detach().numpy() for name in rule.initial_weights()]
+    stack.begin(arrays, stack.initial_memory(shapes), 3, Derivatives.SECOND)
+    assert_close(np.stack([stack.forward(t, inputs[t]) for t in range(3)]), steps.detach().numpy(), 1e-5)
+    d_inputs = np.stack([stack.backward(t, d_steps[t]) for t in (2, 1, 0)][::-1])
+    for part in np.s_[:, 0, :2], np.s_[:, 0, 2:], np.s_[:, 1]:  # Their sizes are far apart.
+        assert_close(d_inputs[part], exact.grad.numpy()[part], 1e-3)
+    for name, found in zip(rule.initial_weights(), stack.weight_gradients(), strict=True):
+        assert_close(found, weights[name].grad.numpy(), 1e-4)
 
 
 def test_stacks_that_take_turns_give_what_each_gives_alone():

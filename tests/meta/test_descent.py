@@ -54,3 +54,9 @@ def test_soap_s_bits_do_not_depend_on_blas_s_threads():
 def test_soap_refuses_layers_that_would_take_too_long():
     with pytest.raises(l2l.UserError, match="up to 1,000"):
         l2l.MetaOptimizer(net=lstm(layers=[251])).meta_minimize(problems.simple(), 2, descent="soap")
+
+
+def test_net_decay_shrinks_weights_that_have_no_meta_gradient():
+    optimizer = l2l.MetaOptimizer(net=lstm(layers=(), scale=0.0, initializer="ones"))
+    optimizer.meta_minimize(problems.simple(), 1, learning_rate=0.1, net_decay=0.5).step()
+    assert_close(optimizer.save()["net"], {"linear": {"w": [[0.95]], "b": [0.95]}}, 1e-6)

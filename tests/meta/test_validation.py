@@ -32,6 +32,15 @@ def test_steps_follow_training_and_the_meta_loss_is_validation_s(estimator, obje
     assert (result.losses.tolist(), result.training_losses.tolist()) == ([0.25, 0, 0.0625], [1, 0.25, 0.0625])
 
 
+@parameterized.expand(["backprop", "nres"])
+def test_early_stopping_takes_the_best_of_ten_checks_and_some_of_the_last(estimator):
+    optimizer = l2l.MetaOptimizer(net=sgd(0.05))
+    bound = optimizer.meta_minimize(apart, 20, target="validation", estimator=estimator, objective="early_stopping")
+    logs = np.log((0.5 - 0.9 ** np.arange(21)) ** 2)
+    assert logs.argmin() == 7  # between two checks
+    assert bound.step().loss == pytest.approx(0.75 * logs[6] + 0.25 * logs[20], rel=1e-4)
+
+
 def test_the_training_target_never_asks_for_validation():
     result = l2l.MetaOptimizer(net=sgd(0.25)).meta_loss(apart, 2).update()
     assert result.losses.tolist() == result.training_losses.tolist() == [1, 0.25, 0.0625]

@@ -33,11 +33,13 @@ class _OwnNet(Net):
 
 NETS = {
     "CoordinateWiseDeepLSTM": {"layers": (3, 2), "preprocess_name": tf.tanh, "scale": 0.1},
+    "AveragingLSTM": {"layers": (3, 2), "averaging_cells": 1, "scale": 0.1},
     "KernelDeepLSTM": {"kernel_shape": (2, 3), "layers": (3,), "scale": 0.1},
     "StandardDeepLSTM": {"output_size": 4, "layers": (3,), "scale": 0.1},
     "RNNprop": {"layers": (3,), "input_size": 5},
     "FeatureMLP": {"layers": (5, 3), "initializer": "glorot_normal"},
     "TensorMLP": {"layers": (4,), "initializer": "glorot_normal"},
+    "HorizonMLP": {"layers": (4,), "initializer": "glorot_normal"},
     "Sgd": {"learning_rate": 0.1},
     "Adam": {"learning_rate": 0.1},
     _OwnNet: {"gain": 0.2},

@@ -3,7 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from l2l.nets import Context, FeatureMLP, RNNprop
+import l2l
+from l2l.nets import AveragingLSTM, Context, FeatureMLP, RNNprop
 from tests.helpers import assert_close
 
 RANDOM = np.random.default_rng(0)
@@ -35,6 +36,27 @@ def test_rnnprop():
 
         step, state = net(tf.constant(gradient), state)
         assert_close(step.numpy(), 0.3 * np.tanh(hidden @ w_output + b_output)[..., 0], 1e-6)
+
+
+def test_averaging_cells():
+    options = {"layers": [3], "averaging_cells": 2, "scale": 0.3, "initializer": "glorot_normal"}
+    optimizer = l2l.MetaOptimizer(net={"net": AveragingLSTM, "net_options": options})
+    w_gates, b_gates, w_output, b_output = (weight.numpy() for weight in optimizer.nets["net"].weights)
+
+    def problem():
+        return tf.nn.l2_loss(tf.Variable(VALUE[0, :2], name="a")) + tf.nn.l2_loss(tf.Variable(VALUE[0, 2:], name="b"))
+
+    def averaged(hidden):
+        return np.where([True, True, False], hidden.mean(axis=0), hidden)
+
+    x = VALUE[0]
+    hidden = cell = np.zeros((5, 3))
+    for _ in range(4):
+        i, j, f, o = np.split(np.column_stack([x, averaged(hidden)]) @ w_gates + b_gates, 4, axis=-1)
+        cell = sigmoid(f + 1) * cell + sigmoid(i) * np.tanh(j)
+        hidden = np.tanh(cell) * sigmoid(o)
+        x = x + 0.3 * (np.concatenate([averaged(hidden[:2]), averaged(hidden[2:])]) @ w_output + b_output)[:, 0]
+    assert_close(optimizer.meta_loss(problem, 4).update().x, {"a": x[:2], "b": x[2:]}, 1e-6)
 
 
 def test_the_feature_mlp():

@@ -88,8 +88,8 @@ def baseline_loss(name: str, config: Mapping[str, Json]) -> float:
     bindings = bind_problems(settings).evaluation.bindings
     plan = evaluation_plan(settings, bindings)
     runs = _BaselineRuns(baseline, bindings, settings)
-    tuning = runs.tune(TUNING_EPOCHS, on_episode=lambda: None, geometric=plan.is_geometric)
-    return score(runs.running(tuning, plan.seed), plan.episodes).rank(plan.is_geometric).as_loss
+    tuning = runs.tune(TUNING_EPOCHS, on_episode=lambda: None, rank=plan.rank)
+    return plan.rank(score(runs.running(tuning, plan.seed), plan.episodes)).as_loss
 
 
 def _compare(settings: EvaluateSettings, optimizers: Sources, show: Show) -> Comparison:
@@ -143,13 +143,15 @@ class _BaselineRuns:
         running.reseed(seed)
         return running
 
-    def tune(self, episodes: int, on_episode: Callable[[], object], geometric: bool = False) -> Tuning:
+    def tune(
+        self, episodes: int, on_episode: Callable[[], object], rank: Callable[[Score], Rank] = Score.rank
+    ) -> Tuning:
         """The best settings on episodes that are for this alone, and that cover a family."""
         seed = derive_seed(self._settings.seed, "tuning")
         count = max(episodes, len(self._bindings))
 
         def rank_of(tuning: Tuning) -> Rank:
-            return score(self.running(tuning, seed), count, on_episode=on_episode).rank(geometric)
+            return rank(score(self.running(tuning, seed), count, on_episode=on_episode))
 
         return tune(rank_of, self._baseline.options)
 

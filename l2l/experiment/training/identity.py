@@ -15,7 +15,7 @@ from l2l.meta.binding.binding import Binding
 from l2l.sweep.spec import WORKER_SETTINGS
 
 _FREE_TO_CHANGE = {"save_path", "data_dir", "log_period", "num_epochs", "compile", *WORKER_SETTINGS}
-_NOT_IN_VERSION_1 = {"target", "min_num_steps", "stagger", "clip_differences", "scale_differences"}
+_NOT_IN_VERSION_1 = {"target", "min_num_steps", "stagger", "clip_differences", "scale_differences", "net_decay"}
 _DIGITS = 12
 _NUDGE = 0.1
 

@@ -10,7 +10,7 @@ from l2l.checkpoint.state import StateTree
 from l2l.errors import listing
 from l2l.experiment.scores import EpisodeScore, Score
 from l2l.experiment.training.orders import Report
-from l2l.experiment.training.plan import RunProblems
+from l2l.experiment.training.plan import EvaluationPlan, RunProblems
 from l2l.results import records
 
 TIME_SHARE = "time_share"
@@ -83,14 +83,15 @@ def write_members(folder: Path, problems: RunProblems) -> None:
         records.write(folder / _FILE, {"format_version": records.VERSION} | labels)
 
 
-def evaluation_columns(scores: Sequence[MemberScore]) -> dict[str, float]:
+def evaluation_columns(scores: Sequence[MemberScore], plan: EvaluationPlan) -> dict[str, float]:
     """Each member's loss in an evaluation on a family."""
     by_member = defaultdict(list)
     for member, score in scores:
         by_member[member].append(score)
     if len(by_member) == 1:
         return {}
-    return {f"evaluation_members/{own}/loss": Score(by_member[own]).rank().as_loss for own in sorted(by_member)}
+    ranks = {member: Score(own).rank(stops_early=plan.stops_early) for member, own in sorted(by_member.items())}
+    return {f"evaluation_members/{member}/loss": rank.as_loss for member, rank in ranks.items()}
 
 
 def mean(losses: Sequence[float]) -> float:

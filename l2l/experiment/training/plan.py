@@ -8,6 +8,7 @@ from l2l._support.validation import parse
 from l2l.errors import inside
 from l2l.experiment.net_specs import OptimizerChoice
 from l2l.experiment.problem_specs import BoundProblems, bound
+from l2l.experiment.scores import Rank, Score
 from l2l.experiment.settings import TrainSettings
 from l2l.meta.assembly import Wiring
 from l2l.meta.binding import batches
@@ -30,6 +31,11 @@ class EvaluationPlan(NamedTuple):
     seed: int
     episodes: int
     is_geometric: bool
+    stops_early: bool
+
+    def rank(self, score: Score) -> Rank:
+        """Of those episodes."""
+        return score.rank(self.is_geometric, self.stops_early)
 
 
 class Wirings(NamedTuple):
@@ -55,6 +61,7 @@ def evaluation_plan(settings: TrainSettings, bindings: list[Binding]) -> Evaluat
         seed=derive_seed(settings.seed, "validation"),
         episodes=max(settings.evaluation_epochs, len(bindings)),
         is_geometric=OBJECTIVES[settings.objective].needs_positive_losses and len(bindings) > 1,
+        stops_early=settings.objective == "early_stopping",
     )
 
 

@@ -161,7 +161,7 @@ class Trainer:
             "best_evaluation_loss": self.best_loss,
             "diverged_episodes": self.diverged,
         }
-        return row | self._members.take_columns() | evaluation_columns(scores)
+        return row | self._members.take_columns() | evaluation_columns(scores, self._plan)
 
     def rank(self) -> Rank:
         """How the weights do on those episodes. Nothing changes."""
@@ -251,7 +251,7 @@ class Trainer:
         return final_losses
 
     def _rank_of(self, scores: list[MemberScore]) -> Rank:
-        return Score([own.score for own in scores]).rank(self._plan.is_geometric)
+        return self._plan.rank(Score([own.score for own in scores]))
 
     def _starts_from_saved_nets(self) -> bool:
         return any(net.get("net_path") for net in (self.settings.nets or {}).values())

@@ -9,13 +9,15 @@ import tensorflow as tf
 from l2l._tensorflow import graphs
 from l2l._tensorflow.callbacks import Callback
 from l2l._tensorflow.graphs import Tensors
+from l2l.kernels.feature_stack import FeatureStack
 from l2l.kernels.stack import Derivatives, Stack
 from l2l.meta.unroll.runner import Carry, HostState, InputDerivatives, Inputs, Runner
 from l2l.nets.arrays import TENSORFLOW
 from l2l.nets.base import Context, Net, State
 from l2l.nets.registry import is_built_in
 from l2l.nets.rule_net import RuleNet
-from l2l.nets.rules.arrays import shape_of
+from l2l.nets.rules.arrays import Shape, shape_of
+from l2l.nets.rules.feature_mlp import FeatureMLP
 from l2l.nets.rules.layered import LayeredRule
 from l2l.nets.rules.lstm import CoordinateWiseDeepLSTM
 
@@ -49,17 +51,23 @@ class FusedRunner(Runner):
         super().__init__(net, second_derivatives)
         self.rule = cast(LayeredRule, net.rule)
         self.suits_one_thread = not self.rule.runs_users_code
-        self._stack = new_stack(self.rule)
-        self._forward = Callback(self._stack.forward, rows=self.rule.stack[-1].size)
-        self._backward = Callback(self._stack.backward, rows=self.rule.inputs)
+        self._stack = self.new_kernel()
+        self._forward = Callback(self._stack.forward, rows=self._stack.outputs)
+        self._backward = Callback(self._stack.backward, rows=self._stack.inputs)
+
+    def new_kernel(self) -> Stack | FeatureStack:
+        """What takes the results of `encode`, and gives the inputs of `decode`."""
+        return new_stack(self.rule)
+
+    def first_host_state(self, shapes: list[Shape]) -> HostState:
+        """A kernel's, for variables of these shapes."""
+        return cast(Stack, self._stack).initial_cells(sum(map(self.rule.columns, shapes)))
 
     def initial_state(self, values: Tensors) -> State:
-        memories = [self.rule.initial_memory(TENSORFLOW, value) for value in values]
-        outputs = tf.zeros([self.rule.stack[-1].size, sum(self._columns(values))])
-        return memories, outputs
+        return self._first_memories(values), tf.zeros([self._stack.outputs, sum(self._columns(values))])
 
     def begin(self, values: Tensors, host_state: HostState, length: int, differentiate: bool) -> HostState:
-        start = host_state or self._stack.initial_cells(sum(self._columns(values)))
+        start = host_state or self.first_host_state(list(map(shape_of, values)))
         order = Derivatives.SECOND if self._second_derivatives else Derivatives.FIRST
         weights = [graphs.array_of(weight) for weight in self.net.weights]
         return self._stack.begin(weights, start, length, order if differentiate else Derivatives.NONE)
@@ -107,6 +115,9 @@ class FusedRunner(Runner):
         parts = zip(tf.split(outputs, self._columns(values), axis=1), memories, values, strict=True)
         return [self.rule.decode(TENSORFLOW, part, memory, shape_of(value)) for part, memory, value in parts]
 
+    def _first_memories(self, values: Tensors) -> list[State]:
+        return [self.rule.initial_memory(TENSORFLOW, value) for value in values]
+
     def _columns(self, values: Tensors) -> list[int]:
         return [self.rule.columns(shape_of(value)) for value in values]
 
@@ -138,16 +149,43 @@ class _JoinedRunner(FusedRunner):
         return features, memories
 
     def decode(self, outputs: tf.Tensor, memories: list[State], values: Tensors) -> Tensors:
-        steps = tf.split(self.rule.decode(TENSORFLOW, outputs, (), shape_of(outputs)[1:]), self._columns(values))
-        return [tf.reshape(step, value.shape) for step, value in zip(steps, values, strict=True)]
+        return _parted(self.rule.decode(TENSORFLOW, outputs, (), shape_of(outputs)[1:]), values)
+
+
+class _FeatureRunner(FusedRunner):
+    """FeatureMLP's features and memory are in the kernel too."""
+
+    rule: FeatureMLP
+
+    def new_kernel(self) -> FeatureStack:
+        return FeatureStack(self.rule)
+
+    def first_host_state(self, shapes: list[Shape]) -> HostState:
+        return cast(FeatureStack, self._stack).initial_memory(shapes)
+
+    def encode(self, inputs: Inputs, memories: list[State]) -> tuple[tf.Tensor, list[State]]:
+        return tf.reshape(_joined(inputs.gradients + inputs.values), [FeatureStack.inputs, -1]), memories
+
+    def decode(self, outputs: tf.Tensor, memories: list[State], values: Tensors) -> Tensors:
+        return _parted(tf.reshape(outputs, [-1]), values)
+
+    def _first_memories(self, values: Tensors) -> list[State]:
+        return []
 
 
 def runner_for(net: RuleNet, second_derivatives: bool) -> FusedRunner:
     """A user's own preprocessing might look at a whole variable, so it gets them one by one."""
     if isinstance(net.rule, CoordinateWiseDeepLSTM) and not net.rule.runs_users_code:
         return _JoinedRunner(net, second_derivatives)
+    if isinstance(net.rule, FeatureMLP):
+        return _FeatureRunner(net, second_derivatives)
     return FusedRunner(net, second_derivatives)
 
 
 def _joined(tensors: Tensors) -> tf.Tensor:
     return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], axis=0)
+
+
+def _parted(vector: tf.Tensor, likes: Tensors) -> Tensors:
+    parts = tf.split(vector, [like.shape.num_elements() for like in likes])
+    return [tf.reshape(part, like.shape) for part, like in zip(parts, likes, strict=True)]

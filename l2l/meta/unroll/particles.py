@@ -17,7 +17,7 @@ from l2l._tensorflow.callbacks import Callback
 from l2l._tensorflow.graphs import Compiled, Nest, Tensors
 from l2l.kernels.stack import Derivatives
 from l2l.meta.binding.binding import Binding, Values
-from l2l.meta.unroll.fused import FusedRunner, new_stack
+from l2l.meta.unroll.fused import FusedRunner
 from l2l.meta.unroll.runner import HostState, Inputs, Runner, SharingRunner
 from l2l.nets.base import State, example_step
 from l2l.nets.registry import is_built_in
@@ -153,12 +153,12 @@ class _FusedParticles(Particles):
 
     def __init__(self, single: FusedRunner, count: int) -> None:
         super().__init__(single, count)
-        self._stacks = [new_stack(single.rule) for _ in range(count)]
-        self._forward = Callback(self._forward_each, rows=single.rule.stack[-1].size)
+        self._stacks = [single.new_kernel() for _ in range(count)]
+        self._forward = Callback(self._forward_each, rows=self._stacks[0].outputs)
 
     def begin(self, values: Tensors, host_state: HostState, length: int, differentiate: bool) -> HostState:
-        columns = sum(self._single.rule.columns(tuple(value.shape[1:])) for value in values)
-        starts = host_state or [self._stacks[0].initial_cells(columns)] * self._count
+        shapes = [tuple(value.shape[1:]) for value in values]
+        starts = host_state or [self._single.first_host_state(shapes)] * self._count
         weights_by_particle = zip(*map(graphs.array_of, self._particle_weights), strict=True)
         return [
             stack.begin(weights, start, length, Derivatives.NONE)

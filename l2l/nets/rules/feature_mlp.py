@@ -14,9 +14,10 @@ _OUTPUTS = 2
 _FAST_DECAY = 0.5
 _SLOW_DECAY = 0.9
 _SQUARE_DECAY = 0.95
-_CLOCK_STEPS = (5.0, 20.0, 70.0)
-_ADAM_SHARE = 0.3
-_LOG_SCALE = 0.1
+DECAYS = (_FAST_DECAY, _SLOW_DECAY, _SQUARE_DECAY)
+CLOCK_STEPS = (5.0, 20.0, 70.0)
+ADAM_SHARE = 0.3
+LOG_SCALE = 0.1
 
 
 class _Averages(NamedTuple):
@@ -54,7 +55,7 @@ class FeatureMLP(LayeredRule):
     def decode(self, xp: Arrays, outputs: Array, memory: State, shape: Shape) -> Array:
         direction, log_size = xp.unstack(outputs)
         adam = xp.reshape(memory.slow * xp.rsqrt(memory.square + EPSILON), shape_of(direction))
-        step = self.scale * (direction - _ADAM_SHARE * adam) * xp.exp(log_size)
+        step = self.scale * (direction - ADAM_SHARE * adam) * xp.exp(log_size)
         return xp.reshape(step, shape)
 
 
@@ -62,7 +63,7 @@ def _features(xp: Arrays, g: Array, value: Array, averages: _Averages) -> list[A
     """Each can be broadcast to the gradient's shape."""
     steps, fast, slow, square = averages
     inverse_rms = xp.rsqrt(square + EPSILON)
-    clocks = xp.tanh(xp.stop_gradient(steps) / xp.constant(_CLOCK_STEPS, g) - 1)
+    clocks = xp.tanh(xp.stop_gradient(steps) / xp.constant(CLOCK_STEPS, g) - 1)
     return [
         g * inverse_rms,
         fast * inverse_rms,
@@ -81,4 +82,4 @@ def _features(xp: Arrays, g: Array, value: Array, averages: _Averages) -> list[A
 
 def _centred_log(xp: Arrays, square: Array) -> Array:
     """A mean square's log, moved so that gradients of 1e-4 to 1 give about −1 to 1."""
-    return _LOG_SCALE * xp.log(square + EPSILON) + 1
+    return LOG_SCALE * xp.log(square + EPSILON) + 1

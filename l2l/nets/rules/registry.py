@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from l2l._support.importing import path_of
+from l2l.nets.rules.averaging import AveragingLSTM
 from l2l.nets.rules.base import Rule
 from l2l.nets.rules.classic import Adam, Sgd
 from l2l.nets.rules.feature_mlp import FeatureMLP
@@ -18,6 +19,7 @@ BUILT_IN_RULES: dict[str, type[Rule]] = {
     rule.__name__: rule
     for rule in (
         CoordinateWiseDeepLSTM,
+        AveragingLSTM,
         KernelDeepLSTM,
         StandardDeepLSTM,
         RNNprop,

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import l2l
 import problems
-from tests.helpers import assert_close, contents, run_l2l
+from tests.helpers import assert_close, contents, lstm, run_l2l, sgd
 
 QUICK = {"num_steps": 4, "evaluation_period": 2, "evaluation_epochs": 1, "net_options": {"layers": []}}
 
@@ -50,6 +50,17 @@ def test_it_goes_on_with_the_command_s_run_in_the_folder_that_version_1_named():
     result = l2l.train("simple-multi", num_epochs=2, num_steps=2)
     assert ([row["epoch"] for row in result.history], result.path) == ([1, 2], Path("runs/simple-multi-36055346"))
     assert result.optimizer.meta_loss(problems.simple_multi_optimizer(), 1).update().x
+
+
+def test_under_early_stopping_an_evaluation_counts_its_best_check():
+    def passing(validation):
+        return tf.square(tf.Variable(0.0) - 3.0) if validation else -tf.Variable(0.0)
+
+    nets = {"sgd": sgd(0.1), "idle": lstm(layers=[], scale=0.0)}
+    settings = {"num_steps": 100, "num_epochs": 1, "evaluation_epochs": 1, "objective": "early_stopping"}
+    result = l2l.train(passing, target="validation", nets=nets, net_assignments=dict.fromkeys(nets, "*"), **settings)
+    before_step_40 = [(0.1 * step - 3) ** 2 for step in range(30, 40)]
+    assert result.history[0]["evaluation_loss"] == pytest.approx(sum(before_step_40) / 10, rel=1e-4)
 
 
 def test_the_weights_are_chosen_on_the_target():

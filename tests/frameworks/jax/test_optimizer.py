@@ -60,6 +60,13 @@ def test_a_state_of_version_1_goes_on():
     assert loss(end) < 0.1 * loss(new_params())
 
 
+def test_steps_selects_general_2_also_with_injected_hyperparameters():
+    injected = optax.inject_hyperparams(l2l.optax_optimizer)(steps=30)
+    found, expected = (trained(own, 30)[0] for own in (injected, l2l.optax_optimizer("general-2", steps=30)))
+    assert_close(leaves(found), leaves(expected), 1e-3)
+    assert loss(found) < 0.2 * loss(new_params())
+
+
 def test_half_precision_integers_and_parameters_without_a_net():
     params = {"half": jnp.ones(2, jnp.bfloat16), "count": jnp.arange(2), "kept": jnp.ones(2)}
     optimizer = l2l.optax_optimizer(l2l.MetaOptimizer(net={"net": "Adam"}), {"net": ["half"]}, learning_rate=250.0)

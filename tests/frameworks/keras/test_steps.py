@@ -127,12 +127,12 @@ import keras, l2l
 from tests.helpers import assert_close
 from tests.frameworks.keras.models import *
 
-expected = weights_of(fitted(l2l.KerasOptimizer()))
+expected = weights_of(fitted(l2l.KerasOptimizer("general-2", steps=5)))
 strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 with strategy.scope():
-    fitted(l2l.KerasOptimizer(), 2).save("model.keras")
+    fitted(l2l.KerasOptimizer(steps=5), 2).save("model.keras")
     model = go_on(keras.models.load_model("model.keras"), 2)
-    other, optimizer = new_model(), l2l.KerasOptimizer()
+    other, optimizer = new_model(), l2l.KerasOptimizer(steps=5)
 
 def step():
     half = lambda rows: tf.split(rows, 2)[0] * (1 - own) + tf.split(rows, 2)[1] * own

@@ -149,6 +149,16 @@ def test_a_state_dict_carries_the_nets_and_goes_on_exactly(dtype):
     assert_close(train(*copies), expected, 0)
 
 
+def test_steps_selects_general_2_and_a_state_dict_carries_how_many_are_left():
+    whole, resumed = new_model(), new_model()
+    expected = train(whole, l2l.TorchOptimizer(whole, "general-2", steps=8), 8)
+    first = l2l.TorchOptimizer(resumed, steps=8)
+    train(resumed, first)
+    second = l2l.TorchOptimizer(resumed)
+    second.load_state_dict(first.state_dict())
+    assert_close(train(resumed, copy.copy(second)), expected, 0)
+
+
 def test_a_state_dict_of_version_1_goes_on():
     saved = torch.load(ROOT / "tests/reference/version-1/torch.pt", weights_only=True)
     model = new_model()
@@ -158,11 +168,11 @@ def test_a_state_dict_of_version_1_goes_on():
     assert_close(train(model, optimizer), with_general(steps=8), 1e-3)
 
 
-@parameterized.expand(["general", "mnist", "mnist-lstm"])
+@parameterized.expand(["general", "general-2", "mnist", "mnist-lstm"])
 def test_nothing_waits_for_the_device(name):
     """Tensors on the meta device have no values, so reading one is an error."""
     model = new_model().to("meta")
-    optimizer = l2l.TorchOptimizer(model, name, weight_decay=0.1)
+    optimizer = l2l.TorchOptimizer(model, name, weight_decay=0.1, steps=5)
     for _ in range(2):
         for parameter in model.parameters():
             parameter.grad = torch.ones_like(parameter)
@@ -188,6 +198,8 @@ def adams_state():
 @parameterized.expand(
     [
         (lambda model: l2l.TorchOptimizer(model, 0.001), "lr="),
+        (lambda model: l2l.TorchOptimizer(model, steps=0), "steps: should be greater"),
+        (lambda model: l2l.TorchOptimizer(model, steps=2.5), "steps: should be .* integer"),
         (lambda model: l2l.TorchOptimizer(model, lr=-1), "lr: should be greater"),
         (lambda model: l2l.TorchOptimizer(model, net_assignments={"cw": ["0.wieght"]}), 'did you mean "0.weight"'),
         (lambda model: l2l.TorchOptimizer([torch.ones(1, dtype=torch.complex64)]).step(), '"0" is complex'),

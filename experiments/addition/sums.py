@@ -1,0 +1,52 @@
+"""Binary sums, random and with long carries, and a model's score on them."""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from problems import algorithmic
+
+Model = Callable[[tf.Tensor], tf.Tensor]
+Examples = list[tuple[list[int], list[int]]]
+
+TOKENS_PER_CALL = 2000
+
+
+def random_sums(bits: int, count: int, split: str, seed: int | np.random.Generator = 0) -> Examples:
+    return algorithmic.sample("badd", 2 * bits + 1, count, seed, split=split)
+
+
+def long_carries(bits: int, count: int, seed: int | np.random.Generator = 0) -> Examples:
+    """A carry runs through at least half of the places. In the first sum, 1 + 11…1, it runs through all."""
+    random = np.random.default_rng(seed)
+    pairs = [(np.eye(1, bits, dtype=int)[0], np.ones(bits, int))]
+    while len(pairs) < count:
+        a, b = random.integers(2, size=(2, bits))
+        length = random.integers((bits + 1) // 2, bits + 1)
+        first = random.integers(bits - length + 1)
+        b[first : first + length] = 1 - a[first : first + length]
+        a[first] = b[first] = 1
+        pairs.append((a, b))
+    return [_example(a, b) for a, b in pairs]
+
+
+def share_right(model: Model, examples: Examples) -> float:
+    """A sum counts only if every position is right, padding too."""
+    length = len(examples[0][0])
+    inputs, targets = algorithmic.get_batch(examples, len(examples), offset=0, bins=[length])
+    size = max(1, TOKENS_PER_CALL // length)
+    logits = [_predict(model, inputs[first : first + size]) for first in range(0, len(inputs), size)]
+    return algorithmic.exact_match(np.concatenate(logits), targets)
+
+
+@tf.function(autograph=False)
+def _predict(model: Model, inputs: tf.Tensor) -> tf.Tensor:
+    return model(inputs)
+
+
+def _example(a: np.ndarray, b: np.ndarray) -> tuple[list[int], list[int]]:
+    """From bits, the lowest first."""
+    left, right = ("".join(map(str, bits)) for bits in (a, b))
+    total = f"{int(left[::-1], 2) + int(right[::-1], 2):b}"[::-1]
+    return list(map(algorithmic.to_id, f"{left}+{right}")), list(map(algorithmic.to_id, total))

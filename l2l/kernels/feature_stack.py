@@ -1,0 +1,106 @@
+"""A whole FeatureMLP, from gradients and values to steps, with the methods of a `Stack`."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from l2l.kernels import features
+from l2l.kernels.features import ADAM, CLOCKS, GRADIENT, MEAN_ROWS, MEMORY_ROWS, VALUE
+from l2l.kernels.stack import Buffers, Cells, Derivatives, Stack
+from l2l.kernels.vectors import TILE
+from l2l.nets.rules.arrays import Shape
+from l2l.nets.rules.feature_mlp import ADAM_SHARE, CLOCK_STEPS, DECAYS, LOG_SCALE, FeatureMLP
+from l2l.nets.rules.maths import EPSILON, matrix_shape
+
+
+class Memory(NamedTuple):
+    """All that is kept between unrolls."""
+
+    shapes: np.ndarray  # each variable's rows and columns
+    steps: int
+    rows: np.ndarray  # the averages and the last gradient
+    cells: Cells
+
+
+class FeatureStack:
+    """Its inputs are a row of gradients and one of values, and its output is a row of steps."""
+
+    inputs = 2
+    outputs = 1
+
+    def __init__(self, rule: FeatureMLP) -> None:
+        self._scale = rule.scale
+        self._stack = Stack(rule.inputs, [(layer.kind, layer.size) for layer in rule.stack])
+        self._buffers = Buffers()
+
+    def initial_memory(self, shapes: Sequence[Shape]) -> Memory:
+        """Zeros."""
+        padded = math.ceil(sum(map(math.prod, shapes)) / TILE) * TILE
+        rows = np.zeros((MEMORY_ROWS, padded), np.float32)
+        return Memory(np.array(list(map(matrix_shape, shapes))), 0, rows, self._stack.initial_cells(padded))
+
+    def begin(self, weights: Sequence[np.ndarray], start: Memory, steps: int, derivatives: Derivatives) -> Memory:
+        """Returns the memory that the steps will fill. `start` stays as it is."""
+        self._stack.begin(weights, start.cells, steps, derivatives)
+        self._start = start
+        self._rows = start.rows.copy()
+        self._count = int(start.shapes.prod(axis=1).sum())
+        padded = start.cells.coordinates
+        self._means, self._d_means = self._buffers.take("means", 2, MEAN_ROWS, padded)
+        self._d_rows = np.zeros_like(start.rows)
+        is_recorded = derivatives != Derivatives.NONE
+        self._slopes = self._buffers.take("slopes", steps if is_recorded else 0, self._stack.outputs, padded)
+        self._history = self._buffers.take("rows", steps if derivatives == Derivatives.SECOND else 0, *start.rows.shape)
+        return start._replace(steps=start.steps + steps, rows=self._rows)
+
+    @np.errstate(all="ignore")
+    def forward(self, t: int, inputs: np.ndarray) -> np.ndarray:
+        """Takes step `t`."""
+        encoded = self._stack.inputs_of(t)
+        self._rows[GRADIENT, : self._count] = inputs[0]
+        encoded[VALUE, : self._count] = inputs[1]
+        encoded[VALUE, self._count :] = 0
+        encoded[CLOCKS:] = np.tanh(self._number_of(t) / np.array(CLOCK_STEPS, np.float32) - 1)[:, None]
+        features.encode(*self._constants(t), self._rows, self._means, encoded)
+        direction, log_size = self._stack.advance(t)
+        size = self._scale * np.exp(log_size)
+        step = size * (direction - ADAM_SHARE * encoded[ADAM])
+        if len(self._slopes):
+            self._slopes[t] = size, step  # of the step, by the two outputs
+        if len(self._history):
+            self._history[t] = self._rows
+        return step[None, : self._count]
+
+    @np.errstate(all="ignore")
+    def backward(self, t: int, d_steps: np.ndarray) -> np.ndarray:
+        """Goes back through step `t`, and returns the derivative by its inputs."""
+        d_outputs = self._decode_back(self._slopes[t], d_steps)
+        d_encoded = self._stack.retreat(t, d_outputs)
+        d_encoded[ADAM] -= ADAM_SHARE * d_outputs[0]
+        kept = self._history[t], self._means, self._stack.inputs_of(t)
+        features.encode_back(*self._constants(t), *kept, d_encoded, self._d_means, self._d_rows)
+        return np.stack([self._d_rows[GRADIENT, : self._count], d_encoded[VALUE, : self._count]])
+
+    @np.errstate(all="ignore")
+    def replay(self, d_steps: np.ndarray) -> None:
+        """Goes back through all steps, taking the inputs as constants."""
+        self._stack.replay(self._decode_back(self._slopes, d_steps))
+
+    def weight_gradients(self) -> list[np.ndarray]:
+        """Each layer's matrix's and bias's."""
+        return self._stack.weight_gradients()
+
+    def _decode_back(self, slopes: np.ndarray, d_steps: np.ndarray) -> np.ndarray:
+        """The slopes become the derivatives by the outputs."""
+        slopes[..., : self._count] *= d_steps
+        slopes[..., self._count :] = 0
+        return slopes
+
+    def _number_of(self, t: int) -> int:
+        return self._start.steps + t + 1
+
+    def _constants(self, t: int) -> tuple[np.ndarray, np.ndarray, float, float]:
+        shares = [(1 - decay) / (1 - decay ** self._number_of(t)) for decay in DECAYS]
+        return self._start.shapes, np.array(shares, np.float32), EPSILON, LOG_SCALE
