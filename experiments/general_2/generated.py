@@ -1,4 +1,4 @@
-"""The distribution of small tasks that `general-2` is trained on. A number gives a member."""
+"""The distribution of small tasks that `general-2` is trained on. A number and a kind give a member."""
 
 import random
 from collections.abc import Callable
@@ -24,16 +24,18 @@ class Design(NamedTuple):
     depths: tuple[int, ...]
     batch_sizes: tuple[int, int]
     has_last_layer: bool = True
+    most_examples: int = PLENTY
 
 
-def members(first: int, count: int) -> list[Generated]:
-    return [member(number) for number in range(first, first + count)]
+def members(first: int, count: int, kinds: list[str]) -> list[Generated]:
+    """The kinds take turns."""
+    return [member(number, kinds[number % len(kinds)]) for number in range(first, first + count)]
 
 
-def member(number: int) -> Generated:
-    """The kinds take turns, and all else is drawn."""
+def member(number: int, kind: str) -> Generated:
+    """All else is drawn."""
     draw = random.Random(number)
-    design = KINDS[number % len(KINDS)](draw)
+    design = KINDS[kind](draw)
     is_trained = draw.random() < TRAINED_SHARE
     has_plenty = draw.random() < (PLENTY_SHARE / 3 if is_trained else PLENTY_SHARE)
     depth = draw.choice(design.depths)
@@ -51,10 +53,11 @@ def member(number: int) -> Generated:
         features = design.features(layers, inputs)
         return layers.dense(features, design.world.outputs, "last") if design.has_last_layer else features
 
+    examples = PLENTY if has_plenty else _log_int(draw, 150, 2000 if is_trained else 6000)
     return Generated(
         design.world,
         model,
-        examples=PLENTY if has_plenty else _log_int(draw, 150, 2000 if is_trained else 6000),
+        examples=min(examples, design.most_examples),
         batch_size=_log_int(draw, *design.batch_sizes),
         is_robust=draw.random() < 0.15,
         is_trained=is_trained,
@@ -78,6 +81,20 @@ def _images(draw: random.Random) -> Design:
 
 def _deep(draw: random.Random) -> Design:
     return draw.choice([_classification, _regression, _images])(draw)._replace(widths=(12, 22), depths=(3, 4, 5))
+
+
+def _wide(draw: random.Random) -> Design:
+    """With far more weights than examples, as most real models have."""
+    table = worlds.table(_log_int(draw, 100, 300), _log_int(draw, 2, 10), is_regression=False)
+    world = draw.choice([table, table, worlds.digits(12, is_regression=False)])
+    return Design(world, architectures.perceptron, (16, 32), (1, 2, 2), (24, 64), most_examples=4000)
+
+
+def _residual(draw: random.Random) -> Design:
+    def features(layers: Layers, x: tf.Tensor) -> tf.Tensor:
+        return architectures.perceptron(layers._replace(is_residual=True, norm="layer"), x)
+
+    return draw.choice([_classification, _images])(draw)._replace(features=features, widths=(14, 24), depths=(3, 4))
 
 
 def _convolutional(draw: random.Random) -> Design:
@@ -129,7 +146,15 @@ def _log_int(draw: random.Random, low: int, high: int) -> int:
     return round(low * (high / low) ** draw.random())
 
 
-KINDS = (
-    *(_classification, _regression, _images, _deep, _convolutional, _recurrent, _attention, _sparse),
-    *(_classification, _regression, _sparse),
-)
+KINDS = {
+    "classification": _classification,
+    "regression": _regression,
+    "images": _images,
+    "deep": _deep,
+    "wide": _wide,
+    "residual": _residual,
+    "convolutional": _convolutional,
+    "recurrent": _recurrent,
+    "attention": _attention,
+    "sparse": _sparse,
+}

@@ -123,8 +123,8 @@ class Rule(abc.ABC):
         """`step` for every variable of every batch, with the results stacked likewise."""
 
         def step(total: Array | None, row: Nest) -> tuple[Array, State]:
-            gradient, state, context_fields = row
-            return self.step(xp, weights, gradient, state, Context(*context_fields, total=total))
+            gradient, state, fields = row
+            return self.step(xp, weights, gradient, state, Context(*fields)._replace(total=total))
 
         results = []
         for gradient, state, context in batches:
@@ -150,7 +150,7 @@ def as_batch(xp: Arrays, gradient: Array, state: State, context: Context) -> Bat
         return xp.reshape(array, (1, *array.shape))
 
     rows = optree.tree_map(as_row, [context.value, context.step, context.horizon])
-    return Batch(as_row(gradient), optree.tree_map(as_row, state), Context(*rows, total=context.total))
+    return Batch(as_row(gradient), optree.tree_map(as_row, state), Context(*rows)._replace(total=context.total))
 
 
 def only_row(nest: Nest) -> Nest:
