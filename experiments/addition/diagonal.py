@@ -1,28 +1,37 @@
-"""Trains a DiagonalNeuralGPU on binary sums of up to 20 bits, and scores it on longer ones."""
+"""Trains DiagonalNeuralGPUs on binary sums of up to 20 bits, and scores them on longer ones.
+
+The weights are chosen at 100 bits. A rerun trains only those that the folder lacks.
+"""
 
 import argparse
+import itertools
 from pathlib import Path
 
 import keras
 import numpy as np
 import tensorflow as tf
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from sums import long_carries, random_sums, share_right
 
 import l2l
 from problems import algorithmic
 from problems.algorithmic.model import DiagonalNeuralGPU
 
-BINS = (7, 12, 21, 30, 41)  # Every step has a batch for each.
-BATCH_SIZE = 16
+BINS = (5, 9, 14, 21, 30, 41)  # Every step has a batch for each.
+BATCH_SIZE = 12
 SATURATION_SHARE = 0.01  # of the loss
-ADAMAX_RATE = 0.01
+LAST_RATE_SHARE = 0.05
 CLIPPING_FACTOR = 2  # of AdaMax's decayed maximum
-LOG_PERIOD = 200
+CHOOSING_BITS = 100
+CHOOSING_PERIOD = 100  # steps
+SCORED = {20: 1024, 200: 64, 2000: 4}  # bits, and sums of each kind: the work grows with the square of the length
+
+Batches = list[tuple[np.ndarray, np.ndarray]]
+Weights = dict[str, np.ndarray]
 
 
 class ClippedAdamax(keras.optimizers.Adamax):
-    """With the DNGPU's clipping and noise."""
+    """As in the DNGPU's paper."""
 
     def update_step(self, gradient: tf.Tensor, variable: keras.Variable, learning_rate: tf.Tensor) -> None:
         largest = self._u[self._get_variable_index(variable)]
@@ -30,13 +39,13 @@ class ClippedAdamax(keras.optimizers.Adamax):
         super().update_step(tf.clip_by_value(gradient, -bound, bound), variable, learning_rate)
 
 
-def optimizer_for(name: str, steps: int) -> keras.optimizers.Optimizer:
+def optimizer_for(name: str, steps: int, adamax_rate: float) -> keras.optimizers.Optimizer:
     if name == "AdaMax":
-        return ClippedAdamax(keras.optimizers.schedules.CosineDecay(ADAMAX_RATE, steps, alpha=0.05))
+        return ClippedAdamax(keras.optimizers.schedules.CosineDecay(adamax_rate, steps, LAST_RATE_SHARE))
     return l2l.KerasOptimizer(name, steps=steps)
 
 
-def batches(random: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
+def batches(random: np.random.Generator) -> Batches:
     """Each has all the lengths that its bin is the first to fit."""
     result = []
     for shorter, length in zip((2, *BINS), BINS, strict=False):
@@ -46,48 +55,69 @@ def batches(random: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
     return result
 
 
-def train(model: DiagonalNeuralGPU, optimizer: keras.optimizers.Optimizer, steps: int, seed: int) -> None:
+def loss_of(model: DiagonalNeuralGPU, own_batches: Batches, seed: tf.Tensor) -> tf.Tensor:
+    error = 0.0
+    saturation = 1e-9
+    for number, (inputs, targets) in enumerate(own_batches):
+        outputs = model.run(inputs, tf.random.fold_in(seed, number))
+        error += tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(targets[:, 0], outputs.logits))
+        saturation += outputs.saturation
+    return error + saturation * tf.stop_gradient(SATURATION_SHARE * error / saturation)
+
+
+def train(model: DiagonalNeuralGPU, optimizer: keras.optimizers.Optimizer, steps: int, seed: int) -> Weights:
+    """Returns the latest of the best weights."""
+
     @tf.function(autograph=False)
-    def learn(batches: list[tuple[tf.Tensor, tf.Tensor]], step_seed: tf.Tensor) -> tf.Tensor:
-        error = saturation = 0.0
+    def learn(own_batches: Batches, step_seed: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
-            for (inputs, targets), own_seed in zip(
-                batches, tf.unstack(tf.random.split(step_seed, len(BINS))), strict=True
-            ):
-                outputs = model.run(inputs, own_seed)
-                error += tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(targets[:, 0], outputs.logits))
-                saturation += outputs.saturation
-            loss = error + saturation * tf.stop_gradient(SATURATION_SHARE * error / (saturation + 1e-9))
+            loss = loss_of(model, own_batches, step_seed)
         optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
-        return error / len(BINS)
+        return loss / len(BINS)
 
     random = np.random.default_rng(seed)
-    for first in range(0, steps, LOG_PERIOD):
-        numbers = range(first, min(first + LOG_PERIOD, steps))
+    choosing = random_sums(CHOOSING_BITS, 16, "train") + long_carries(CHOOSING_BITS, 24)
+    best_share = 0.0
+    for first in range(0, steps, CHOOSING_PERIOD):
+        numbers = range(first, min(first + CHOOSING_PERIOD, steps))
         loss = np.mean([learn(batches(random), tf.constant([seed, step])) for step in numbers])
-        scores = [
-            share_right(model, own)
-            for own in (
-                random_sums(20, 64, "train"),
-                random_sums(100, 16, "train"),
-                long_carries(20, 32, 1),
-                long_carries(100, 16, 1),
-            )
-        ]
-        print(f"step {numbers.stop}: loss {loss:.5f}", scores, flush=True)
+        share = share_right(model, choosing)
+        if share >= best_share:
+            best_share = share
+            best = {name: weight.numpy() for name, weight in model.named_weights().items()}
+        print(f"step {numbers.stop}: loss {loss:.5f}, {share:.0%} right at {CHOOSING_BITS} bits", flush=True)
+    return best
+
+
+def print_scores(model: DiagonalNeuralGPU) -> None:
+    for bits, count in SCORED.items():
+        random = share_right(model, random_sums(bits, count, "test"))
+        carries = share_right(model, long_carries(bits, count))
+        print(f"{bits} bits, {count} of each: {random:.1%} of random sums, {carries:.1%} of long carries", flush=True)
+        if not random:
+            return  # Longer ones would only take time.
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--optimizer", default="AdaMax", help="or a learned one's name or folder")
-    parser.add_argument("--steps", type=int, default=2000)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--output", type=Path, default=Path("badd.safetensors"))
+    parser.add_argument("--optimizers", nargs="+", default=["general-2", "general", "AdaMax"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2, 3])
+    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--adamax-rate", type=float, default=0.01)
+    parser.add_argument("--folder", type=Path, default=Path("runs/addition"))
     options = parser.parse_args()
-    tf.random.set_seed(options.seed)
-    model = DiagonalNeuralGPU(algorithmic.vocabulary_size("badd"))
-    train(model, optimizer_for(options.optimizer, options.steps), options.steps, options.seed)
-    save_file({name: own.numpy() for name, own in model.named_weights().items()}, options.output)
+    tf.get_logger().setLevel("ERROR")  # Each length is traced anew, as it should be.
+    options.folder.mkdir(parents=True, exist_ok=True)
+    for name, seed in itertools.product(options.optimizers, options.seeds):
+        path = options.folder / f"{name}-{seed}.safetensors"
+        print(path, flush=True)
+        tf.random.set_seed(seed)
+        model = DiagonalNeuralGPU(algorithmic.vocabulary_size("badd"))
+        if not path.exists():
+            optimizer = optimizer_for(name, options.steps, options.adamax_rate)
+            save_file(train(model, optimizer, options.steps, seed), path, metadata={"format_version": "1"})
+        model.assign(load_file(path))
+        print_scores(model)
 
 
 if __name__ == "__main__":

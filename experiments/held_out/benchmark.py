@@ -1,18 +1,18 @@
 """Runs untuned optimizers and tuned rivals on tasks that are held out. A rerun makes only what curves/ lacks."""
 
 import argparse
+import statistics
+from pathlib import Path
 
-import loky
-import torch
-from runs import TASKS, Plan, Run, run_of
+import pace
+import table
+from runs import TASKS, Plan, run_of, workers_for
 from tasks import BENCHMARK
-
-from l2l._support.cores import limiting_variables
 
 SEEDS = (0, 1, 2)
 RATES = [float(f"{digit}e{exponent}") for exponent in range(-7, 2) for digit in (1, 3)]
 TUNED = ("AdamW", "Muon")
-UNTUNED = ("Schedule-Free", "Prodigy", "Adam", "general")
+UNTUNED = ("Schedule-Free", "Prodigy", "Adam", "general", "untrained")
 
 
 def best_rate(task: str, optimizer: str) -> float:
@@ -31,23 +31,44 @@ def best_rate(task: str, optimizer: str) -> float:
         rates |= neighbours
 
 
-def runs_on(task: str) -> dict[str, list[Run]]:
-    """Each optimizer's, one for each seed."""
-    torch.set_flush_denormal(True)
+def run_rivals(task: str) -> dict[str, float]:
+    """Each one's mean test loss."""
     rates = {optimizer: best_rate(task, optimizer) for optimizer in TUNED}
-    return {
-        optimizer: [run_of(Plan(task, optimizer, TASKS[task].steps, seed, rates.get(optimizer))) for seed in SEEDS]
-        for optimizer in TUNED + UNTUNED
+    return {name: mean_test_loss(Plan(task, name, TASKS[task].steps, rate=rates.get(name))) for name in TUNED + UNTUNED}
+
+
+def run_ours(task: str) -> dict[str, float]:
+    """Likewise."""
+    plans = {
+        table.OURS: Plan(task, table.OURS, TASKS[task].steps),
+        table.IN_EQUAL_TIME: Plan(task, table.OURS, pace.steps_in_equal_time(task)),
     }
+    return {label: mean_test_loss(plan) for label, plan in plans.items()}
+
+
+def mean_test_loss(plan: Plan) -> float:
+    return statistics.fmean(run_of(plan._replace(seed=seed)).test for seed in SEEDS)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=TASKS, default=list(BENCHMARK))
+    parser.add_argument("--only", nargs="+", choices=BENCHMARK, default=list(BENCHMARK))
+    parser.add_argument("--rivals-only", action="store_true", help="leave out general-2, and print nothing")
+    parser.add_argument("--plot", type=Path, default=Path("benchmark.png"))
     parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()
-    with loky.ProcessPoolExecutor(arguments.workers, env=limiting_variables(1)) as workers:
-        list(workers.map(runs_on, arguments.only))
+    tasks = arguments.only
+    with workers_for(arguments.workers) as workers:
+        rivals = list(workers.map(run_rivals, tasks))
+        if arguments.rivals_only:
+            return
+        for task in tasks:
+            workers.submit(pace.measure, task).result()
+        ours = list(workers.map(run_ours, tasks))
+    losses = {task: theirs | own for task, theirs, own in zip(tasks, rivals, ours, strict=True)}
+    table.print_wins(losses)
+    table.print_losses(losses, pace.stored_ratios())
+    table.plot(losses, arguments.plot)
 
 
 if __name__ == "__main__":

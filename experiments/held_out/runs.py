@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import loky
 import rivals
 import torch
 from data import Data, Split
@@ -20,6 +21,7 @@ from tasks import BENCHMARK
 from torch.optim.swa_utils import update_bn
 
 import l2l
+from l2l._support.cores import limiting_variables
 
 TASKS = BENCHMARK | DEVELOPMENT
 CURVES = Path(__file__).parent / "curves"
@@ -44,6 +46,15 @@ class Run(NamedTuple):
     test: float  # at the check with the least validation loss
     last_test: float
     seconds: float  # of processor time
+
+
+def workers_for(count: int) -> loky.ProcessPoolExecutor:
+    """Of one thread each."""
+    return loky.ProcessPoolExecutor(count, initializer=_flush_subnormals, env=limiting_variables(1))
+
+
+def _flush_subnormals() -> None:
+    torch.set_flush_denormal(True)
 
 
 @cache
@@ -112,7 +123,7 @@ def run_of(plan: Plan) -> Run:
     stored = stored_runs(plan.task)
     if plan in stored:
         return stored[plan]
-    run = _train(plan)
+    run = train(plan)
     with _file_of(plan.task).open("a") as file:
         print(json.dumps(run._asdict() | {"plan": plan._asdict()}), file=file)
     return run
@@ -128,7 +139,8 @@ def _file_of(task: str) -> Path:
     return CURVES / f"{task}.jsonl"
 
 
-def _train(plan: Plan) -> Run:
+def train(plan: Plan) -> Run:
+    """Makes a run, and stores nothing."""
     started = time.process_time()
     training = Training(plan)
     checks = training.task.checks

@@ -1,8 +1,10 @@
 """The Neural GPU with diagonal gates, which carries what it has learned over to far longer inputs."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import sonnet as snt
 import tensorflow as tf
 from safetensors.numpy import load_file
@@ -82,6 +84,11 @@ class DiagonalNeuralGPU(snt.Module):
         """By names such as `gates/w`."""
         return {variable.name.partition("/")[2].removesuffix(":0"): variable for variable in self.trainable_variables}
 
+    def assign(self, weights: Mapping[str, np.ndarray]) -> None:
+        """Takes weights of those names."""
+        for name, variable in self.named_weights().items():
+            variable.assign(weights[name])
+
     def _embedded(self, inputs: tf.Tensor) -> tf.Tensor:
         """The rows are added, each with its maps rotated by its number. Padding is zero."""
         embedded = tf.one_hot(inputs - 1, self._embedding.shape[0] - 1) @ self._embedding[1:]
@@ -121,8 +128,7 @@ def pretrained(task: str) -> DiagonalNeuralGPU:
     checks.one_of("task", task, [file.stem for file in _WEIGHTS.glob("*.safetensors")])
     weights = load_file(_WEIGHTS / f"{task}.safetensors")
     model = DiagonalNeuralGPU(*weights["embedding"].shape)
-    for name, variable in model.named_weights().items():
-        variable.assign(weights[name])
+    model.assign(weights)
     return model
 
 

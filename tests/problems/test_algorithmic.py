@@ -11,7 +11,7 @@ from parameterized import parameterized
 from problems import ProblemError
 from problems import algorithmic as alg
 from problems.algorithmic import language
-from problems.algorithmic.model import Curriculum, NeuralGPU
+from problems.algorithmic.model import Curriculum, DiagonalNeuralGPU, NeuralGPU, pretrained
 from problems.algorithmic.tasks import shortest
 from tests.helpers import python
 
@@ -145,9 +145,24 @@ def test_data_needs_no_tensorflow():
     assert python("-c", script).stdout == "False\n"
 
 
-def test_the_model_takes_any_length():
-    model = NeuralGPU(13, maps=3)
+@parameterized.expand([(NeuralGPU,), (DiagonalNeuralGPU,)])
+def test_a_model_takes_any_length_and_reads_every_row(kind):
+    tf.random.set_seed(0)
+    model = kind(13, maps=4)
     assert [model(tf.ones([2, 4, n], tf.int32)).shape for n in (3, 9)] == [(2, 3, 13), (2, 9, 13)]
+    rows = np.array([[[1, 2, 3], [4, 5, 6]]])
+    assert np.abs(model(rows) - model(rows[:, ::-1])).max() > 1e-3
+
+
+def test_the_pretrained_model_adds_numbers_far_longer_than_it_was_trained_on():
+    random = np.random.default_rng(0)
+    pairs = [[int.from_bytes(random.bytes(10)) for _ in "ab"] for _ in range(4)] + [[2**80 - 1, 1]]
+    texts = [f"{b:080b}+{a:080b}"[::-1] for a, b in pairs]
+    logits = pretrained("badd")([[list(map(alg.to_id, text))] for text in texts])
+    outputs = ["".join(map(alg.to_symbol, row)).rstrip("_") for row in logits.numpy().argmax(-1)]
+    assert [int(output[::-1], 2) for output in outputs] == [a + b for a, b in pairs]
+    with pytest.raises(ProblemError, match=r"task.*badd.*bmul"):
+        pretrained("bmul")
 
 
 def test_the_curriculum_rises_only_with_accuracy():
