@@ -23,7 +23,7 @@ class AveragingLSTM(StackRule):
     The next layer gets their means over the variable. The next step gets their means over all variables.
     """
 
-    starts_from_value = False
+    starts_from_value = True  # Its count of coordinates is not zero.
 
     def __init__(
         self,
