@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 from parameterized import parameterized
+from ruamel.yaml import YAML
 
 from l2l.checkpoint import state
 from l2l.sweep.experiments import load
@@ -82,7 +83,21 @@ def test_a_terminal_gets_a_live_table():
     assert b"running" in screen
 
 
-@parameterized.expand([(str(path),) for path in sorted(ROOT.glob("experiments/**/*.yaml"))])
+ROUNDS = ROOT / "experiments/general_2/rounds.yaml"  # It is no sweep.
+
+
+def test_the_rounds_of_general_2_are_valid(monkeypatch):
+    from l2l.experiment.problem_specs import members_of
+    from l2l.experiment.settings import train_settings
+
+    monkeypatch.syspath_prepend(ROUNDS.parent)
+    spec = YAML(typ="safe").load(ROUNDS)
+    for own in spec["rounds"]:
+        (member,) = members_of(train_settings(spec["every_round"] | own).problem, None)
+        assert len(member.function(**member.options)) == member.options["count"]
+
+
+@parameterized.expand([(str(path),) for path in sorted({*ROOT.glob("experiments/**/*.yaml")} - {ROUNDS})])
 def test_the_shipped_specs_are_valid(path):
     from l2l.experiment.training.trial import train
 

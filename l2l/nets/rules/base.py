@@ -69,7 +69,7 @@ class Rule(abc.ABC):
     """
 
     can_batch = True  # whether `step_batches` takes batches of more than one variable
-    starts_from_value = True  # whether the first state may depend on more than the variable's shape
+    starts_from_value = True  # whether the first state may be anything but zeros
 
     def initial_weights(self) -> Mapping[str, ArrayLike]:
         """The weights before any training.
