@@ -10,6 +10,7 @@ from pathlib import Path
 
 import sonnet as snt
 import tensorflow as tf
+from sums import logits_and_targets, random_sums
 
 import problems
 from problems import algorithmic
@@ -19,22 +20,12 @@ TRAINING_LENGTH = 41  # two numbers of 20 bits, and a sign
 CHOOSING_BITS = 40
 STEPS_PER_ROUND = 200
 LAST_RATE_SHARE = 0.1
-TOKENS_PER_CALL = 1000
 SCORED = {20: 1024, 200: 128, 2000: 2}  # bits, and sums: the work grows with the square of the length
-
-
-@tf.function(autograph=False)
-def predict(model: NeuralGPU, inputs: tf.Tensor) -> tf.Tensor:
-    return model(inputs)
 
 
 def score(model: NeuralGPU, bits: int, count: int, split: str) -> tuple[float, float]:
     """The shares of digits and of whole sums that are right."""
-    length = 2 * bits + 1
-    examples = algorithmic.sample("badd", length, count, seed=bits, split=split)
-    inputs, targets = algorithmic.get_batch(examples, count, offset=0, bins=[length])
-    size = max(1, TOKENS_PER_CALL // length)
-    logits = tf.concat([predict(model, inputs[first : first + size]) for first in range(0, count, size)], axis=0)
+    logits, targets = logits_and_targets(model, random_sums(bits, count, split, seed=bits))
     errors = algorithmic.accuracy(logits, targets)
     return 1 - errors.wrong_tokens / errors.scored_tokens, algorithmic.exact_match(logits, targets)
 

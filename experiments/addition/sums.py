@@ -33,11 +33,16 @@ def long_carries(bits: int, count: int, seed: int | np.random.Generator = 0) -> 
 
 def share_right(model: Model, examples: Examples) -> float:
     """A sum counts only if every position is right, padding too."""
+    return algorithmic.exact_match(*logits_and_targets(model, examples))
+
+
+def logits_and_targets(model: Model, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+    """For examples of one length."""
     length = len(examples[0][0])
     inputs, targets = algorithmic.get_batch(examples, len(examples), offset=0, bins=[length])
     size = max(1, TOKENS_PER_CALL // length)
     logits = [_predict(model, inputs[first : first + size]) for first in range(0, len(inputs), size)]
-    return algorithmic.exact_match(np.concatenate(logits), targets)
+    return np.concatenate(logits), targets
 
 
 @tf.function(autograph=False)

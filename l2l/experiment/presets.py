@@ -7,6 +7,7 @@ from l2l.meta.options import DEFAULT_NET
 
 NetConfigs = dict[str, dict[str, Json]]  # `{net, net_options, net_path}` by net id
 
+_WHOLE_EPISODES = 1_000_000  # as an unroll's length
 _CONVOLUTIONS = ["conv*/w"]
 _THE_REST = ["*/b", "*/beta", "mlp/*"]
 _ZERO = {"net": "CoordinateWiseDeepLSTM", "net_options": {"layers": (), "initializer": "zeros"}}
@@ -59,7 +60,7 @@ RECIPES: dict[str, dict[str, Json]] = {
         "nets": {"cw": {"net_path": "pretrained:general"}},
         "estimator": "nres",
         "sigma": 0.06,
-        "unroll_length": 1_000_000,  # whole episodes
+        "unroll_length": _WHOLE_EPISODES,
         "objective": "log",
         "clip_norm": 1.0,
         "learning_rate": 0.01,
@@ -74,7 +75,7 @@ RECIPES: dict[str, dict[str, Json]] = {
         "target": "validation",
         "estimator": "nres",
         "sigma": 0.05,
-        "unroll_length": 1_000_000,
+        "unroll_length": _WHOLE_EPISODES,
         "objective": "early_stopping",
         "clip_differences": 0.1,
         "scale_differences": True,

@@ -8,7 +8,7 @@ import numpy as np
 
 from l2l.kernels import features
 from l2l.kernels.features import ADAM, CLOCKS, GRADIENT, MEAN_ROWS, MEMORY_ROWS, VALUE
-from l2l.kernels.stack import Buffers, Cells, Derivatives, Stack
+from l2l.kernels.stack import Buffers, Cells, Derivatives, new_stack
 from l2l.kernels.vectors import TILE
 from l2l.nets.rules.arrays import Shape
 from l2l.nets.rules.feature_mlp import ADAM_SHARE, CLOCK_STEPS, DECAYS, LOG_SCALE, FeatureMLP
@@ -32,7 +32,7 @@ class FeatureStack:
 
     def __init__(self, rule: FeatureMLP) -> None:
         self._scale = rule.scale
-        self._stack = Stack(rule.inputs, [(layer.kind, layer.size) for layer in rule.stack])
+        self._stack = new_stack(rule)
         self._buffers = Buffers()
 
     def initial_memory(self, shapes: Sequence[Shape]) -> Memory:

@@ -12,6 +12,7 @@ from l2l.kernels import passes, threads
 from l2l.kernels.layout import Layout
 from l2l.kernels.threads import PassArguments
 from l2l.kernels.vectors import TILE
+from l2l.nets.rules.layered import LayeredRule
 
 _WORK_PER_THREAD = 2_000_000  # multiply-adds; less than this is done before a helper joins in
 _MOST_CHUNKS = 64
@@ -144,12 +145,16 @@ class Stack:
         count = max(1, min(thread_count(), len(self._chunks) - 1, work // _WORK_PER_THREAD))
         arguments = []
         for thread in range(count):
-            own_records = self._buffers.take(
-                ("records", thread), records + 1, layout.record
-            )  # Products read past the end.
+            # One more, since products read past the end.
+            own_records = self._buffers.take(("records", thread), records + 1, layout.record)
             spare = self._buffers.take(("spare", thread), 2, max(layout.state, layout.widest))
             arguments.append((self._chunks, own_records, spare, layout.layers, self._weights, *arrays))
         return arguments
+
+
+def new_stack(rule: LayeredRule) -> Stack:
+    """The kernel for a net's layers."""
+    return Stack(rule.inputs, [(layer.kind, layer.size) for layer in rule.stack])
 
 
 def _zeros(*shape: int) -> np.ndarray:

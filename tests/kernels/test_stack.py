@@ -21,9 +21,8 @@ import problems
 from l2l._support.naming import flattened
 from l2l.frameworks.torch.arrays import TORCH
 from l2l.kernels.feature_stack import FeatureStack
-from l2l.kernels.stack import Derivatives, Stack
+from l2l.kernels.stack import Derivatives, Stack, new_stack
 from l2l.kernels.vectors import FEATURES, TILE
-from l2l.meta.unroll.fused import new_stack
 from l2l.nets import Context
 from l2l.nets.initializers import initial_weights
 from l2l.nets.rule_net import RuleNet

@@ -10,7 +10,7 @@ from l2l._tensorflow import graphs
 from l2l._tensorflow.callbacks import Callback
 from l2l._tensorflow.graphs import Tensors
 from l2l.kernels.feature_stack import FeatureStack
-from l2l.kernels.stack import Derivatives, Stack
+from l2l.kernels.stack import Derivatives, Stack, new_stack
 from l2l.meta.unroll.runner import Carry, HostState, InputDerivatives, Inputs, Runner
 from l2l.nets.arrays import TENSORFLOW
 from l2l.nets.base import Context, Net, State
@@ -30,11 +30,6 @@ def obstacle(net: Net, variables: Iterable[tf.Variable]) -> str | None:
         if variable.dtype != tf.float32:
             return f"it takes float32 variables, not {variable.dtype.name}"
     return None
-
-
-def new_stack(rule: LayeredRule) -> Stack:
-    """The kernel for a net's layers."""
-    return Stack(rule.inputs, [(layer.kind, layer.size) for layer in rule.stack])
 
 
 class FusedRunner(Runner):
