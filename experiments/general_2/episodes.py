@@ -9,7 +9,6 @@ import tensorflow as tf
 from architectures import Role, Weights
 from worlds import Examples, World, log_uniform, sometimes
 
-VALIDATION_SIZE = 384
 SOURCE_SIZE = 4096  # the examples that a trained start has learned from
 PRETRAINING_STEPS = 300
 PRETRAINING_BATCH_SIZE = 48
@@ -34,17 +33,26 @@ class Generated:
         world: Its data.
         model: From weights and inputs to logits or predictions.
         examples: The most that an episode trains on. It may have only a third of them.
+        validation_size: The examples that it is scored on. With few, their noise hides small gains.
         batch_size: The examples in a step.
         is_robust: Whether a regression's loss is the absolute error, in place of its square.
         is_trained: Whether it starts from weights that were trained on related data.
     """
 
     def __init__(
-        self, world: World, model: Model, examples: int, batch_size: int, is_robust: bool, is_trained: bool
+        self,
+        world: World,
+        model: Model,
+        examples: int,
+        validation_size: int,
+        batch_size: int,
+        is_robust: bool,
+        is_trained: bool,
     ) -> None:
         self._world = world
         self._model = model
         self._examples = examples
+        self._validation_size = validation_size
         self._batch_size = batch_size
         self._is_robust = is_robust
         self._is_trained = is_trained
@@ -87,7 +95,7 @@ class Generated:
         return self._error(math.sqrt(REGRESSION_FLOOR) * (targets - tf.reduce_mean(targets, 0)))
 
     def _start(self) -> Start:
-        sizes = [self._examples, VALIDATION_SIZE, SOURCE_SIZE if self._is_trained else 0]
+        sizes = [self._examples, self._validation_size, SOURCE_SIZE if self._is_trained else 0]
         inputs, targets = (tf.split(part, sizes) for part in self._world.draw(sum(sizes)))
         training, validation, source = map(Examples, inputs, targets)
         roles, weights = self._random_weights(validation)

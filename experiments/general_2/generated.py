@@ -13,7 +13,6 @@ from worlds import World
 
 LENGTH = 6  # of sequences
 TRAINED_SHARE = 0.2
-PLENTY_SHARE = 0.45
 PLENTY = 30_000  # examples
 
 
@@ -24,20 +23,29 @@ class Design(NamedTuple):
     depths: tuple[int, ...]
     batch_sizes: tuple[int, int]
     has_last_layer: bool = True
+    least_examples: int = 0
     most_examples: int = PLENTY
 
 
-def members(first: int, count: int, kinds: list[str]) -> list[Generated]:
+class Mix(NamedTuple):
+    """What a round sets for all of its members."""
+
+    plenty_share: float
+    batch_factor: float
+    validation_size: int
+
+
+def members(first: int, count: int, kinds: list[str], **mix: float) -> list[Generated]:
     """The kinds take turns."""
-    return [member(number, kinds[number % len(kinds)]) for number in range(first, first + count)]
+    return [member(number, kinds[number % len(kinds)], Mix(**mix)) for number in range(first, first + count)]
 
 
-def member(number: int, kind: str) -> Generated:
+def member(number: int, kind: str, mix: Mix) -> Generated:
     """All else is drawn."""
     draw = random.Random(number)
     design = KINDS[kind](draw)
     is_trained = draw.random() < TRAINED_SHARE
-    has_plenty = draw.random() < (PLENTY_SHARE / 3 if is_trained else PLENTY_SHARE)
+    has_plenty = draw.random() < (mix.plenty_share / 3 if is_trained else mix.plenty_share)
     depth = draw.choice(design.depths)
     choices = {
         "width": _log_int(draw, *design.widths),
@@ -57,8 +65,9 @@ def member(number: int, kind: str) -> Generated:
     return Generated(
         design.world,
         model,
-        examples=min(examples, design.most_examples),
-        batch_size=_log_int(draw, *design.batch_sizes),
+        examples=min(max(examples, design.least_examples), design.most_examples),
+        validation_size=mix.validation_size,
+        batch_size=round(mix.batch_factor * _log_int(draw, *design.batch_sizes)),
         is_robust=draw.random() < 0.15,
         is_trained=is_trained,
     )
@@ -88,6 +97,19 @@ def _wide(draw: random.Random) -> Design:
     table = worlds.table(_log_int(draw, 100, 300), _log_int(draw, 2, 10), is_regression=False)
     world = draw.choice([table, table, worlds.digits(12, is_regression=False)])
     return Design(world, architectures.perceptron, (16, 32), (1, 2, 2), (24, 64), most_examples=4000)
+
+
+def _large(draw: random.Random) -> Design:
+    """As wide as the net's features tell apart, so that real models are not beyond all that it has seen."""
+    table = worlds.table(_log_int(draw, 12, 48), _log_int(draw, 4, 30), is_regression=False)
+    world = draw.choice([table, worlds.digits(8, is_regression=False), worlds.digits(8, is_regression=True)])
+    return Design(world, architectures.perceptron, (48, 72), (1, 2, 2), (32, 80), least_examples=PLENTY // 3)
+
+
+def _smooth(draw: random.Random) -> Design:
+    """Nothing can be overfitted."""
+    world = worlds.table(_log_int(draw, 2, 10), draw.choice([1, 2, 4]), is_regression=True, clean_share=1)
+    return Design(world, architectures.perceptron, (24, 48), (2, 2, 3), (32, 96), least_examples=PLENTY)
 
 
 def _residual(draw: random.Random) -> Design:
@@ -152,6 +174,8 @@ KINDS = {
     "images": _images,
     "deep": _deep,
     "wide": _wide,
+    "large": _large,
+    "smooth": _smooth,
     "residual": _residual,
     "convolutional": _convolutional,
     "recurrent": _recurrent,

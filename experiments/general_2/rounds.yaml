@@ -1,12 +1,5 @@
 # Meta-trains `general-2`; train.py runs it. Each round goes on from the last one's weights, on members of its own.
 every_round:
-  evaluation_problem:
-    name: generated:members
-    options:
-      first: 10000
-      count: 11
-      kinds: &first_kinds [classification, regression, images, deep, convolutional, recurrent, attention, sparse,
-                           classification, regression, sparse]
   evaluation_epochs: 44
   evaluation_period: 1000000  # only at the end
   target: validation
@@ -14,30 +7,47 @@ every_round:
   estimator: nres
   compile: always
   particles: 8
+  sigma: 0.05
   scale_differences: true
   unroll_length: 1000000  # whole episodes
-  min_num_steps: 100
   schedule: linear
   log_period: 10
+  worker_memory: 10
 rounds:
-  - problem: {name: generated:members, options: {first: 0, count: 55, kinds: *first_kinds}}
+  - problem:
+      name: generated:members
+      options: &first_members
+        first: 0
+        count: 55
+        kinds: [classification, regression, images, deep, convolutional, recurrent, attention, sparse,
+                classification, regression, sparse]
+        plenty_share: 0.45
+        batch_factor: 1
+        validation_size: 384
+    evaluation_problem: {name: generated:members, options: {<<: *first_members, first: 10000, count: 11}}
+    min_num_steps: 100
     num_steps: 1200
-    sigma: 0.05
     clip_differences: 0.1
     episodes_per_update: 8
     learning_rate: 0.01
     num_epochs: 400
   - problem:
       name: generated:members
-      options:
-        first: 100
-        count: 65
-        kinds: &kinds [classification, regression, images, deep, convolutional, recurrent, attention, sparse,
-                       wide, residual, wide, regression, sparse]
-    num_steps: 1600
-    sigma: 0.1
-    clip_differences: 0.2
-    episodes_per_update: 12
-    learning_rate: 0.008
-    net_decay: 0.3
-    num_epochs: 480
+      options: &members
+        first: 200
+        count: 52
+        kinds: [classification, regression, images, large, convolutional, recurrent, attention, sparse,
+                wide, residual, smooth, large, regression]
+        plenty_share: 0.55
+        batch_factor: 1.5
+        validation_size: 2048
+    evaluation_problem:
+      name: generated:members
+      options: &evaluation_members {<<: *members, first: 10100, count: 13, validation_size: 768}
+    min_num_steps: 120
+    num_steps: 2000
+    clip_differences: 0.15
+    episodes_per_update: 10
+    learning_rate: 0.006
+    net_decay: 0.1
+    num_epochs: 700

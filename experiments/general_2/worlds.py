@@ -13,6 +13,7 @@ from problems.data.sources import CLASSES, load
 
 TEACHER_WIDTH = 24
 MEANING_SIZE = 6
+CLEAN_SHARE = 0.35  # of regressions
 
 
 class Examples(NamedTuple):
@@ -34,7 +35,7 @@ def sometimes(chance: float, value: tf.Tensor | float, otherwise: tf.Tensor | fl
     return tf.where(tf.random.uniform([]) < chance, value, otherwise)
 
 
-def table(features: int, outputs: int, is_regression: bool) -> World:
+def table(features: int, outputs: int, is_regression: bool, clean_share: float = CLEAN_SHARE) -> World:
     """Correlated columns, not always centred or scaled, and a teacher that may need only some of them."""
 
     def draw(count: int) -> Examples:
@@ -44,7 +45,8 @@ def table(features: int, outputs: int, is_regression: bool) -> World:
         spectrum = tf.range(1.0, features + 1) ** -tf.random.uniform([], 0, 1)
         mixed = causes @ (tf.nn.l2_normalize(spectrum)[:, None] * tf.random.normal([features, features]))
         inputs = sometimes(0.5, mixed, causes) + sometimes(0.3, 1.5 * tf.random.normal([features]), 0.0)
-        return Examples(inputs * sometimes(0.2, log_uniform(0.2, 20), 1.0), _observed(scores, is_regression))
+        inputs *= sometimes(0.2, log_uniform(0.2, 20), 1.0)
+        return Examples(inputs, _observed(scores, is_regression, clean_share))
 
     return World(draw, outputs)
 
@@ -143,10 +145,10 @@ def _teacher(causes: tf.Tensor, outputs: int, frequency: tf.Tensor) -> tf.Tensor
     return (scores - mean) * tf.math.rsqrt(variance + 1e-12)
 
 
-def _observed(scores: tf.Tensor, is_regression: bool) -> tf.Tensor:
+def _observed(scores: tf.Tensor, is_regression: bool, clean_share: float = CLEAN_SHARE) -> tf.Tensor:
     if not is_regression:
         return _mislabelled(_sampled(log_uniform(2, 30) * scores), scores.shape[1])
-    noisy = scores + sometimes(0.35, 0.01, log_uniform(0.1, 1)) * tf.random.normal(scores.shape)
+    noisy = scores + sometimes(clean_share, 0.01, log_uniform(0.1, 1)) * tf.random.normal(scores.shape)
     return sometimes(0.35, log_uniform(0.1, 50) * (noisy + tf.random.uniform([], 0, 3)), noisy)
 
 

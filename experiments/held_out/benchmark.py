@@ -12,7 +12,7 @@ from tasks import BENCHMARK
 SEEDS = (0, 1, 2)
 RATES = [float(f"{digit}e{exponent}") for exponent in range(-7, 2) for digit in (1, 3)]
 TUNED = ("AdamW", "Muon")
-UNTUNED = ("Schedule-Free", "Prodigy", "Adam", "general", "untrained")
+UNTUNED = ("Schedule-Free", "Prodigy", "Adam", "general")
 
 
 def best_rate(task: str, optimizer: str) -> float:
@@ -40,6 +40,7 @@ def run_rivals(task: str) -> dict[str, float]:
 def run_ours(task: str) -> dict[str, float]:
     """Likewise."""
     plans = {
+        "untrained": Plan(task, "untrained", TASKS[task].steps),
         table.OURS: Plan(task, table.OURS, TASKS[task].steps),
         table.IN_EQUAL_TIME: Plan(task, table.OURS, pace.steps_in_equal_time(task)),
     }
@@ -53,7 +54,9 @@ def mean_test_loss(plan: Plan) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=BENCHMARK, default=list(BENCHMARK))
-    parser.add_argument("--rivals-only", action="store_true", help="leave out general-2, and print nothing")
+    parser.add_argument(
+        "--rivals-only", action="store_true", help="leave out general-2 and its untrained net, and print nothing"
+    )
     parser.add_argument("--plot", type=Path, default=Path("benchmark.png"))
     parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()
