@@ -1,1 +1,1 @@
-"""Fused CPU code for stacks of small layers that are applied to many coordinates."""
+"""Fused CPU code for the nets: stacks of small layers on many coordinates, and the passes of a steered step."""

@@ -8,10 +8,10 @@ from torch.nn import functional
 
 from l2l.nets.rules.arrays import LEAKY_SLOPE, Arrays, find_elementwise
 
-_MOST_CONSTANTS = 1024
+MOST_CONSTANTS = 1024
 
 
-@lru_cache(_MOST_CONSTANTS)
+@lru_cache(MOST_CONSTANTS)
 def _constant(numbers: object, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     """It is kept, since a copy to the device would wait for it at every step."""
     return torch.tensor(numbers, dtype=dtype, device=device)

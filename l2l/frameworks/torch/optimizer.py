@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import torch
@@ -16,6 +17,8 @@ from l2l.frameworks.stepper import Inputs, Setting, States, Stepper, Totals
 from l2l.frameworks.torch import layouts
 from l2l.frameworks.torch.arrays import TORCH, full_precision
 from l2l.nets.assignments import Assignments
+from l2l.nets.rules.base import Rule
+from l2l.nets.rules.steered.horizon_mlp import HorizonMLP
 
 FORMAT_VERSION = 1
 
@@ -158,7 +161,7 @@ class TorchOptimizer(torch.optim.Optimizer):
 
     def _use(self, loaded: nets.Nets) -> None:
         self._nets = loaded
-        self._stepper = Stepper(TORCH, {net_id: net.rule for net_id, net in loaded.items()})
+        self._stepper = _stepper_for({net_id: net.rule for net_id, net in loaded.items()})
         self._weights: dict[torch.device, dict[str, dict[str, torch.Tensor]]] = {}
 
     def _parameters(self) -> list[torch.Tensor]:
@@ -240,6 +243,16 @@ class TorchOptimizer(torch.optim.Optimizer):
                 for net_id, net in self._nets.items()
             }
         return self._weights[device]
+
+
+def _stepper_for(rules: dict[str, Rule]) -> Stepper:
+    """The package of only the optimizers may lack Numba."""
+    (net_id, rule), *others = rules.items()
+    if type(rule) is HorizonMLP and not others and find_spec("numba"):
+        from l2l.frameworks.torch.fused import FusedStepper
+
+        return FusedStepper(net_id, rule)
+    return Stepper(TORCH, rules)
 
 
 def _add(value: torch.Tensor, rate: float | torch.Tensor, step: torch.Tensor) -> None:

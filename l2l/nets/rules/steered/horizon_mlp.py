@@ -10,7 +10,7 @@ from l2l.nets.rules.base import Batch, Context, NamedWeights, State, as_batch, o
 from l2l.nets.rules.layered import Layer, Sizes, StackRule, numbered
 from l2l.nets.rules.maths import matrix_mean, matrix_shape
 from l2l.nets.rules.steered import horizon_controls
-from l2l.nets.rules.steered.horizon_controls import SHARED_FEATURES, DriftMeans, Leash, Notes, Sight
+from l2l.nets.rules.steered.horizon_controls import SHARED_FEATURES, DriftMeans, Leash, Notes, Sight, Steering
 from l2l.nets.rules.steered.tensor_controls import Controls, Means, Memory, numbers_in
 from l2l.nets.rules.steered.tensor_step import (
     Measured,
@@ -69,8 +69,7 @@ class HorizonMLP(StackRule):
 
     def step_batches(self, xp: Arrays, weights: NamedWeights, batches: Sequence[Batch]) -> list[tuple[Array, State]]:
         measured = [measure(xp, batch.gradient, batch.context.value, batch.state.tensor) for batch in batches]
-        layers = [self.matrix_and_bias(weights, layer) for layer in self.stack]
-        steering = horizon_controls.steer(xp, layers, self.scale, _sight(xp, batches, measured))
+        steering = self.steer(xp, weights, _sight(xp, batches, measured))
         sizes = [batch.gradient.shape[0] for batch in batches]
         kept = [xp.concat(steering.notes, -1), steering.shared]
         parts = [parted(xp, fields, sizes) for fields in (steering.controls, steering.leash, steering.memory, kept)]
@@ -80,6 +79,11 @@ class HorizonMLP(StackRule):
             step, drift = _leashed(xp, step, batch, Leash(*leash))
             results.append((step, _State(tensor, drift, notes, shared)))
         return results
+
+    def steer(self, xp: Arrays, weights: NamedWeights, sight: Sight) -> Steering:
+        """The part of a step that has the weights in it."""
+        layers = [self.matrix_and_bias(weights, layer) for layer in self.stack]
+        return horizon_controls.steer(xp, layers, self.scale, sight)
 
 
 def _sight(xp: Arrays, batches: Sequence[Batch], measured: Sequence[Measured]) -> Sight:
@@ -95,7 +99,7 @@ def _sight(xp: Arrays, batches: Sequence[Batch], measured: Sequence[Measured]) -
     return Sight(
         means=Means(*joined(xp, [own.means for own in measured])),
         drift_means=DriftMeans(*joined(xp, drift_means)),
-        kind=kinds_of(xp, [batch.gradient for batch in batches]),
+        kind=kinds_of(xp, [shape_of(batch.gradient) for batch in batches], like),
         memory=Memory(*joined(xp, [own.memory for own in measured])),
         notes=Notes(*numbers_in(xp, xp.concat([batch.state.notes for batch in batches], 0))),
         remaining=horizon_controls.remaining_share(xp, column([context.step for context in contexts]), horizon),

@@ -40,7 +40,7 @@ class TensorMLP(StackRule):
             xp,
             weights,
             Means(*joined(xp, [own.means for own in measured])),
-            kinds_of(xp, [batch.gradient for batch in batches]),
+            kinds_of(xp, [shape_of(batch.gradient) for batch in batches], measured[0].g),
             Memory(*joined(xp, [own.memory for own in measured])),
         )
         sizes = [shape[0] for shape in shapes]

@@ -10,7 +10,7 @@ from l2l.nets.rules.arrays import Array, Arrays, Shape, shape_of
 from l2l.nets.rules.maths import EPSILON, averaged, matrix_mean, matrix_shape, mean_square, orthogonalized
 from l2l.nets.rules.steered.tensor_controls import Controls, Kind, Means, Memory, Statistics, numbers_in
 
-_SQUARE_DECAY = 0.99
+SQUARE_DECAY = 0.99
 
 
 class TensorState(NamedTuple):
@@ -40,11 +40,10 @@ def first_state(xp: Arrays, value: Array) -> TensorState:
     return TensorState(zero, zero, xp.zeros((len(Statistics._fields),), value), zeros, zeros)
 
 
-def kinds_of(xp: Arrays, gradients: Sequence[Array]) -> Kind:
-    """Those of all variables, given a batch of gradients for each shape."""
-    shapes = map(shape_of, gradients)
+def kinds_of(xp: Arrays, shapes: Sequence[Shape], like: Array) -> Kind:
+    """Those of all variables, given the shapes of their batches."""
     kinds = tuple((tuple(Kind.of(shape[1:])),) for shape in shapes for _ in range(shape[0]))
-    return Kind(*numbers_in(xp, xp.constant(kinds, gradients[0])))
+    return Kind(*numbers_in(xp, xp.constant(kinds, like)))
 
 
 def measure(xp: Arrays, gradient: Array, value: Array, state: TensorState) -> Measured:
@@ -57,7 +56,7 @@ def measure(xp: Arrays, gradient: Array, value: Array, state: TensorState) -> Me
         start_square=xp.reshape(state.start_square, (*stack, 1, 1)),
         statistics=xp.reshape(state.statistics, (*stack, 1, len(Statistics._fields))),
     )
-    square = averaged(xp, state.square, xp.square(g), _SQUARE_DECAY, memory.steps)
+    square = averaged(xp, state.square, xp.square(g), SQUARE_DECAY, memory.steps)
     inverse_rms = xp.rsqrt(square + EPSILON)
     scaled_g = g * inverse_rms
     scaled_m = state.momentum * inverse_rms

@@ -1,0 +1,45 @@
+"""The functions that a fused step calls on small arrays, in NumPy, whose calls cost far less than PyTorch's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from l2l.frameworks.torch.arrays import MOST_CONSTANTS, TORCH
+from l2l.nets.rules.arrays import plain_lerp
+
+_constant = lru_cache(MOST_CONSTANTS)(np.array)
+
+
+def _split(array: np.ndarray, sizes: Sequence[int], axis: int) -> list[np.ndarray]:
+    """`np.split` is several times slower."""
+    whole_axes = (slice(None),) * (axis % array.ndim)
+    return [array[(*whole_axes, slice(*ends))] for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+NUMPY = replace(
+    TORCH,
+    elementwise={
+        "exp": np.exp,
+        "expm1": np.expm1,
+        "log": np.log,
+        "rsqrt": lambda array: 1 / np.sqrt(array),
+        "sigmoid": lambda array: 1 / (1 + np.exp(-array)),
+        "sqrt": np.sqrt,
+        "square": np.square,
+        "tanh": np.tanh,
+    },
+    constant=lambda numbers, like: _constant(numbers, like.dtype),
+    eye=lambda size, like: np.eye(size, dtype=like.dtype),
+    stop_gradient=np.asarray,
+    where=np.where,
+    clip=np.clip,
+    lerp=plain_lerp,
+    sum=lambda array, axis, keepdims: array.sum(axis, keepdims=keepdims),
+    swap_axes=np.ndarray.swapaxes,
+    broadcast_to=np.broadcast_to,
+    concat=np.concatenate,
+    split=_split,
+)
