@@ -51,11 +51,11 @@ def copy_rows(source: Pointer, target: Pointer, count: int) -> None:
 
 
 @inlined
-def affine(weights: Pointer, across: int, along: int, rows: Pointer, count: int) -> tuple[Vector, ...]:
-    """As `multiply`, where the last row is of ones."""
+def affine(weights: Pointer, along: int, rows: Pointer, count: int) -> tuple[Vector, ...]:
+    """As `multiply` with `across` 1, where the last row is of ones."""
     bias = weights + (count - 1) * along
-    sums = spread(bias[0]), spread(bias[across]), spread(bias[2 * across]), spread(bias[3 * across])
-    return _accumulate(sums, weights, across, along, rows, count - 1)
+    sums = spread(bias[0]), spread(bias[1]), spread(bias[2]), spread(bias[3])
+    return _accumulate(sums, weights, 1, along, rows, count - 1)
 
 
 @inlined

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from l2l.kernels import features
-from l2l.kernels.features import ADAM, CLOCKS, GRADIENT, MEAN_ROWS, MEMORY_ROWS, VALUE
+from l2l.kernels.features import ADAM, CLOCKS, GRADIENT, MEAN_ROWS, MEMORY_ROWS
 from l2l.kernels.stack import Buffers, Cells, Derivatives, new_stack
 from l2l.kernels.vectors import TILE
 from l2l.nets.rules.arrays import Shape
@@ -20,12 +20,15 @@ class Memory(NamedTuple):
 
     shapes: np.ndarray  # each variable's rows and columns
     steps: int
-    rows: np.ndarray  # the averages and the last gradient
+    rows: np.ndarray  # the averages, and the last gradient and value
     cells: Cells
 
 
 class FeatureStack:
-    """Its inputs are a row of gradients and one of values, and its output is a row of steps."""
+    """Its inputs are a row of gradients and one of values, and its output is a row of steps.
+
+    With second derivatives it finds the features again on the way back, which is faster than fetching them from memory.
+    """
 
     inputs = 2
     outputs = 1
@@ -43,7 +46,8 @@ class FeatureStack:
 
     def begin(self, weights: Sequence[np.ndarray], start: Memory, steps: int, derivatives: Derivatives) -> Memory:
         """Returns the memory that the steps will fill. `start` stays as it is."""
-        self._stack.begin(weights, start.cells, steps, derivatives)
+        is_second = derivatives == Derivatives.SECOND
+        self._stack.begin(weights, start.cells, steps, derivatives, keeps_inputs=not is_second)
         self._start = start
         self._rows = start.rows.copy()
         self._count = int(start.shapes.prod(axis=1).sum())
@@ -52,23 +56,20 @@ class FeatureStack:
         self._d_rows = np.zeros_like(start.rows)
         is_recorded = derivatives != Derivatives.NONE
         self._slopes = self._buffers.take("slopes", steps if is_recorded else 0, self._stack.outputs, padded)
-        self._history = self._buffers.take("rows", steps if derivatives == Derivatives.SECOND else 0, *start.rows.shape)
+        self._history = self._buffers.take("rows", steps if is_second else 0, *start.rows.shape)
         return start._replace(steps=start.steps + steps, rows=self._rows)
 
     @np.errstate(all="ignore")
     def forward(self, t: int, inputs: np.ndarray) -> np.ndarray:
         """Takes step `t`."""
-        encoded = self._stack.inputs_of(t)
-        self._rows[GRADIENT, : self._count] = inputs[0]
-        encoded[VALUE, : self._count] = inputs[1]
-        encoded[VALUE, self._count :] = 0
-        encoded[CLOCKS:] = np.tanh(self._number_of(t) / np.array(CLOCK_STEPS, np.float32) - 1)[:, None]
-        features.encode(*self._constants(t), self._rows, self._means, encoded)
+        self._rows[GRADIENT:, : self._count] = inputs
+        features.average(self._shares(t), self._rows)
+        encoded = self._encode(t, self._rows)
         direction, log_size = self._stack.advance(t)
         size = self._scale * np.exp(log_size)
         step = size * (direction - ADAM_SHARE * encoded[ADAM])
         if len(self._slopes):
-            self._slopes[t] = size, step  # of the step, by the two outputs
+            np.stack([size, step], out=self._slopes[t])  # of the step, by the two outputs
         if len(self._history):
             self._history[t] = self._rows
         return step[None, : self._count]
@@ -76,12 +77,14 @@ class FeatureStack:
     @np.errstate(all="ignore")
     def backward(self, t: int, d_steps: np.ndarray) -> np.ndarray:
         """Goes back through step `t`, and returns the derivative by its inputs."""
+        rows = self._history[t]
+        encoded = self._encode(t, rows)
         d_outputs = self._decode_back(self._slopes[t], d_steps)
         d_encoded = self._stack.retreat(t, d_outputs)
         d_encoded[ADAM] -= ADAM_SHARE * d_outputs[0]
-        kept = self._history[t], self._means, self._stack.inputs_of(t)
-        features.encode_back(*self._constants(t), *kept, d_encoded, self._d_means, self._d_rows)
-        return np.stack([self._d_rows[GRADIENT, : self._count], d_encoded[VALUE, : self._count]])
+        forwards = self._start.shapes, EPSILON, LOG_SCALE, rows, self._means, encoded, self._shares(t)
+        features.encode_back(*forwards, d_encoded, self._d_means, self._d_rows)
+        return self._d_rows[GRADIENT:, : self._count].copy()
 
     @np.errstate(all="ignore")
     def replay(self, d_steps: np.ndarray) -> None:
@@ -92,6 +95,12 @@ class FeatureStack:
         """Each layer's matrix's and bias's."""
         return self._stack.weight_gradients()
 
+    def _encode(self, t: int, rows: np.ndarray) -> np.ndarray:
+        encoded = self._stack.inputs_of(t)
+        features.encode(self._start.shapes, EPSILON, LOG_SCALE, rows, self._means, encoded)
+        encoded[CLOCKS:] = np.tanh(self._number_of(t) / np.array(CLOCK_STEPS, np.float32) - 1)[:, None]
+        return encoded
+
     def _decode_back(self, slopes: np.ndarray, d_steps: np.ndarray) -> np.ndarray:
         """The slopes become the derivatives by the outputs."""
         slopes[..., : self._count] *= d_steps
@@ -101,6 +110,5 @@ class FeatureStack:
     def _number_of(self, t: int) -> int:
         return self._start.steps + t + 1
 
-    def _constants(self, t: int) -> tuple[np.ndarray, np.ndarray, float, float]:
-        shares = [(1 - decay) / (1 - decay ** self._number_of(t)) for decay in DECAYS]
-        return self._start.shapes, np.array(shares, np.float32), EPSILON, LOG_SCALE
+    def _shares(self, t: int) -> np.ndarray:
+        return np.array([(1 - decay) / (1 - decay ** self._number_of(t)) for decay in DECAYS], np.float32)

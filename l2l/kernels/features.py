@@ -13,14 +13,14 @@ from l2l.kernels.vectors import TILE, Vector, fma, sqrt, start_of, store
 
 Array = np.ndarray
 
-MEMORY_ROWS = 4
-FAST, SLOW, SQUARE, GRADIENT = range(MEMORY_ROWS)
+MEMORY_ROWS = 5
+FAST, SLOW, SQUARE, GRADIENT, VALUE = range(MEMORY_ROWS)
 
 MEAN_ROWS = 6
 _FAST_BY_COLUMN, _SLOW_BY_COLUMN, _SQUARE_BY_COLUMN, _SQUARE_BY_ROW, _GRADIENT_POWER, _SLOW_POWER = range(MEAN_ROWS)
 
 # The features. A "unit" one is over its tensor's RMS, and a "centred" one is less its column's mean.
-_G, _FAST, ADAM, _LOG, VALUE, _UNIT_G, _UNIT_SLOW, _CENTRED_FAST, _CENTRED_SLOW, _COLUMN_LOG, _ROW_LOG = range(11)
+_G, _FAST, ADAM, _LOG, _VALUE, _UNIT_G, _UNIT_SLOW, _CENTRED_FAST, _CENTRED_SLOW, _COLUMN_LOG, _ROW_LOG = range(11)
 CLOCKS = _ROW_LOG + 1
 
 
@@ -91,10 +91,8 @@ def _find_means(memory: Array, shapes: Array, means: Array) -> None:
 
 
 @compiled
-def encode(
-    shapes: Array, shares: Array, epsilon: float, log_scale: float, memory: Array, means: Array, features: Array
-) -> None:
-    """Moves the averages by `shares` toward the memory's gradient. Fills all features but the value and the clocks."""
+def average(shares: Array, memory: Array) -> None:
+    """Moves the averages by `shares` toward the memory's gradient."""
     mode = float_mode()
     set_float_mode(mode | FLUSH)
     for at in range(0, memory.shape[1], TILE):
@@ -102,6 +100,14 @@ def encode(
         for row in (FAST, SLOW, SQUARE):
             newest = gradient * gradient if row == SQUARE else gradient
             _set(memory, row, at, fma(shares[row], newest - _get(memory, row, at), _get(memory, row, at)))
+    set_float_mode(mode)
+
+
+@compiled
+def encode(shapes: Array, epsilon: float, log_scale: float, memory: Array, means: Array, features: Array) -> None:
+    """Fills the means, and all features but the clocks."""
+    mode = float_mode()
+    set_float_mode(mode | FLUSH)
     _find_means(memory, shapes, means)
     for at in range(0, memory.shape[1], TILE):
         gradient = _get(memory, GRADIENT, at)
@@ -113,6 +119,7 @@ def encode(
         _set(features, _FAST, at, fast * inverse_rms)
         _set(features, ADAM, at, slow * inverse_rms)
         _set(features, _LOG, at, fma(log_scale, log(square), 1.0))
+        _set(features, _VALUE, at, _get(memory, VALUE, at))
         _set(features, _UNIT_G, at, gradient / sqrt(_get(means, _GRADIENT_POWER, at) + epsilon))
         _set(features, _UNIT_SLOW, at, slow / sqrt(_get(means, _SLOW_POWER, at) + epsilon))
         _set(features, _CENTRED_FAST, at, (fast - _get(means, _FAST_BY_COLUMN, at)) * inverse_rms)
@@ -124,13 +131,12 @@ def encode(
 
 @compiled
 def encode_back(
-    shapes: Array, shares: Array, epsilon: float, log_scale: float, memory: Array, means: Array, features: Array,
-    d_features: Array, d_means: Array, d_memory: Array,
+    shapes: Array, epsilon: float, log_scale: float, memory: Array, means: Array, features: Array,
+    shares: Array, d_features: Array, d_means: Array, d_memory: Array,
 ) -> None:  # fmt: skip
-    """Takes `d_memory` back through the step, and fills its gradient's row. `memory` is as `encode` left it."""
+    """Takes `d_memory` back through `encode` and `average`, and fills its rows for the gradient and the value."""
     mode = float_mode()
     set_float_mode(mode | FLUSH)
-    _find_means(memory, shapes, means)
     _means_back(shapes, epsilon, log_scale, memory, means, features, d_features, d_means)
     for at in range(0, memory.shape[1], TILE):
         inverse_rms = 1.0 / sqrt(_get(memory, SQUARE, at) + epsilon)
@@ -150,6 +156,7 @@ def encode_back(
         d_gradient = fma(_get(d_features, _G, at), inverse_rms, d_gradient)
         d_gradient = d_gradient + shares[FAST] * d_fast + shares[SLOW] * d_slow
         _set(d_memory, GRADIENT, at, fma(2 * shares[SQUARE] * _get(memory, GRADIENT, at), d_square, d_gradient))
+        _set(d_memory, VALUE, at, _get(d_features, _VALUE, at))
         _set(d_memory, FAST, at, (1 - shares[FAST]) * d_fast)
         _set(d_memory, SLOW, at, (1 - shares[SLOW]) * d_slow)
         _set(d_memory, SQUARE, at, (1 - shares[SQUARE]) * d_square)

@@ -55,12 +55,22 @@ class Layout:
         self.widest = max(inputs, *(place.size for place in self._places)) * TILE
         self.layers = np.array(self._places, [(field, np.int64) for field in LayerPlace._fields])
 
-    def views(self, packed: np.ndarray) -> list[np.ndarray]:
-        """Each layer's matrix and bias within `packed`."""
+    def pack(self, weights: Sequence[np.ndarray], packed: np.ndarray) -> None:
+        """Copies each layer's matrix and bias to their places."""
+        for view, array in zip(self._views(packed), weights, strict=True):
+            view[...] = array.reshape(view.shape)
+
+    def unpacked(self, packed: np.ndarray) -> list[np.ndarray]:
+        """Each layer's matrix and bias."""
+        return [view.reshape(*view.shape[:-2], -1) for view in self._views(packed)]
+
+    def _views(self, packed: np.ndarray) -> list[np.ndarray]:
+        """Their last axes are gates and units. In memory a unit's gates are neighbours, which saves registers."""
         views = []
         for place in self._places:
             padded = packed[place.weights : place.weights + place.depth * place.width].reshape(place.depth, place.width)
-            views += [padded[:-1, : place.columns], padded[-1, : place.columns]]
+            by_gate = padded[:, : place.columns].reshape(place.depth, place.size, -1).swapaxes(1, 2)
+            views += [by_gate[:-1], by_gate[-1]]
         return views
 
     def _add(self, kind: int, size: int) -> None:

@@ -105,7 +105,8 @@ def _join(
 ) -> int:  # fmt: skip
     """Returns the pass that it joined. A thread always starts at one chunk, so that its states stay in its cache.
 
-    If steps are recorded, `history` has the inputs of each. Going backwards, `inputs` and `outputs` hold derivatives.
+    If steps are recorded, `history` has the inputs of each, or of the present one. Going backwards, `inputs` and
+    `outputs` hold derivatives.
     """
     mode = float_mode()
     set_float_mode(mode | FLUSH)
@@ -118,10 +119,10 @@ def _join(
             t = _peek(counters, STEP)
             tiles = range(chunks[chunk], chunks[chunk + 1])
             if t >= 0:
-                own_inputs = history[t] if len(history) else inputs
+                own_inputs = history[t % len(history)] if len(history) else inputs
                 _forward(t, tiles, records, layers, weights, own_inputs, outputs, state, states)
             else:
-                kept = history[~t], states[~t]
+                kept = history[~t % len(history)], states[~t]
                 sums = _row(d_weights, chunk)
                 _backward(tiles, records, spare, layers, weights, *kept, inputs, outputs, d_state, sums)
             add_to(counters, FINISHED, 1)

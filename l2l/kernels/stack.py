@@ -59,27 +59,36 @@ class Stack:
         self.inputs = inputs
         self.outputs = self._layout.outputs
         self._weights = _zeros(self._layout.weights)
-        self._weight_views = self._layout.views(self._weights)
         self._buffers = Buffers()
 
     def initial_cells(self, coordinates: int) -> Cells:
         """Zeros."""
         return Cells(coordinates, _zeros(math.ceil(coordinates / TILE), self._layout.state))
 
-    def begin(self, weights: Sequence[np.ndarray], start: Cells, steps: int, derivatives: Derivatives) -> Cells:
-        """Returns the cells that the steps will fill. `start` stays as it is."""
+    def begin(
+        self,
+        weights: Sequence[np.ndarray],
+        start: Cells,
+        steps: int,
+        derivatives: Derivatives,
+        keeps_inputs: bool = True,
+    ) -> Cells:
+        """Returns the cells that the steps will fill. `start` stays as it is.
+
+        Unless it `keeps_inputs`, the caller fills `inputs_of` again before each `retreat`.
+        """
         layout = self._layout
         is_recorded = derivatives != Derivatives.NONE
         is_second = derivatives == Derivatives.SECOND
-        for view, array in zip(self._weight_views, weights, strict=True):
-            view[...] = array
+        layout.pack(weights, self._weights)
         self._start = start
         end = self.initial_cells(start.coordinates)
         end.tiles[...] = start.tiles
 
         self._inputs = self._buffers.take("step inputs", layout.inputs, start.coordinates)
         self._outputs = self._buffers.take("step outputs", layout.outputs, start.coordinates)
-        self._history = self._buffers.take("inputs", steps if is_recorded else 0, layout.inputs, start.coordinates)
+        kept_steps = steps if keeps_inputs else 1
+        self._history = self._buffers.take("inputs", kept_steps if is_recorded else 0, layout.inputs, start.coordinates)
         states = self._buffers.take("states", steps if is_second else 0, *start.tiles.shape)
         d_state = self._buffers.take("d_state", len(start.tiles) if is_second else 0, layout.state)
         d_state.fill(0)
@@ -103,7 +112,7 @@ class Stack:
 
     def inputs_of(self, t: int) -> np.ndarray:
         """Where `advance` reads them."""
-        return self._history[t] if len(self._history) else self._inputs
+        return self._history[t % len(self._history)] if len(self._history) else self._inputs
 
     def advance(self, t: int) -> np.ndarray:
         """`forward` without copies: the next step overwrites the result."""
@@ -125,7 +134,7 @@ class Stack:
     @np.errstate(all="ignore")
     def weight_gradients(self) -> list[np.ndarray]:
         """Each layer's matrix's and bias's."""
-        return self._layout.views(self._d_weights.sum(axis=0))
+        return self._layout.unpacked(self._d_weights.sum(axis=0))
 
     def _step(self, t: int) -> None:
         self._team.step(t)

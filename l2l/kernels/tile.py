@@ -28,15 +28,14 @@ def step(layers: np.ndarray, weights: Pointer, record: Pointer, before: Pointer,
 def _lstm(layer: LayerRecord, weights: Pointer, record: Pointer, before: Pointer, after: Pointer, keep: bool) -> None:
     size = layer.size
     depth = layer.depth
-    span = size * TILE  # of one gate, or of the outputs
+    span = size * TILE  # of the outputs, or of the cells
     rows = record + layer.start
-    gates = record + layer.gates
     cells = record + layer.cells
     outputs = record + layer.end
     copy_rows(before, rows + layer.inputs * TILE, size)
     for unit in range(size):
         at = unit * TILE
-        sums = affine(weights + unit, size, GATES * size, rows, depth)
+        sums = affine(weights + GATES * unit, GATES * size, rows, depth)
         input_gate = sigmoid(sums[0])
         candidate = tanh(sums[1])
         forget_gate = sigmoid(sums[2] + _FORGET_BIAS)
@@ -49,10 +48,11 @@ def _lstm(layer: LayerRecord, weights: Pointer, record: Pointer, before: Pointer
         store(after + at, output)
         store(outputs + at, output)
         if keep:
-            store(gates + at, input_gate)
-            store(gates + (span + at), candidate)
-            store(gates + (2 * span + at), forget_gate)
-            store(gates + (3 * span + at), output_gate)
+            gates = record + (layer.gates + GATES * at)
+            store(gates, input_gate)
+            store(gates + TILE, candidate)
+            store(gates + 2 * TILE, forget_gate)
+            store(gates + 3 * TILE, output_gate)
             store(cells + at, previous_cell)
             store(cells + (span + at), squashed)
 
@@ -118,20 +118,20 @@ def _lstm_back(layer: LayerRecord, record: Pointer, d_outputs: Pointer, d_state:
     span = layer.size * TILE
     for unit in range(layer.size):
         at = unit * TILE
-        gates = record + (layer.gates + at)
+        gates = record + (layer.gates + GATES * at)
         cells = record + (layer.cells + at)
         input_gate = load(gates)
-        candidate = load(gates + span)
-        forget_gate = load(gates + 2 * span)
-        output_gate = load(gates + 3 * span)
+        candidate = load(gates + TILE)
+        forget_gate = load(gates + 2 * TILE)
+        output_gate = load(gates + 3 * TILE)
         squashed = load(cells + span)
         d_squashed = (load(d_outputs + at) + load(d_state + at)) * output_gate
         d_cell = fma(d_squashed, 1.0 - squashed * squashed, load(d_state + (span + at)))
         store(d_state + (span + at), d_cell * forget_gate)
         store(gates, d_cell * input_gate * candidate * (1.0 - input_gate))
-        store(gates + span, d_cell * input_gate * (1.0 - candidate * candidate))
-        store(gates + 2 * span, d_cell * forget_gate * load(cells) * (1.0 - forget_gate))
-        store(gates + 3 * span, d_squashed * squashed * (1.0 - output_gate))
+        store(gates + TILE, d_cell * input_gate * (1.0 - candidate * candidate))
+        store(gates + 2 * TILE, d_cell * forget_gate * load(cells) * (1.0 - forget_gate))
+        store(gates + 3 * TILE, d_squashed * squashed * (1.0 - output_gate))
 
 
 @inlined
