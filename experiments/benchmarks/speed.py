@@ -30,6 +30,14 @@ WORKLOADS = {
 TOLERANCE = 1e-3  # of each array's largest value
 SETTLING_SECONDS = 0.1  # The last implementation's threads may still be spinning.
 KIB_PER_GIB = 2**20
+ONLY_AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
 
 _this_process: list[Implementation] = []
 
@@ -106,7 +114,9 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--episodes", type=int, default=7)
     parser.add_argument("--against", type=Path, help="another checkout of l2l, to time in place of the peers")
+    parser.add_argument("--avx2", action="store_true", help="keep every implementation from using AVX-512")
     options = parser.parse_args()
+    os.environ.update(ONLY_AVX2 if options.avx2 else {})
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 
     makers: dict[str, Maker] = {"l2l": L2l}
