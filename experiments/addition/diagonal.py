@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from safetensors.numpy import load_file, save_file
-from sums import long_carries, random_sums, share_right
+from sums import Example, long_carries, long_run, random_sums, share_right
 
 import l2l
 from problems import algorithmic
@@ -19,6 +19,7 @@ from problems.algorithmic.model import DiagonalNeuralGPU
 
 BINS = (5, 9, 14, 21, 30, 41)  # Every step has a batch for each.
 BATCH_SIZE = 12
+LONG_RUN_SHARE = 0.3  # Random sums almost never have one.
 SATURATION_SHARE = 0.01  # of the loss
 LAST_RATE_SHARE = 0.05
 CLIPPING_FACTOR = 2  # of AdaMax's decayed maximum
@@ -45,12 +46,18 @@ def optimizer_for(name: str, steps: int, adamax_rate: float) -> keras.optimizers
     return l2l.KerasOptimizer(name, steps=steps)
 
 
+def example(bits: int, random: np.random.Generator) -> Example:
+    if random.random() < LONG_RUN_SHARE:
+        return long_run(bits, random, carry=random.integers(2))
+    return random_sums(bits, 1, "train", random)[0]
+
+
 def batches(random: np.random.Generator) -> Batches:
     """Each has all the lengths that its bin is the first to fit."""
     result = []
     for shorter, length in zip((2, *BINS), BINS, strict=False):
         all_bits = random.integers((shorter + 1) // 2, (length + 1) // 2, BATCH_SIZE)
-        examples = [random_sums(int(bits), 1, "train", random)[0] for bits in all_bits]
+        examples = [example(int(bits), random) for bits in all_bits]
         result.append(algorithmic.get_batch(examples, BATCH_SIZE, 1, offset=0, bins=[length]))
     return result
 
