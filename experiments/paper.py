@@ -13,9 +13,14 @@ from l2l.report.comparison import Entries, Entry
 from l2l.report.text import with_error
 
 FOLDER = Path("runs/paper")
-MNIST = {"LSTM": "pretrained:mnist-lstm", "FeatureMLP": "pretrained:mnist"}
+MNIST = {
+    "LSTM": "pretrained:mnist-lstm",
+    "LSTM-2": "pretrained:mnist-lstm-2",
+    "FeatureMLP": "pretrained:mnist",
+    "FeatureMLP-2": "pretrained:mnist-2",
+}
 EPISODES = 20
-COLUMNS = ["LSTM", "FeatureMLP", "Nesterov", "Adam", "Adam+decay"]
+COLUMNS = [*MNIST, "Nesterov", "Adam", "Adam+decay"]
 FEWER_BASELINES = {"baselines": ["Adam", "Adam+decay"], "tuning_epochs": 2}
 
 

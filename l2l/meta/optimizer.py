@@ -155,7 +155,7 @@ def pretrained(name: str) -> MetaOptimizer:
     """One of the optimizers that come with l2l. Each binds to any problem's variables, and its weights never change.
 
     Args:
-        name: `general`, `mnist`, `mnist-lstm` or `quadratic`.
+        name: `general-2`, `general`, `mnist`, `mnist-2`, `mnist-lstm`, `mnist-lstm-2` or `quadratic`.
 
     Returns:
         A new optimizer with those weights.

@@ -184,10 +184,16 @@ def test_problems_are_listed_without_their_data():
 def test_pretrained_nets_beat_tuned_adam_on_mnist():
     data = ["--problem=mnist", "--data-dir", real_data("mnist"), "--num_epochs=10"]
     adam = evaluate(*data, "--optimizer=Adam", "--tuning_epochs=3")["Adam"]
-    for name in ("mnist", "mnist-lstm"):
+    for name in ("mnist", "mnist-2", "mnist-lstm"):
         learned = evaluate(*data, f"--path=pretrained:{name}", "--optimizer=L2L")["L2L"]
         assert learned["metrics"]["held_out_loss"] < adam["metrics"]["held_out_loss"]
         assert learned["final_loss"] < adam["final_loss"]
+
+
+def test_an_lstm_trained_on_one_layer_beats_tuned_adam_on_two():
+    problem = ["--problem={name: mnist, options: {layers: [20, 20]}}", "--data-dir", real_data("mnist")]
+    found = evaluate(*problem, "--path=pretrained:mnist-lstm-2", "--optimizer=L2L,Adam", "--num_epochs=20")
+    assert found["L2L"]["final_loss"] < found["Adam"]["final_loss"]
 
 
 def test_pretrained_on_quadratics():
