@@ -33,6 +33,7 @@ class Mix(NamedTuple):
     plenty_share: float
     batch_factor: float
     validation_size: int
+    width_factor: float = 1
 
 
 def members(first: int, count: int, kinds: list[str], **mix: float) -> list[Generated]:
@@ -48,7 +49,7 @@ def member(number: int, kind: str, mix: Mix) -> Generated:
     has_plenty = draw.random() < (mix.plenty_share / 3 if is_trained else mix.plenty_share)
     depth = draw.choice(design.depths)
     choices = {
-        "width": _log_int(draw, *design.widths),
+        "width": round(mix.width_factor * _log_int(draw, *design.widths)),
         "depth": depth,
         "activation": draw.choice(["relu", "relu", "relu", "silu", "silu", "tanh", "tanh", "elu", "sigmoid"]),
         "norm": draw.choice([None, None, "layer", "batch"]),

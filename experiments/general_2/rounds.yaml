@@ -43,7 +43,7 @@ rounds:
         validation_size: 2048
     evaluation_problem:
       name: generated:members
-      options: &evaluation_members {<<: *members, first: 10100, count: 13, validation_size: 768}
+      options: {<<: *members, first: 10100, count: 13, validation_size: 768}
     min_num_steps: 120
     num_steps: 2000
     clip_differences: 0.15
@@ -51,3 +51,22 @@ rounds:
     learning_rate: 0.006
     net_decay: 0.1
     num_epochs: 700
+  - problem:
+      name: generated:members
+      options: &wider_members
+        <<: *members
+        first: 300
+        count: 44
+        kinds: [classification, images, convolutional, recurrent, attention, sparse, wide, residual, smooth, images,
+                regression]
+        width_factor: 2
+    evaluation_problem:
+      name: generated:members
+      options: {<<: *wider_members, first: 10200, count: 11, validation_size: 768}
+    min_num_steps: 120
+    num_steps: 1200
+    clip_differences: 0.1
+    episodes_per_update: 8
+    learning_rate: 0.004
+    net_decay: 0.3
+    num_epochs: 300

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -67,18 +67,12 @@ class FusedStepper(Stepper):
         laid_out = [_laid_out(own, _Leaves(*state[self._net_id])) for own, state in zip(variables, states, strict=True)]
         leaves, flats = zip(*laid_out, strict=True)
         steering = self._steer(setting, variables, leaves, flats)
-        controls = np.concatenate(steering.controls, -1)[:, 0]
-        leashes = np.concatenate(steering.leash, -1)[:, 0]
-        steps = {}
-        for places in _alike([own.drift for own in leaves]):
-            moved = _move(
-                [flats[place] for place in places], controls[places], leashes[places], leaves[places[0]].drift
-            )
-            steps |= {
-                place: step.reshape(variables[place].value.shape) for place, step in zip(places, moved, strict=True)
-            }
-        next_states = [{self._net_id: list(own)} for own in _with_memories(leaves, steering)]
-        return [steps[place] for place in range(len(variables))], next_states
+        matrices = _steps(leaves, flats, steering)
+        steps = [torch.from_numpy(step.reshape(own.value.shape)) for step, own in zip(matrices, variables, strict=True)]
+        return steps, [{self._net_id: list(own)} for own in _with_memories(leaves, steering)]
+
+    def _shared(self, net_id: str, value: torch.Tensor, leaves: list[torch.Tensor]) -> torch.Tensor:
+        return _Leaves(*leaves).shared
 
     def _steer(
         self, setting: Setting, variables: Sequence[Inputs], leaves: Sequence[_Leaves], flats: Sequence[_Flat]
@@ -105,33 +99,42 @@ class FusedStepper(Stepper):
 
 
 def _suits(variable: Inputs) -> bool:
-    value = variable.value
-    return type(value) in _PLAIN_TYPES and value.is_cpu and value.dtype == torch.float32 and value.numel() > 0
+    gradient, value, _ = variable
+    is_float32 = gradient.dtype == value.dtype == torch.float32
+    return is_float32 and type(value) in _PLAIN_TYPES and value.is_cpu and value.numel() > 0
 
 
 def _laid_out(variable: Inputs, leaves: _Leaves) -> tuple[_Leaves, _Flat]:
-    """The state's matrices are copied only if they are not yet in the weights' order."""
-    value = variable.value.reshape(leaves.drift.shape)
-    matrices = [variable.gradient.reshape(value.shape), value, leaves.momentum, leaves.square, leaves.drift]
-    order = "C" if value.is_contiguous() else "F"
-    arrays = [np.asarray(matrix.numpy(), order=order) for matrix in matrices]
-    momentum, square, drift = map(torch.from_numpy, arrays[2:])
-    flat = _Flat(*(array.ravel(order) for array in arrays))
-    return leaves._replace(momentum=momentum, square=square, drift=drift), flat
+    """The state's matrices are replaced by copies if they are not yet in the weights' order."""
+    matrices = [leaves.momentum.numpy(), leaves.square.numpy(), leaves.drift.numpy()]
+    g, value = (tensor.numpy().reshape(matrices[0].shape) for tensor in (variable.gradient, variable.value))
+    order: Literal["C", "F"] = "C" if value.flags.c_contiguous else "F"
+    if not all(matrix.flags[order] for matrix in matrices):
+        matrices = [matrix.copy(order) for matrix in matrices]
+        momentum, square, drift = map(torch.from_numpy, matrices)
+        leaves = leaves._replace(momentum=momentum, square=square, drift=drift)
+    return leaves, _Flat(*[array.ravel(order) for array in (g, value, *matrices)])
 
 
-def _alike(matrices: Sequence[torch.Tensor]) -> list[list[int]]:
-    """The places of those that have one shape and order."""
-    places = defaultdict(list)
-    for place, matrix in enumerate(matrices):
-        places[matrix.shape, matrix.stride()].append(place)
-    return list(places.values())
+def _steps(leaves: Sequence[_Leaves], flats: Sequence[_Flat], steering: Steering) -> list[np.ndarray]:
+    """As matrices. Those of one shape and order are orthogonalized together."""
+    controls = np.concatenate(steering.controls, -1)[:, 0]
+    leashes = np.concatenate(steering.leash, -1)[:, 0]
+    alike = defaultdict(list)
+    for place, own in enumerate(leaves):
+        alike[own.drift.shape, own.drift.stride()].append(place)
+    steps: dict[int, np.ndarray] = {}
+    for places in alike.values():
+        like = leaves[places[0]].drift.numpy()
+        moved = _move([flats[place] for place in places], controls[places], leashes[places], like)
+        steps.update(zip(places, moved, strict=True))
+    return [steps[place] for place in range(len(leaves))]
 
 
-def _move(flats: list[_Flat], controls: np.ndarray, leashes: np.ndarray, like: torch.Tensor) -> torch.Tensor:
+def _move(flats: list[_Flat], controls: np.ndarray, leashes: np.ndarray, like: np.ndarray) -> np.ndarray:
     """The steps of variables of one shape, stacked."""
-    rows = np.empty((len(flats), like.numel()), np.float32)
-    directions = torch.from_numpy(rows).as_strided((len(flats), *like.shape), (like.numel(), *like.stride()))
+    rows = np.empty((len(flats), like.size), np.float32)
+    directions = np.ndarray((len(flats), *like.shape), np.float32, rows, strides=(like.nbytes, *like.strides))
     named = Controls(*controls.T)
     sizes = named.size * [
         steered.direct(flat.g, flat.momentum, flat.square, own, EPSILON, row)
@@ -144,12 +147,13 @@ def _move(flats: list[_Flat], controls: np.ndarray, leashes: np.ndarray, like: t
     return directions
 
 
-def _orthogonalize(directions: torch.Tensor, damping: np.ndarray) -> None:
+def _orthogonalize(directions: np.ndarray, damping: np.ndarray) -> None:
     _, rows, columns = directions.shape
-    if rows * columns * min(rows, columns) > _MOST_NUMPY_PRODUCTS:
-        directions.copy_(orthogonalized(TORCH, directions, torch.from_numpy(damping)))
+    if rows * columns * min(rows, columns) <= _MOST_NUMPY_PRODUCTS:
+        directions[:] = orthogonalized(NUMPY, directions, damping)
     else:
-        directions.numpy()[:] = orthogonalized(NUMPY, directions.numpy(), damping)
+        tensor = torch.from_numpy(directions)
+        tensor.copy_(orthogonalized(TORCH, tensor, torch.from_numpy(damping)))
 
 
 def _rows(tensors: Sequence[torch.Tensor]) -> np.ndarray:

@@ -39,6 +39,8 @@ class _Due(NamedTuple):
 
     parameter: torch.Tensor
     group: Group
+    value: torch.Tensor  # a view of it, in Keras's layout
+    states: States
 
 
 class TorchOptimizer(torch.optim.Optimizer):
@@ -107,9 +109,9 @@ class TorchOptimizer(torch.optim.Optimizer):
         self._assign()
         with torch.no_grad():
             rounds = list(self._rounds())
-            totals = self._totals([due.parameter for all_due in rounds for due in all_due])
-            for all_due in rounds:
-                self._step_together(all_due, totals)
+            totals = self._totals([due for all_due in rounds for due in all_due])
+            while rounds:  # so that each part's old states are freed before the next is stepped
+                self._step_together(rounds.pop(), totals)
         if self._steps_left is not None:
             self._steps_left -= 1
         return loss
@@ -189,7 +191,7 @@ class TorchOptimizer(torch.optim.Optimizer):
         for group in self.param_groups:
             for parameter in group["params"]:
                 if parameter.grad is not None and self._slots[parameter].net_ids:
-                    by_device[parameter.device][parameter] = _Due(parameter, group)
+                    by_device[parameter.device][parameter] = self._due(parameter, group)
         for all_due in by_device.values():
             part: list[_Due] = []
             size = 0
@@ -202,39 +204,36 @@ class TorchOptimizer(torch.optim.Optimizer):
                 size += due.parameter.numel()
             yield part
 
-    def _totals(self, parameters: list[torch.Tensor]) -> Totals:
-        """It also gives a state to each parameter that has none yet."""
-        for parameter in parameters:
-            if not self.state[parameter]:
-                with full_precision(parameter.device):
-                    states = self._stepper.first_states(self._slots[parameter].net_ids, self._view(parameter))
-                first_step = torch.zeros((), dtype=torch.int32, device=parameter.device)
-                self.state[parameter].update(_by_key(states), step=first_step)
-        return self._stepper.totals(list(map(self._view, parameters)), list(map(self._states_of, parameters)))
+    def _due(self, parameter: torch.Tensor, group: Group) -> _Due:
+        """It also gives the parameter a state if it has none yet."""
+        order, net_ids = self._slots[parameter]
+        value = parameter.permute(order)
+        state = self.state[parameter]
+        if not state:
+            with full_precision(parameter.device):
+                states = self._stepper.first_states(net_ids, value)
+            state.update(_by_key(states), step=torch.zeros((), dtype=torch.int32, device=parameter.device))
+        return _Due(parameter, group, value, _by_net(state, net_ids))
+
+    def _totals(self, all_due: list[_Due]) -> Totals:
+        return self._stepper.totals([due.value for due in all_due], [due.states for due in all_due])
 
     def _step_together(self, all_due: list[_Due], totals: Totals) -> None:
         device = all_due[0].parameter.device
-        for parameter, group in all_due:
+        for parameter, group, _, _ in all_due:
             if group["weight_decay"]:
                 parameter.mul_(1 - group["lr"] * group["weight_decay"])
-        inputs = [self._inputs_of(due.parameter) for due in all_due]
-        states = [self._states_of(due.parameter) for due in all_due]
+        inputs = list(map(self._inputs_of, all_due))
         setting = Setting(self._weights_on(device), self._steps_left, totals)
         with full_precision(device):
-            steps, next_states = self._stepper.step(setting, inputs, states)
-        for (parameter, group), before, step, own_states in zip(all_due, inputs, steps, next_states, strict=True):
-            self.state[parameter].update(_by_key(own_states), step=before.step + 1)
-            _add(before.value, group["lr"], step)  # It is a view of the parameter.
+            steps, next_states = self._stepper.step(setting, inputs, [due.states for due in all_due])
+        for due, before, step, own_states in zip(all_due, inputs, steps, next_states, strict=True):
+            self.state[due.parameter].update(_by_key(own_states), step=before.step + 1)
+            _add(due.value, due.group["lr"], step)
 
-    def _view(self, parameter: torch.Tensor) -> torch.Tensor:
-        return parameter.permute(self._slots[parameter].order)
-
-    def _inputs_of(self, parameter: torch.Tensor) -> Inputs:
-        gradient = parameter.grad.to_dense().permute(self._slots[parameter].order)
-        return Inputs(gradient, self._view(parameter), self.state[parameter]["step"])
-
-    def _states_of(self, parameter: torch.Tensor) -> States:
-        return _by_net(self.state[parameter], self._slots[parameter].net_ids)
+    def _inputs_of(self, due: _Due) -> Inputs:
+        gradient = due.parameter.grad.to_dense().permute(self._slots[due.parameter].order)
+        return Inputs(gradient, due.value, self.state[due.parameter]["step"])
 
     def _weights_on(self, device: torch.device) -> dict[str, dict[str, torch.Tensor]]:
         if device not in self._weights:
@@ -270,6 +269,6 @@ def _by_key(states: States) -> dict[str, torch.Tensor]:
 def _by_net(state: dict[str, torch.Tensor], net_ids: tuple[str, ...]) -> States:
     states: States = {net_id: [] for net_id in net_ids}
     for net_id, leaves in states.items():
-        while f"{net_id}/{len(leaves)}" in state:
-            leaves.append(state[f"{net_id}/{len(leaves)}"])
+        while (key := f"{net_id}/{len(leaves)}") in state:
+            leaves.append(state[key])
     return states
