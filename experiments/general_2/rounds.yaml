@@ -50,7 +50,8 @@ rounds:
     episodes_per_update: 10
     learning_rate: 0.006
     net_decay: 0.1
-    num_epochs: 700
+    schedule: constant
+    num_epochs: 350
   - problem:
       name: generated:members
       options: &wider_members
@@ -69,4 +70,4 @@ rounds:
     episodes_per_update: 8
     learning_rate: 0.004
     net_decay: 0.3
-    num_epochs: 300
+    num_epochs: 450
