@@ -12,7 +12,7 @@ from l2l.kernels.stack import Buffers, Cells, Derivatives, new_stack
 from l2l.kernels.vectors import TILE
 from l2l.nets.rules.arrays import Shape
 from l2l.nets.rules.feature_mlp import ADAM_SHARE, CLOCK_STEPS, DECAYS, LOG_SCALE, FeatureMLP
-from l2l.nets.rules.maths import EPSILON, matrix_shape
+from l2l.nets.rules.maths import EPSILON, corrected_share, matrix_shape
 
 
 class Memory(NamedTuple):
@@ -111,4 +111,4 @@ class FeatureStack:
         return self._start.steps + t + 1
 
     def _shares(self, t: int) -> np.ndarray:
-        return np.array([(1 - decay) / (1 - decay ** self._number_of(t)) for decay in DECAYS], np.float32)
+        return np.array([corrected_share(decay, self._number_of(t)) for decay in DECAYS], np.float32)

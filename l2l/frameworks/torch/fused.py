@@ -11,7 +11,7 @@ from l2l.frameworks.stepper import Inputs, Setting, States, Stepper
 from l2l.frameworks.torch.arrays import TORCH
 from l2l.frameworks.torch.numpy_arrays import NUMPY
 from l2l.kernels import steered
-from l2l.nets.rules.maths import EPSILON, orthogonalized
+from l2l.nets.rules.maths import EPSILON, corrected_share, orthogonalized
 from l2l.nets.rules.steered import horizon_controls
 from l2l.nets.rules.steered.horizon_controls import DriftMeans, Notes, Sight, Steering
 from l2l.nets.rules.steered.horizon_mlp import HorizonMLP
@@ -79,7 +79,7 @@ class FusedStepper(Stepper):
     ) -> Steering:
         columns = _Leaves(*zip(*leaves, strict=True))
         memory = Memory(_rows(columns.steps) + 1, _rows(columns.start_square), _rows(columns.statistics))
-        shares = (1 - SQUARE_DECAY) / (1 - SQUARE_DECAY ** memory.steps.ravel())
+        shares = corrected_share(SQUARE_DECAY, memory.steps.ravel())
         measured = [steered.measure(*flat, share, EPSILON) for flat, share in zip(flats, shares, strict=True)]
         means = numbers_in(NUMPY, np.array(measured, np.float32)[:, None])
         step = _rows([variable.step for variable in variables]).astype(np.float32)
@@ -92,7 +92,7 @@ class FusedStepper(Stepper):
             memory=memory,
             notes=Notes(*numbers_in(NUMPY, _rows(columns.notes))),
             remaining=horizon_controls.remaining_share(NUMPY, step, horizon),
-            model=total[:, 1:] / total[:, :1],
+            model=horizon_controls.model_means(total),
         )
         weights = {name: weight.numpy() for name, weight in setting.weights[self._net_id].items()}
         return self._rule.steer(NUMPY, weights, sight)

@@ -16,8 +16,12 @@ _ITERATIONS = 4
 
 def averaged(xp: Arrays, mean: Array, value: Array, decay: float | Array, count: Array) -> Array:
     """Adam's bias-corrected mean, after `value` has come in as the `count`-th."""
-    share = xp.stop_gradient((1 - decay) / (1 - decay**count))
-    return xp.lerp(mean, value, share)
+    return xp.lerp(mean, value, xp.stop_gradient(corrected_share(decay, count)))
+
+
+def corrected_share(decay: float | Array, count: Array) -> Array:
+    """That of the `count`-th value in a bias-corrected mean."""
+    return (1 - decay) / (1 - decay**count)
 
 
 def matrix_shape(shape: Shape) -> tuple[int, int]:

@@ -105,6 +105,11 @@ def remaining_share(xp: Arrays, step: Array, horizon: Array | None) -> Array:
     return xp.where(step < horizon, 1 - step / horizon, untold * (1 - horizon / (step + 1)))
 
 
+def model_means(total: Array) -> Array:
+    """Those of the shared features, from the sum of all tensors' `Steering.shared`."""
+    return total[:, 1:] / total[:, :1]
+
+
 def steer(xp: Arrays, layers: Sequence[Sequence[Array]], scale: float, sight: Sight) -> Steering:
     """`layers` has each of the MLP's matrices with its bias."""
     basic, memory = tensor_controls.observe(xp, sight.means, sight.kind, sight.memory)

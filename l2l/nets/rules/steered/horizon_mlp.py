@@ -103,7 +103,7 @@ def _sight(xp: Arrays, batches: Sequence[Batch], measured: Sequence[Measured]) -
         memory=Memory(*joined(xp, [own.memory for own in measured])),
         notes=Notes(*numbers_in(xp, xp.concat([batch.state.notes for batch in batches], 0))),
         remaining=horizon_controls.remaining_share(xp, column([context.step for context in contexts]), horizon),
-        model=total[:, 1:] / total[:, :1],
+        model=horizon_controls.model_means(total),
     )
 
 
