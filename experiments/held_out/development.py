@@ -167,7 +167,7 @@ def _as_in_keras(build: Callable[[], nn.Module]) -> nn.Module:
 
 _fashion = partial(data.fashion, 60_000)
 _regression = partial(Task, loss=functional.mse_loss)
-_fine_tuning = partial(Task, first_rates=(1e-4, 3e-4, 1e-3), checks=10, is_fine_tuning=True)
+_fine_tuning = partial(Task, first_rates=(1e-4, 3e-4, 1e-3), checks=10)
 _FROM_SCRATCH = {
     "fashion-mlp": Task(_fashion, partial(mlp, 784, 128, 10), 128, 1000),
     "fashion-wide": Task(_fashion, partial(mlp, 784, 640, 640, 10), 128, 500, first_rates=(1e-3, 3e-3, 1e-2)),

@@ -23,7 +23,6 @@ class Task(NamedTuple):
     loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor] = cross_entropy
     first_rates: tuple[float, ...] = (1e-3, 3e-3, 1e-2, 3e-2, 1e-1)  # The grid grows until its best is inside.
     checks: int = 20  # of the validation loss
-    is_fine_tuning: bool = False
 
 
 @cache
@@ -36,21 +35,20 @@ def _dictionary() -> tuple[data.Data, torch.Tensor]:
 
 _regression = partial(Task, loss=functional.mse_loss)
 _large = partial(Task, first_rates=(1e-3, 3e-3, 1e-2), checks=10)
-_fine_tuning = partial(_large, is_fine_tuning=True)
 _letters = partial(data.table, "LetterRecognition", "lettr", [14_000, 2000, 4000])
 _satellite = partial(data.table, "Satellite", "classes", [3400, 1000, 2000])
 _dna = partial(data.table, "DNA", "Class", [400, 700, 2000])
 
 # The longest come first, so that the workers end together.
 BENCHMARK = {
-    "distilgpt2": _fine_tuning(
+    "distilgpt2": _large(
         lambda: _dictionary()[0],
         lambda: models.PretrainedGPT2(_dictionary()[1]),
         8,
         200,
         first_rates=(1e-4, 3e-4, 1e-3),
     ),
-    "resnet18": _fine_tuning(data.cifar, models.pretrained_resnet, 16, 200, first_rates=(3e-4, 1e-3, 3e-3)),
+    "resnet18": _large(data.cifar, models.pretrained_resnet, 16, 200, first_rates=(3e-4, 1e-3, 3e-3)),
     "text-transformer-3m": _large(
         data.characters, partial(models.transformer, data.CHARACTERS, 32, 256, 4, True), 8, 300
     ),
