@@ -1,13 +1,15 @@
 """The optimizers that are compared. Those that aren't l2l's are PyTorch's, or their authors' own."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from prodigyopt import Prodigy
 from schedulefree import AdamWScheduleFree
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 WEIGHT_DECAY = 0.05
 WARM_UP_SHARE = 0.05
@@ -24,6 +26,17 @@ class Scheduled:
         for schedule in self._schedules:
             schedule.optimizer.step()
             schedule.step()
+
+
+class RoundedProducts(TorchFunctionMode):
+    """Multiplies Muon's bfloat16 matrices in float32, and rounds. A CPU without AVX-512 would otherwise take days."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if function in (torch.addmm, torch.Tensor.matmul):
+            return function(*(matrix.float() for matrix in args), **kwargs or {}).bfloat16()
+        return function(*args, **kwargs or {})
 
 
 class Muon(Scheduled):
@@ -46,7 +59,8 @@ class Muon(Scheduled):
     def step(self) -> None:
         for weight, view in self._views.items():
             view.grad = weight.grad.reshape(view.shape)
-        super().step()
+        with RoundedProducts():
+            super().step()
 
 
 def adamw(model: nn.Module, steps: int, rate: float) -> Scheduled:
