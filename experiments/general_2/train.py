@@ -7,8 +7,16 @@ import tensorflow as tf
 from ruamel.yaml import YAML
 
 import l2l
+from l2l.checkpoint import state as checkpoints
 
 SPEC = Path(__file__).parent / "rounds.yaml"
+NET = {"net": "HorizonMLP"}
+
+
+def save_last_weights(run: Path, folder: Path) -> None:
+    """A run's own nets are its best on a few small members, which says little about larger models."""
+    weights = checkpoints.read(run / checkpoints.FILE)["state"]["weights"]["cw"]
+    l2l.MetaOptimizer(cw=NET | {"net_options": {"initializer": weights}}).save(folder)
 
 
 def main() -> None:
@@ -23,13 +31,13 @@ def main() -> None:
     # As in the workers, which must draw the same trained starts: pretraining magnifies any other rounding.
     tf.config.threading.set_intra_op_parallelism_threads(1)
     spec = YAML(typ="safe").load(SPEC)
-    net = {"net": "HorizonMLP"}
+    net = NET
     for number, settings in enumerate(spec["rounds"], start=1):
-        save_path = folder / f"round-{number}"
-        weights = save_path / "cw.l2l"
-        if not (save_path / "finished").exists():
-            l2l.train(**spec["every_round"] | settings | where, nets={"cw": net}, save_path=save_path)
-            (save_path / "finished").touch()
+        run = folder / f"round-{number}"
+        weights = folder / f"after-round-{number}" / "cw.l2l"
+        if not weights.exists():
+            l2l.train(**spec["every_round"] | settings | where, nets={"cw": net}, save_path=run)
+            save_last_weights(run, weights.parent)
         net = {"net_path": str(weights)}
 
 
