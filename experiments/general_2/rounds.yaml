@@ -71,23 +71,3 @@ rounds:
     learning_rate: 0.004
     net_decay: 0.3
     num_epochs: 450
-  - problem:
-      name: generated:members
-      options: &last_members
-        <<: *members
-        first: 400
-        count: 48
-        kinds: [classification, images, convolutional, recurrent, attention, sparse, wide, residual, smooth, deep,
-                regression, wide]
-        width_factor: 1.5
-    evaluation_problem:
-      name: generated:members
-      options: {<<: *last_members, first: 10300, count: 4, validation_size: 768}
-    evaluation_epochs: 8
-    min_num_steps: 120
-    num_steps: 1600
-    clip_differences: 0.1
-    episodes_per_update: 8
-    learning_rate: 0.003
-    net_decay: 0.15
-    num_epochs: 300

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import l2l
 from l2l import sweep
-from tests.frameworks.keras.models import go_on, new_model
+from tests.frameworks.keras.models import fitted, go_on, new_model, weights_of
 from tests.helpers import ROOT, assert_close, run_l2l
 
 
@@ -36,6 +36,11 @@ def test_a_sweep_is_reported_evaluated_and_goes_on():
 def test_a_keras_model_goes_on():
     kernel = go_on(keras.models.load_model("keras/model.keras")).get_weights()[0]
     assert_close(kernel, np.load("keras/kernel_four_steps_later.npy"), 1e-4)
+
+
+def test_a_keras_model_that_was_told_its_steps_goes_on():
+    model = go_on(keras.models.load_model("keras/model_with_steps.keras"))
+    assert_close(weights_of(model), weights_of(fitted(l2l.KerasOptimizer(steps=8), steps=8)), 1e-3)
 
 
 @pytest.mark.parametrize("kind", ["checkpoint", "weights"])

@@ -50,9 +50,10 @@ def test_in_a_chain_with_a_schedule_it_acts_as_optax_s_own():
     assert_close(leaves(found), leaves(expected), 1e-6)
 
 
-def test_a_state_of_version_1_goes_on():
-    stored = np.load(ROOT / "tests/reference/version-1/optax.npz")
-    optimizer = l2l.optax_optimizer()
+@pytest.mark.parametrize(("file", "steps"), [("optax.npz", None), ("optax_with_steps.npz", 30)])
+def test_a_state_of_version_1_goes_on(file, steps):
+    stored = np.load(ROOT / "tests/reference/version-1" / file)
+    optimizer = l2l.optax_optimizer(steps=steps)
     structure = jax.tree.structure((new_params(), optimizer.init(new_params())))
     params, state = structure.unflatten([jnp.asarray(stored[name]) for name in stored.files])
     end, _ = trained(optimizer, 27, params, state)

@@ -159,13 +159,15 @@ def test_steps_selects_general_2_and_a_state_dict_carries_how_many_are_left():
     assert_close(train(resumed, copy.copy(second)), expected, 0)
 
 
-def test_a_state_dict_of_version_1_goes_on():
-    saved = torch.load(ROOT / "tests/reference/version-1/torch.pt", weights_only=True)
+@parameterized.expand([("torch.pt", None), ("torch_with_steps.pt", 8)])
+def test_a_state_dict_of_version_1_goes_on(file, steps):
+    saved = torch.load(ROOT / "tests/reference/version-1" / file, weights_only=True)
     model = new_model()
     model.load_state_dict(saved["model"])
-    optimizer = l2l.TorchOptimizer(model)
+    optimizer = l2l.TorchOptimizer(model, steps=steps)
     optimizer.load_state_dict(saved["optimizer"])
-    assert_close(train(model, optimizer), with_general(steps=8), 1e-3)
+    unbroken = new_model()
+    assert_close(train(model, optimizer), train(unbroken, l2l.TorchOptimizer(unbroken, steps=steps), 8), 1e-3)
 
 
 @parameterized.expand(["general", "general-2", "mnist", "mnist-lstm"])
