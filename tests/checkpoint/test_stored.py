@@ -1,5 +1,6 @@
 """What version 1 of each format stored must always open. Never write these files again."""
 
+import hashlib
 import shutil
 from pathlib import Path
 
@@ -55,3 +56,13 @@ def test_a_keras_optimizer_s_state_goes_on(kind):
         model.optimizer.build(model.trainable_variables)
         model.load_weights("keras/three_nets.weights.h5")
     assert_close(go_on(model).get_weights()[0], np.load("keras/three_nets_four_steps_later.npy"), 1e-4)
+
+
+def test_pretrained_weights_never_change():
+    """A new name adds its line of `sha256sum */*.l2l` to the list."""
+    folder = ROOT / "l2l/weights"
+    found = {
+        f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(folder)}"
+        for path in folder.glob("*/*.l2l")
+    }
+    assert found == set((ROOT / "tests/reference/pretrained.sha256").read_text().splitlines())
