@@ -96,5 +96,7 @@ def test_the_api_reference_is_up_to_date():
 def test_links_lead_somewhere(page):
     for target, heading in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
         path = (ROOT / page).parent / target if target else ROOT / page
-        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-        assert not heading or heading in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]
+        assert path.is_file()
+        if heading:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]
