@@ -15,9 +15,9 @@ def plain_sgd():
     return l2l.MetaOptimizer(net=sgd(1.0))
 
 
-def with_general(steps=4):
+def weights_after(taken, **options):
     model = new_model()
-    return train(model, l2l.TorchOptimizer(model), steps)
+    return train(model, l2l.TorchOptimizer(model, **options), taken)
 
 
 def groups_of(model):
@@ -124,7 +124,7 @@ def test_autocast_with_a_gradient_scaler():
         scaler.update()
     taken = int(optimizer.state[model[0].weight]["step"])
     assert 3 < taken < 12
-    assert_close(weights_of(model), with_general(taken), 0.03)
+    assert_close(weights_of(model), weights_after(taken), 0.03)
 
 
 @parameterized.expand([(torch.float32,), (torch.bfloat16,)])
@@ -166,8 +166,7 @@ def test_a_state_dict_of_version_1_goes_on(file, steps):
     model.load_state_dict(saved["model"])
     optimizer = l2l.TorchOptimizer(model, steps=steps)
     optimizer.load_state_dict(saved["optimizer"])
-    unbroken = new_model()
-    assert_close(train(model, optimizer), train(unbroken, l2l.TorchOptimizer(unbroken, steps=steps), 8), 1e-3)
+    assert_close(train(model, optimizer), weights_after(8, steps=steps), 1e-3)
 
 
 @parameterized.expand(["general", "general-2", "mnist", "mnist-lstm"])
