@@ -77,9 +77,8 @@ class Backprop:
             return
         check_recorded_steps(length, "len_unroll")
         x = episode.position.values.x
-        record = Record(
-            x, x, episode.position.net_states, snapshot=[], target_gradients=x if self.binding.validates else []
-        )
+        target_gradients = x if self.binding.validates else []
+        record = Record(self._unroll.recorded(x), x, episode.position.net_states, [], target_gradients)
         check_room(length * graphs.bytes_of(record), f"recording {length:,} steps")
         self._longest_checked = length
 
@@ -114,9 +113,10 @@ class Backprop:
         next_states = graphs.read(trajectory.records.net_states, t + 1)
         d_x = graphs.added(later.d_x, _scaled(_target_gradients(record), d_loss))
         d_gradients = graphs.zeros_like(d_x)
+        x = record.x or trajectory.end.values.x  # Then only their shapes are read.
         carries = []
         for index, group in enumerate(self._groups):
-            inputs = Inputs(t, trajectory.clock.after(t), group.pick(record.gradients), group.pick(record.x))
+            inputs = Inputs(t, trajectory.clock.after(t), group.pick(record.gradients), group.pick(x))
             d_steps = group.pick(later.d_x)
             d_inputs, carry = group.runner.step_back(
                 inputs, record.net_states[index], next_states[index], d_steps, later.carries[index]

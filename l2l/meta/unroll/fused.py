@@ -46,6 +46,7 @@ class FusedRunner(Runner):
         super().__init__(net, second_derivatives)
         self.rule = cast(LayeredRule, net.rule)
         self.suits_one_thread = not self.rule.runs_users_code
+        self.reads_values_back = second_derivatives
         self._stack = self.new_kernel()
         self._forward = Callback(self._stack.forward, rows=self._stack.outputs)
         self._backward = Callback(self._stack.backward, rows=self._stack.inputs)
@@ -77,7 +78,8 @@ class FusedRunner(Runner):
         memories, outputs = last_state
         if self._second_derivatives:
             return graphs.zeros_like(graphs.floats(memories))
-        return graphs.history_of(outputs, length)
+        # It is filled in place, since stacking a history would need twice the memory.
+        return tf.raw_ops.Empty(shape=[length, *outputs.shape], dtype=outputs.dtype)
 
     def step_back(
         self, inputs: Inputs, state: State, next_state: State, d_steps: Tensors, carry: Carry
@@ -86,13 +88,13 @@ class FusedRunner(Runner):
         next_memories, outputs = next_state
         d_outputs, d_decoded = self._decode_back(outputs, next_memories, inputs.values, d_steps)
         if not self._second_derivatives:
-            return InputDerivatives([], []), carry.write(inputs.t, d_outputs)
+            return InputDerivatives([], []), tf.raw_ops.InplaceUpdate(x=carry, i=[inputs.t], v=d_outputs[None])
         d_features = self._backward(inputs.t, d_outputs)
         d_next_memories = graphs.added(d_decoded, carry)  # Both `decode` and the next step read them.
         return self._encode_back(inputs, memories, d_features, d_next_memories)
 
     def end_back(self, carry: Carry) -> Tensors:
-        return [] if self._second_derivatives else [carry.stack()]
+        return [] if self._second_derivatives else [carry]
 
     def weight_gradients(self, ended: Tensors) -> list[np.ndarray]:
         if not self._second_derivatives:

@@ -88,7 +88,7 @@ class Group(NamedTuple):
 class Record(NamedTuple):
     """All that going back through a step needs."""
 
-    x: Tensors
+    x: Tensors  # none if no runner reads them
     gradients: Tensors
     net_states: list[State]
     snapshot: Tensors
@@ -142,6 +142,7 @@ class Unroll:
         self._subject = subject
         self._groups = groups
         self._has_own_target = subject.validates or any(group.runner.averages_values for group in groups)
+        self._records_values = any(group.runner.reads_values_back for group in groups)
         self._start_graph: Callable[..., Nest] | None = None
         self._loop_graphs: dict[_Variant, Callable[..., Nest]] = {}
 
@@ -192,6 +193,10 @@ class Unroll:
                 x = group.with_results(x, state)
         return x
 
+    def recorded(self, x: Tensors) -> Tensors:
+        """What a Record keeps of the values."""
+        return x if self._records_values else []
+
     def _traced(self, function: Callable[..., Nest], *specs: Nest) -> Callable[..., Nest]:
         return graphs.traced(partial(single_thread.on_one_thread, function) if self._is_light else function, specs)
 
@@ -231,7 +236,7 @@ class Unroll:
             snapshot = subject.snapshot() if is_recorded else []
             loss, gradients = self.apply(subject.value_and_gradients, progress.x, seeds[t])
             target_loss, target_gradients = target or (tf.fill(loss.shape, np.nan), [])
-            record = Record(progress.x, gradients, progress.net_states, snapshot, target_gradients)
+            record = Record(self.recorded(progress.x), gradients, progress.net_states, snapshot, target_gradients)
             records = graphs.write(progress.records, t, record if is_recorded else ())
             losses = tf.nest.map_structure(lambda leaf: tf.cast(leaf, tf.float64), Losses(target_loss, loss))
             return gradients, progress._replace(losses=graphs.write(progress.losses, t, losses), records=records)
@@ -250,7 +255,8 @@ class Unroll:
         subject.load(start.values)
         x = start.values.x
         target_gradients = x if self._has_own_target else []
-        example = Record(x, x, start.net_states, subject.snapshot(), target_gradients) if is_recorded else ()
+        snapshot = subject.snapshot() if is_recorded else []
+        example = Record(self.recorded(x), x, start.net_states, snapshot, target_gradients) if is_recorded else ()
         losses = Losses(
             target=tf.TensorArray(tf.float64, length + 1) if self._has_own_target else (),
             training=tf.TensorArray(tf.float64, length + 1),

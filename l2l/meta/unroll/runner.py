@@ -66,6 +66,7 @@ class Runner:
     backend = "tensorflow"
     suits_one_thread = False  # whether its operations are known to be few and simple
     averages_values = False  # whether `results` gives other values than those that it steps
+    reads_values_back = True  # whether `step_back` needs more of the values than their shapes
 
     def __init__(self, net: Net, second_derivatives: bool = False) -> None:
         self.net = net
