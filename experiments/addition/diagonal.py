@@ -1,6 +1,6 @@
 """Trains DiagonalNeuralGPUs on binary sums of up to 20 bits, and scores them on longer ones.
 
-The weights are chosen at 100 bits. A rerun trains only those that the folder lacks.
+The weights are chosen at 20 and 100 bits. A rerun trains only those that the folder lacks.
 """
 
 import argparse
@@ -23,6 +23,7 @@ LONG_RUN_SHARE = 0.3  # Random sums almost never have one.
 SATURATION_SHARE = 0.01  # of the loss
 LAST_RATE_SHARE = 0.05
 CLIPPING_FACTOR = 2  # of AdaMax's decayed maximum
+TRAINED_BITS = 20
 CHOOSING_BITS = 100
 CHOOSING_PERIOD = 100  # steps
 SCORED = {20: 1024, 200: 64, 2000: 4}  # bits, and sums of each kind: the work grows with the square of the length
@@ -83,16 +84,17 @@ def train(model: DiagonalNeuralGPU, optimizer: keras.optimizers.Optimizer, steps
         return loss / len(BINS)
 
     random = np.random.default_rng(seed)
-    choosing = random_sums(CHOOSING_BITS, 16, "train") + long_carries(CHOOSING_BITS, 24)
-    best_share = 0.0
+    short_sums = random_sums(TRAINED_BITS, 40, "train")
+    long_sums = random_sums(CHOOSING_BITS, 16, "train") + long_carries(CHOOSING_BITS, 24)
+    best_score = 0.0
     for first in range(0, steps, CHOOSING_PERIOD):
         numbers = range(first, min(first + CHOOSING_PERIOD, steps))
         loss = np.mean([learn(batches(random), tf.constant([seed, step])) for step in numbers])
-        share = share_right(model, choosing)
-        if share >= best_share:
-            best_share = share
+        short, long = share_right(model, short_sums), share_right(model, long_sums)
+        if short + long >= best_score:
+            best_score = short + long
             best = {name: weight.numpy() for name, weight in model.named_weights().items()}
-        print(f"step {numbers.stop}: loss {loss:.5f}, {share:.0%} right at {CHOOSING_BITS} bits", flush=True)
+        print(f"step {numbers.stop}: loss {loss:.5f}, {short:.0%} of short sums right, {long:.0%} of long", flush=True)
     return best
 
 
