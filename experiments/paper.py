@@ -16,6 +16,7 @@ FOLDER = Path("runs/paper")
 MNIST = {
     "LSTM": "pretrained:mnist-lstm",
     "LSTM-2": "pretrained:mnist-lstm-2",
+    "AveragingLSTM": "pretrained:mnist-lstm-averaging",
     "FeatureMLP": "pretrained:mnist",
     "FeatureMLP-2": "pretrained:mnist-2",
 }

@@ -112,7 +112,7 @@ def main() -> None:
     parser.add_argument("--optimizers", nargs="+", default=["general-2", "general", "AdaMax"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2, 3])
     parser.add_argument("--steps", type=int, default=1000)
-    parser.add_argument("--adamax-rate", type=float, default=0.01)
+    parser.add_argument("--adamax-rate", type=float, default=0.04)
     parser.add_argument("--folder", type=Path, default=Path("runs/addition"))
     options = parser.parse_args()
     tf.get_logger().setLevel("ERROR")  # Each length is traced anew, as it should be.

@@ -1,6 +1,6 @@
 """Trains an LSTM on MNIST with one hidden layer: a short run to get off the plateau, and a longer one for late steps.
 
-`mnist-lstm` and `mnist-lstm-2` are shipped, and `mnist-lstm-averaging` is the second with global averaging cells.
+Each variant is the pretrained optimizer of its name.
 """
 
 import argparse

@@ -182,10 +182,12 @@ def test_problems_are_listed_without_their_data():
 
 
 def test_pretrained_nets_beat_tuned_adam_on_mnist():
+    names = ["mnist", "mnist-2", "mnist-lstm", "mnist-lstm-averaging"]
+    paths = [f"--path={name}=pretrained:{name}" for name in names]
     data = ["--problem=mnist", "--data-dir", real_data("mnist"), "--num_epochs=10"]
-    adam = evaluate(*data, "--optimizer=Adam", "--tuning_epochs=3")["Adam"]
-    for name in ("mnist", "mnist-2", "mnist-lstm"):
-        learned = evaluate(*data, f"--path=pretrained:{name}", "--optimizer=L2L")["L2L"]
+    found = evaluate(*data, *paths, "--baselines=Adam", "--tuning_epochs=3")
+    adam = found["Adam"]
+    for learned in (found[name] for name in names):
         assert learned["metrics"]["held_out_loss"] < adam["metrics"]["held_out_loss"]
         assert learned["final_loss"] < adam["final_loss"]
 
