@@ -157,6 +157,7 @@ def test_a_model_takes_any_length_and_reads_every_row(kind):
 def test_the_pretrained_model_adds_numbers_far_longer_than_it_was_trained_on():
     random = np.random.default_rng(0)
     pairs = [[int.from_bytes(random.bytes(10)) for _ in "ab"] for _ in range(5)]
+    pairs.append([2**80 - 1, 1])  # The carry runs through every place.
     texts = [f"{b:080b}+{a:080b}"[::-1] for a, b in pairs]
     logits = pretrained("badd")([[list(map(alg.to_id, text))] for text in texts])
     outputs = ["".join(map(alg.to_symbol, row)).rstrip("_") for row in logits.numpy().argmax(-1)]
