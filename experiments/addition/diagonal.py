@@ -5,6 +5,7 @@ The weights are chosen at 20 and 100 bits. A rerun trains only those that the fo
 
 import argparse
 import itertools
+from collections.abc import Callable
 from pathlib import Path
 
 import keras
@@ -73,7 +74,13 @@ def loss_of(model: DiagonalNeuralGPU, own_batches: Batches, seed: tf.Tensor) -> 
     return error + saturation * tf.stop_gradient(SATURATION_SHARE * error / saturation)
 
 
-def train(model: DiagonalNeuralGPU, optimizer: keras.optimizers.Optimizer, steps: int, seed: int) -> Weights:
+def train(
+    model: DiagonalNeuralGPU,
+    optimizer: keras.optimizers.Optimizer,
+    steps: int,
+    seed: int,
+    draw: Callable[[np.random.Generator], Batches] = batches,
+) -> Weights:
     """Returns the latest of the best weights."""
 
     @tf.function(autograph=False)
@@ -81,7 +88,7 @@ def train(model: DiagonalNeuralGPU, optimizer: keras.optimizers.Optimizer, steps
         with tf.GradientTape() as tape:
             loss = loss_of(model, own_batches, step_seed)
         optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
-        return loss / len(BINS)
+        return loss / len(own_batches)
 
     random = np.random.default_rng(seed)
     short_sums = random_sums(TRAINED_BITS, 40, "train")
@@ -89,13 +96,17 @@ def train(model: DiagonalNeuralGPU, optimizer: keras.optimizers.Optimizer, steps
     best_score = 0.0
     for first in range(0, steps, CHOOSING_PERIOD):
         numbers = range(first, min(first + CHOOSING_PERIOD, steps))
-        loss = np.mean([learn(batches(random), tf.constant([seed, step])) for step in numbers])
+        loss = np.mean([learn(draw(random), tf.constant([seed, step])) for step in numbers])
         short, long = share_right(model, short_sums), share_right(model, long_sums)
         if short + long >= best_score:
             best_score = short + long
             best = {name: weight.numpy() for name, weight in model.named_weights().items()}
         print(f"step {numbers.stop}: loss {loss:.5f}, {short:.0%} of short sums right, {long:.0%} of long", flush=True)
     return best
+
+
+def save(weights: Weights, path: Path) -> None:
+    save_file(weights, path, metadata={"format_version": "1"})
 
 
 def print_scores(model: DiagonalNeuralGPU) -> None:
@@ -124,7 +135,7 @@ def main() -> None:
         model = DiagonalNeuralGPU(algorithmic.vocabulary_size("badd"))
         if not path.exists():
             optimizer = optimizer_for(name, options.steps, options.adamax_rate)
-            save_file(train(model, optimizer, options.steps, seed), path, metadata={"format_version": "1"})
+            save(train(model, optimizer, options.steps, seed), path)
         model.assign(load_file(path))
         print_scores(model)
 
