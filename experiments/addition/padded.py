@@ -1,4 +1,4 @@
-"""Trains weights from diagonal.py further, with one sum of 20 bits in each step padded to four times its length.
+"""Trains weights from diagonal.py further, with more dropout, and with one sum in each step padded to a greater length.
 
 The model runs once for each position, so this teaches it to hold its state for long, where it would otherwise drift.
 """
@@ -16,7 +16,8 @@ from problems import algorithmic
 from problems.algorithmic.model import DiagonalNeuralGPU
 
 PADDED_LENGTH = 161
-STEPS = 300
+DROPOUT = 0.4
+STEPS = 600
 SEED = 100  # so that its sums aren't those of a first training
 
 
@@ -32,7 +33,7 @@ def main() -> None:
     for start in parser.parse_args().paths:
         path = start.with_stem(f"{start.stem}-padded")
         print(path, flush=True)
-        model = DiagonalNeuralGPU(algorithmic.vocabulary_size("badd"))
+        model = DiagonalNeuralGPU(algorithmic.vocabulary_size("badd"), dropout=DROPOUT)
         model.assign(load_file(start))
         weights = train(model, l2l.KerasOptimizer(steps=STEPS), STEPS, SEED, padded_batches)
         save(weights, path)
