@@ -50,7 +50,9 @@ def compiled_path(problem, net=None, lengths=(3, 2), sigma=0.5, **options):
 def test_every_built_in_problem(name):
     write_all(os.environ["L2L_DATA_DIR"])
     expected = "uncompiled, since it uses the operation Assert" if name == "neural_gpu" else BATCHED
-    assert compiled_path(getattr(problems, name)(**OPTIONS[name]), lengths=[3]) == expected
+    # Rounding can put a ReLU's input on either side of zero, and the paths' gradients then differ by far more.
+    smooth = {"activation": "tanh"} if name == "cifar10" else {}
+    assert compiled_path(getattr(problems, name)(**OPTIONS[name] | smooth), lengths=[3]) == expected
 
 
 @parameterized.expand(
