@@ -59,10 +59,7 @@ def test_a_keras_optimizer_s_state_goes_on(kind):
 
 
 def test_pretrained_weights_never_change():
-    """A new name adds its line of `sha256sum */*.l2l` to the list."""
-    folder = ROOT / "l2l/weights"
-    found = {
-        f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(folder)}"
-        for path in folder.glob("*/*.l2l")
-    }
+    """A new name adds its line of `sha256sum` to the list."""
+    paths = [*ROOT.glob("l2l/weights/*/*.l2l"), *ROOT.glob("problems/algorithmic/weights/*.safetensors")]
+    found = {f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(ROOT)}" for path in paths}
     assert found == set((ROOT / "tests/reference/pretrained.sha256").read_text().splitlines())

@@ -1,4 +1,3 @@
-import hashlib
 import math
 import re
 
@@ -14,7 +13,7 @@ from problems import algorithmic as alg
 from problems.algorithmic import language
 from problems.algorithmic.model import Curriculum, DiagonalNeuralGPU, NeuralGPU, pretrained
 from problems.algorithmic.tasks import shortest
-from tests.helpers import ROOT, python
+from tests.helpers import python
 
 SEEDS = st.integers(0, 1000)
 
@@ -165,11 +164,6 @@ def test_the_pretrained_model_adds_numbers_far_longer_than_it_was_trained_on():
     assert [int(output[::-1], 2) for output in outputs] == [a + b for a, b in pairs]
     with pytest.raises(ProblemError, match=r"bmul.*known: badd"):
         pretrained("bmul")
-
-
-def test_the_pretrained_model_never_changes():
-    digest = hashlib.sha256((ROOT / "problems/algorithmic/weights/badd.safetensors").read_bytes()).hexdigest()
-    assert digest == "1a5145da159c3eba5a0ea67f04de0b656302d02b369157536c871240a134ac27"
 
 
 def test_the_curriculum_rises_only_with_accuracy():
