@@ -3,6 +3,7 @@
 cifar-multi:
   run: train
   config:
+    recipe: original
     problem: cifar-multi
     net_options:
       preprocess_options: {k: 8}

@@ -4,6 +4,7 @@ lstm-grid:
   repeat: 2
   stop: {epoch: 200}
   config:
+    recipe: original
     problem: quadratic
     nets:
       cw:

@@ -23,6 +23,11 @@ MNIST = {
 EPISODES = 20
 COLUMNS = [*MNIST, "Nesterov", "Adam", "Adam+decay"]
 FEWER_BASELINES = {"baselines": ["Adam", "Adam+decay"], "tuning_epochs": 2}
+SHARED = {
+    "target": "training",
+    "num_epochs": EPISODES,
+    "baselines": ["SGD", "Nesterov", "RMSprop", "Adam", "Adam+decay"],
+}
 
 
 class Case(NamedTuple):
@@ -66,7 +71,7 @@ def results_of(name: str) -> Entries:
         case = CASES[name]
         if case.spec:
             l2l.sweep.run(case.spec)
-        comparison = l2l.evaluate(optimizers=case.learned, **{"num_epochs": EPISODES} | case.settings)
+        comparison = l2l.evaluate(optimizers=case.learned, **SHARED | case.settings)
         comparison.plot(path.with_suffix(".png"))
         path.write_text(json.dumps(comparison.optimizers))
     return json.loads(path.read_text())

@@ -2,4 +2,4 @@
 recipe-seeds:
   run: train
   repeat: 5
-  config: {problem: mnist, recipe: recommended}
+  config: {problem: mnist, recipe: recommended, target: training}

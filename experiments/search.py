@@ -17,6 +17,7 @@ def spec(vary: Callable[[list], object]) -> dict[str, object]:
         "preprocess_name": vary(["identity", "tanh"]),
     }
     config = {
+        "recipe": "original",
         "problem": {"name": "quadratic", "options": {"batch_size": 32, "distribution": "normal"}},
         "net_options": options,
         "learning_rate": vary([0.001, 0.005, 0.025]),

@@ -1,6 +1,5 @@
 """A Keras model, its data and its loss as a problem."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import keras
@@ -13,6 +12,7 @@ from problems.keras_model import Builder, ModelCopy
 from problems.seeds import Metrics, Problem, or_random
 
 _DEFAULT_BATCH_SIZE = 32
+_TRAINING_METHODS = ("compute_loss", "train_step", "test_step")
 
 
 class _Recipe(NamedTuple):
@@ -49,7 +49,7 @@ def from_keras(
             `tf.data.Dataset` of those. It is read once and held in memory, up to 2 GiB and 100,000 batches.
         loss: As `model.compile` takes it, or None if the model's layers add all of it.
         validation_data: Like `data`. The validation target needs it. Its loss is taken in inference mode.
-        test_data: Like `data`, for the metrics. Without it, they are measured on `validation_data`.
+        test_data: Like `data`, for the metrics. Without it, they are measured on `validation_data`, or else on `data`.
         metrics: As `model.compile` takes them.
         weighted_metrics: Likewise.
         loss_weights: Likewise.
@@ -57,10 +57,11 @@ def from_keras(
         validation_batch_size: The examples in each validation loss. If there are no more, it takes them all.
 
     Returns:
-        The problem. Its metrics are `held_out_loss` and those given.
+        The problem. Its metrics are those given, and `held_out_loss` on `test_data` or else `validation_loss`.
 
     Raises:
-        ProblemError: If the data is too large, or doesn't fit the model or the loss.
+        ProblemError: If the data is too large, or doesn't fit the model or the loss; or if the model has weight
+            constraints, or its own `compute_loss`, `train_step` or `test_step`.
     """
     if keras.backend.backend() != "tensorflow":
         raise ProblemError("nets are trained in TensorFlow, so from_keras needs KERAS_BACKEND=tensorflow")
@@ -89,6 +90,7 @@ class _KerasProblem:
         self._recipe = recipe
         first_inputs, *_ = recipe.training.batch(recipe.batch_size, tf.constant([0, 0]))
         self._copy = ModelCopy(recipe.model, first_inputs)
+        _refuse_what_would_be_ignored(self._copy.model)
         self._scorer = _new_scorer(self._copy.model, recipe.compile_options)
         for name, examples in (
             ("data", recipe.training),
@@ -97,8 +99,6 @@ class _KerasProblem:
         ):
             if examples:
                 self._try(name, examples)
-        if any(weight.constraint for weight in self._copy.model.trainable_weights):
-            warnings.warn("The model's weight constraints are left out: Keras's optimizers apply them.", stacklevel=3)
 
     def __call__(self, seed: tf.Tensor | None = None, metrics: bool = False) -> tf.Tensor | Metrics:
         if metrics:
@@ -152,7 +152,8 @@ class _KerasProblem:
         # Keras lists its own means of the losses too, which have taken nothing in.
         unused = {metric.name for metric in self._scorer.metrics if type(metric) is keras.metrics.Mean}
         own = {name: value for name, value in self._scorer.get_metrics_result().items() if name not in unused}
-        return {"held_out_loss": total / examples.size} | own if held_out else own
+        loss_name = "held_out_loss" if self._recipe.test else "validation_loss"
+        return {loss_name: total / examples.size} | own if held_out else own
 
     def _score(self, variables: list[tf.Variable], batch: Nest, seed: tf.Tensor) -> tf.Tensor:
         """A batch's loss in inference mode. Keras's metrics take the batch in."""
@@ -179,6 +180,19 @@ class _ValidatedKerasProblem(_KerasProblem):
         if validation and examples:
             return self._batch_loss(examples, self._recipe.validation_batch_size, or_random(seed), training=False)
         return super().__call__(seed, metrics)
+
+
+def _refuse_what_would_be_ignored(model: keras.Model) -> None:
+    constrained = [weight.path for weight in model.trainable_weights if weight.constraint]
+    if constrained:
+        raise ProblemError(f"nets' steps would ignore the constraint on {constrained[0]}; build the model without it")
+    for name in _TRAINING_METHODS:
+        method = getattr(model, name, None)
+        if method and getattr(method, "__func__", None) is not getattr(keras.Model, name):
+            raise ProblemError(
+                f"the model has its own {name}, which from_keras would ignore. Give its terms as `loss` and with "
+                "add_loss in a model without it, or write the problem as a function that returns the loss"
+            )
 
 
 def _new_scorer(model: keras.Model, compile_options: dict[str, Any]) -> keras.Model:

@@ -26,19 +26,20 @@ class Network(NamedTuple):
     batch_norm: bool
     stddev: float | None
 
-    def __call__(self, inputs: tf.Tensor, outputs: int) -> tf.Tensor:
+    def __call__(self, inputs: tf.Tensor, outputs: int, statistics_rows: int | None = None) -> tf.Tensor:
+        """Batch normalization takes its statistics from the first `statistics_rows` inputs, or else from all."""
         start = None if self.stddev is None else snt.initializers.RandomNormal(stddev=self.stddev)
         hidden = inputs
         with tf.name_scope("conv_net_2d"):
             for index, channels in enumerate(self.channels):
                 convolution = snt.Conv2D(channels, _KERNEL_SIZE, w_init=start, b_init=start, name=f"conv_2d_{index}")
-                hidden = self._activate(convolution(hidden), index, start)
+                hidden = self._activate(convolution(hidden), index, start, statistics_rows)
                 hidden = tf.nn.max_pool2d(hidden, _POOL_SIZE, _POOL_SIZE, "SAME")
         hidden = snt.flatten(hidden)
         with tf.name_scope("mlp"):
             for index, size in enumerate(self.layers):
                 linear = snt.Linear(size, w_init=start, b_init=start, name=f"linear_{index}")
-                hidden = self._activate(linear(hidden), index, start)
+                hidden = self._activate(linear(hidden), index, start, statistics_rows)
             return snt.Linear(outputs, w_init=start, b_init=start, name=f"linear_{len(self.layers)}")(hidden)
 
     def check_size(self, example_shape: tf.TensorShape, batch_size: int) -> None:
@@ -51,11 +52,13 @@ class Network(NamedTuple):
             checks.tensor_size(options, _KERNEL_SIZE, _KERNEL_SIZE, inputs, outputs)
         checks.tensor_size(options, batch_size, features)
 
-    def _activate(self, inputs: tf.Tensor, index: int, start: snt.initializers.Initializer | None) -> tf.Tensor:
+    def _activate(
+        self, inputs: tf.Tensor, index: int, start: snt.initializers.Initializer | None, statistics_rows: int | None
+    ) -> tf.Tensor:
         if self.batch_norm:
             with tf.name_scope(f"batch_norm_{index}"):
                 offset = tf.Variable((start or tf.zeros)([inputs.shape[-1]], tf.float32), name="beta")
-            inputs = _normalized(inputs, offset)
+            inputs = _normalized(inputs, offset, statistics_rows)
         return self.activation(inputs)
 
 
@@ -86,8 +89,12 @@ def sizes(name: str, layers: Sequence[int], width: int | None, depth: int | None
     return (checks.count("width", width),) * checks.count("depth", depth, least=0, most=checks.MAX_PARTS)
 
 
-def _normalized(inputs: tf.Tensor, offset: tf.Variable) -> tf.Tensor:
-    """Always by the batch's own statistics, and with no scale."""
+def _normalized(inputs: tf.Tensor, offset: tf.Variable, statistics_rows: int | None) -> tf.Tensor:
+    """It has no scale."""
     images = inputs if inputs.shape.rank == 4 else inputs[:, None, None]
-    normalized, _, _ = tf.compat.v1.nn.fused_batch_norm(images, tf.ones(offset.shape), offset)
+    statistics = {}
+    if statistics_rows:
+        mean, variance = tf.nn.moments(images[:statistics_rows], [0, 1, 2])
+        statistics = {"mean": mean, "variance": variance, "is_training": False}
+    normalized, _, _ = tf.compat.v1.nn.fused_batch_norm(images, tf.ones(offset.shape), offset, **statistics)
     return tf.reshape(normalized, inputs.shape)

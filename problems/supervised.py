@@ -1,5 +1,6 @@
 """Networks trained on a fresh random batch at every evaluation."""
 
+import math
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 
@@ -17,6 +18,7 @@ from problems.models import Activation, Network, network, sizes
 from problems.seeds import Metrics, Problem, or_random
 
 _HELD_OUT = 10_000  # the most examples that metrics are measured on
+_STATISTICS = 2_000  # the most training examples that batch normalization's statistics then come from
 _BRIGHTEST_PIXEL = 255
 
 _PERCEPTRON_DOC = """The {loss} of an MLP on {data}.
@@ -70,7 +72,7 @@ class _Supervised:
         self, seed: tf.Tensor | None = None, metrics: bool = False, validation: bool | None = None
     ) -> tf.Tensor | Metrics:
         if metrics:
-            return self._held_out_metrics()
+            return self._held_out_metrics(validation)
         inputs, targets = self._data.splits[self.mode]
         if validation is None:
             batch = self._draw(len(inputs), seed)
@@ -83,21 +85,38 @@ class _Supervised:
     def _draw(self, count: int, seed: tf.Tensor | None) -> tf.Tensor:
         return tf.random.stateless_uniform([self._batch_size], or_random(seed), 0, count, tf.int32)
 
-    def _held_out_metrics(self) -> Metrics:
+    def _held_out_metrics(self, validation: bool | None) -> Metrics:
         others = [split for name, split in self._data.splits.items() if name != self.mode]
         if not others:
             return {}
         inputs, targets = (tensor[:_HELD_OUT] for tensor in others[0])
-        loss, outputs = self._loss_and_outputs(inputs, targets)
+        statistics_inputs = self._training_inputs(validation) if self._model.batch_norm else None
+        loss, outputs = self._loss_and_outputs(inputs, targets, statistics_inputs)
         if not self._data.classes:
             return {"held_out_loss": loss}
         is_right = tf.argmax(outputs, axis=1, output_type=tf.int32) == targets
         return {"held_out_loss": loss, "accuracy": tf.reduce_mean(tf.cast(is_right, tf.float32))}
 
-    def _loss_and_outputs(self, inputs: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _training_inputs(self, validation: bool | None) -> tf.Tensor:
+        """Some that are spread over all that the steps see."""
+        inputs, targets = self._data.splits[self.mode]
+        rows = np.arange(len(inputs))
+        if validation is not None:
+            rows = validation_rows(targets.numpy(), bool(self._data.classes), validation=False)
+        return tf.gather(inputs, rows[:: math.ceil(len(rows) / _STATISTICS)])
+
+    def _loss_and_outputs(
+        self, inputs: tf.Tensor, targets: tf.Tensor, statistics_inputs: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        statistics_rows = None
+        if statistics_inputs is not None:
+            statistics_rows = len(statistics_inputs)
+            inputs = tf.concat([statistics_inputs, inputs], axis=0)
         if inputs.dtype == tf.uint8:
             inputs = tf.cast(inputs, tf.float32) * (1 / _BRIGHTEST_PIXEL)
-        outputs = self._model(inputs, self._data.classes or targets.shape[1])
+        outputs = self._model(inputs, self._data.classes or targets.shape[1], statistics_rows)
+        if statistics_rows:
+            outputs = outputs[statistics_rows:]
         if self._data.classes:
             return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(targets, outputs)), outputs
         return tf.reduce_mean(tf.square(outputs - targets)), outputs

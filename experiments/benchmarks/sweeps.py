@@ -39,7 +39,7 @@ def overhead() -> None:
 def parallelism() -> None:
     scales = sweep.grid_search([0.01 * n for n in range(1, 9)])
     config = {"problem": "quadratic", "num_epochs": 40, "evaluation_epochs": 2, "net_options": {"scale": scales}}
-    spec = {"run": "train", "config": config}
+    spec = {"run": "train", "config": config | {"recipe": "original"}}
     os.environ["L2L_NUM_THREADS"] = "1"
     two = seconds(spec, workers=2)
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])

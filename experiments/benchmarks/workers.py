@@ -39,7 +39,7 @@ def new_trainer(members: int, episodes: int, workers: int) -> Trainer:
     widths = np.linspace(NARROWEST, WIDEST, members).round().astype(int).tolist()
     family = [{"name": perceptron, "options": {"width": width}} for width in widths]
     more = {"problem": {"family": family}, "episodes_per_update": episodes, "workers": workers}
-    return Trainer(train_settings(SETTINGS | more))
+    return Trainer(train_settings({"recipe": "original"} | SETTINGS | more))
 
 
 def time_update(trainer: Trainer) -> Timing:

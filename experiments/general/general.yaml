@@ -2,6 +2,7 @@
 general:
   run: train
   config:
+    recipe: original
     problem:
       size: 4
       family: &kinds

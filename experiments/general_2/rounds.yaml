@@ -1,5 +1,6 @@
 # Meta-trains `general-2`; train.py runs it. Each round goes on from the last one's weights, on members of its own.
 every_round:
+  recipe: original
   evaluation_epochs: 44
   evaluation_period: 1000000  # only at the end
   target: validation

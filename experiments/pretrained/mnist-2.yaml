@@ -4,6 +4,7 @@ pretrained-mnist-2:
   config:
     problem: mnist
     recipe: recommended
+    target: training
     net_options: {layers: [24, 24]}
     descent: soap
     unroll_length: 25

@@ -5,6 +5,7 @@ pretrained-mnist:
     problem: {family: [mnist, mnist, mnist, {name: mnist, options: {activation: elu}}]}
     evaluation_problem: mnist
     recipe: recommended
+    target: training
     descent: soap
     first_unroll_weight: 0.3
     num_epochs: 900

@@ -24,7 +24,7 @@ VARIANTS = {
     "mnist-lstm-2": Variant(SMALL_STARTS, "CoordinateWiseDeepLSTM", k=11, epochs=400),
     "mnist-lstm-averaging": Variant(SMALL_STARTS, "AveragingLSTM", k=11, epochs=400),
 }
-SHARED = {"recipe": "recommended", "descent": "soap"}
+SHARED = {"recipe": "recommended", "target": "training", "descent": "soap"}
 FIRST_RUN = {"learning_rate": 0.004, "num_epochs": 100, "evaluation_period": 25}
 SECOND_RUN = {"learning_rate": 0.0025, "first_unroll_weight": 0.15, "evaluation_period": 50, "evaluation_epochs": 20}
 

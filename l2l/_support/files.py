@@ -1,5 +1,6 @@
 """Writes that happen whole or not at all, and folders that one process owns."""
 
+import itertools
 import os
 import uuid
 from collections.abc import Iterator
@@ -41,6 +42,16 @@ def make_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
         raise UserError(f"cannot use {folder} as a folder: {error.strerror}") from None
+
+
+def set_aside(paths: list[Path], folder: Path) -> Path:
+    """Moves old results into a new subfolder, where nothing takes them for present ones, and returns it."""
+    names = (folder / f"superseded-{number}" for number in itertools.count(1))
+    place = next(name for name in names if not name.exists())
+    make_folder(place)
+    for path in paths:
+        path.rename(place / path.name)
+    return place
 
 
 def writable(path: Path) -> Path:

@@ -11,10 +11,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from l2l._support.readable import Json, is_array, stable_repr
+from l2l._support.readable import Json, as_numpy, is_array, stable_repr
 
 # Our own public names are known by their package, since their modules may move.
-_OWN_PACKAGES = ("l2l", "problems")
+OWN_PACKAGES = ("l2l", "problems")
 
 
 def fingerprint(value: object) -> str:
@@ -66,7 +66,7 @@ class _Version1Fingerprinter:
             return os.fspath(value)
         if is_array(value):
             with suppress(TypeError, ValueError, NotImplementedError):  # Symbolic tensors have no values.
-                return self._array(np.asarray(value), depth)
+                return self._array(as_numpy(value), depth)
         if isinstance(value, type | types.ModuleType) or _is_importable(value):
             return self._named(value)
         return self._object(value, depth)
@@ -149,7 +149,7 @@ def _full_name(value: object) -> str:
         return value.__name__
     module = getattr(value, "__module__", None) or ""
     package = module.partition(".")[0]
-    return f"{package if package in _OWN_PACKAGES else module}:{getattr(value, '__qualname__', '')}"
+    return f"{package if package in OWN_PACKAGES else module}:{getattr(value, '__qualname__', '')}"
 
 
 def _closure(function: types.FunctionType) -> list[object]:

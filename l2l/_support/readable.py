@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,7 +24,7 @@ def readable(value: object) -> Json:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if is_array(value):
-        array = np.asarray(value)
+        array = as_numpy(value)
         is_listed = array.size <= _MOST_ARRAY_ITEMS and array.dtype.kind in "biufU"
         return readable(array.tolist()) if is_listed else f"array{array.shape}"
     if isinstance(value, float):
@@ -36,6 +37,23 @@ def readable(value: object) -> Json:
 def is_array(value: object) -> bool:
     """Whether NumPy can take it as an array of its own, as it can a tensor."""
     return hasattr(value, "__array__") and not isinstance(value, type)
+
+
+def as_numpy(array: Any) -> np.ndarray:
+    """Any framework's array, from any device. The types that NumPy lacks, such as bfloat16, become float32."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(array, torch.Tensor):
+        return (array.float() if array.dtype == torch.bfloat16 else array).numpy(force=True)
+    if is_random_key(array):
+        array = sys.modules["jax"].random.key_data(array)
+    plain = np.asarray(array)
+    return plain.astype(np.float32) if plain.dtype.name == "bfloat16" else plain
+
+
+def is_random_key(array: object) -> bool:
+    """Whether it is what `jax.random.key` returns."""
+    jax = sys.modules.get("jax")
+    return bool(jax and isinstance(array, jax.Array) and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key))
 
 
 def stable_repr(value: object) -> str:

@@ -1,13 +1,18 @@
-"""Seeds for code that draws from Python's and NumPy's global generators."""
+"""Seeds for code that draws from global generators."""
 
 import hashlib
 import random
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import ModuleType
 
 import numpy as np
+import wrapt
 
 _NUMPY_SEED_LIMIT = 2**32
+
+_framework_seed: int | None = None
 
 
 def derive_seed(*parts: int | str) -> int:
@@ -20,6 +25,26 @@ def seed_globals(seed: int) -> None:
     """Seeds `random` and `np.random`, with a number of any size."""
     random.seed(seed)
     np.random.seed(seed if seed < _NUMPY_SEED_LIMIT else derive_seed(seed))
+
+
+def seed_frameworks(seed: int) -> None:
+    """Seeds PyTorch and TensorFlow: now if they are loaded, and otherwise as soon as they are."""
+    global _framework_seed
+    is_first_call = _framework_seed is None
+    _framework_seed = derive_seed(seed, "frameworks")
+    for name in ("torch", "tensorflow"):
+        if is_first_call or name in sys.modules:
+            wrapt.register_post_import_hook(_seed_framework, name)
+
+
+def framework_seed() -> int | None:
+    """The seed that `seed_frameworks` gave them, by which it can be told from one of the user's."""
+    return _framework_seed
+
+
+def _seed_framework(module: ModuleType) -> None:
+    set_seed = module.manual_seed if module.__name__ == "torch" else module.random.set_seed
+    set_seed(_framework_seed)
 
 
 @contextmanager

@@ -52,9 +52,9 @@ def living_variables(function: ConcreteFunction) -> list[tf.Variable]:
     return [variable for variable in variables if variable is not None]
 
 
-def has_global_seed() -> bool:
-    """Whether `tf.random.set_seed` is in force. The public way to ask would use up a draw."""
-    return context.global_seed() is not None
+def global_seed() -> int | None:
+    """What `tf.random.set_seed` was last given. The public way to ask would use up a draw."""
+    return context.global_seed()
 
 
 @contextmanager

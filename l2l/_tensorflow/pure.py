@@ -4,6 +4,7 @@ Only such a function can be batched. XLA's generators differ from TensorFlow's, 
 """
 
 import itertools
+import math
 import re
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
@@ -11,7 +12,7 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from l2l._tensorflow import graphs, randomness
+from l2l._tensorflow import graphs, indices, randomness
 from l2l._tensorflow.graphs import Nest, Tensors
 from l2l._tensorflow.private import ConcreteFunction
 
@@ -47,6 +48,10 @@ class Pure:
         inner_types = graphs.called_op_types(function.graph)
         if any(map(_DRAW.fullmatch, inner_types)):
             raise ImpureError("it draws random numbers within a loop, a branch or a tf.function")
+        if any(word in op_type for op_type in inner_types for word in indices.UNCHECKED_IN_CALLS):
+            raise ImpureError(
+                "it looks up indices within a loop, a branch or a tf.function, where XLA won't check them"
+            )
         effects = sorted(filter(_EFFECT.search, inner_types | {op.type for op in other_ops}))
         if effects:
             raise ImpureError(f"it uses the operation {effects[0]}")
@@ -64,15 +69,23 @@ class Pure:
         return drawn
 
     def __call__(self, arguments: Nest, contents: Contents, draws: Tensors) -> tuple[Nest, Contents]:
-        """Its results, and what the variables would then hold. Variables that `contents` lacks are read."""
+        """Its results, and what the variables would then hold. Variables that `contents` lacks are read.
+
+        XLA would clamp an index that is out of range, so the first result is NaN if any is.
+        """
         copy = _Copy(self._function, arguments, contents)
         remaining = iter(draws)
+        checks = []
         for op in self._ops:
             if _DRAW.fullmatch(op.type):
                 copy.set_outputs(op, [next(remaining) for _ in op.outputs])
             else:
+                checks.append(indices.are_in_range(op, copy.values_for(op)))
                 copy.add(op)
         results = copy.tensors_for(self._function.outputs)
+        for is_in_range in checks:
+            if is_in_range is not None:
+                results[0] = tf.where(is_in_range, results[0], math.nan)
         return tf.nest.pack_sequence_as(self._function.structured_outputs, results), copy.contents
 
 
@@ -86,6 +99,17 @@ class _Copy:
 
     def tensors_for(self, originals: Sequence[tf.Tensor]) -> list[Known]:
         return [self._tensors[original.name] for original in originals]
+
+    def values_for(self, op: tf.Operation) -> list[Known]:
+        """Its inputs. One that looks up indices in a variable gets the variable's value."""
+        inputs = self.tensors_for(op.inputs)
+        if op.type in ("ResourceGather", "ResourceGatherNd"):
+            handle = inputs[0]
+            known = self.contents.get(id(handle))
+            inputs[0] = (
+                tf.raw_ops.ReadVariableOp(resource=handle, dtype=op.get_attr("dtype")) if known is None else known
+            )
+        return inputs
 
     def set_outputs(self, op: tf.Operation, outputs: Sequence[Known]) -> None:
         self._tensors |= {original.name: output for original, output in zip(op.outputs, outputs, strict=True)}

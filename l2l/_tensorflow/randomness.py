@@ -52,7 +52,8 @@ def following(seed: tf.Tensor) -> Iterator[None]:
 @contextmanager
 def keeping_global_seed() -> Iterator[None]:
     """For code that calls `tf.random.set_seed`. The caller's later draws follow their own seed, or none."""
-    later_seed = int(tf.random.uniform([], maxval=tf.int32.max, dtype=tf.int32)) if private.has_global_seed() else None
+    is_seeded = private.global_seed() is not None
+    later_seed = int(tf.random.uniform([], maxval=tf.int32.max, dtype=tf.int32)) if is_seeded else None
     try:
         yield
     finally:

@@ -37,13 +37,13 @@ class Format(NamedTuple):
             return description, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
     def read_description(self, path: Path) -> dict[str, Json]:
-        """As `read`, without the arrays."""
+        """As `read`, without the arrays. The key `format_version` has the file's."""
         with self._opened(path) as file:
             header = (file.metadata() or {}).get(_KEY, "")
         try:
             description = dict(json.loads(header))
             name = description.pop("format")
-            version = int(description.pop("format_version"))
+            version = int(description["format_version"])
         except (ValueError, KeyError, TypeError, RecursionError):
             raise self._damage(path) from None
         if name != self.name:

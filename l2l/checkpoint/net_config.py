@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from l2l._support.naming import Weights, flattened, nested
+from l2l._support.naming import flattened, nested
 from l2l._support.readable import Json
 from l2l._support.signatures import complete_options
+from l2l._support.user_code import Digests, code_digests
 from l2l._support.validation import Settings, parse
 from l2l.checkpoint import net_file, pretrained
 from l2l.checkpoint.net_file import Description
@@ -41,6 +42,7 @@ class ConfiguredNet(NamedTuple):
     options: Options  # with the defaults filled in
     is_loaded: bool
     description: Description | None  # of the file that it was loaded from
+    code: Digests  # of its class
 
     def saved_options(self) -> tuple[dict[str, Json], list[str]]:
         """The options as JSON values, and the names of those that can't be."""
@@ -69,9 +71,12 @@ def configure(written: object) -> ConfiguredNet:
         options = config.net_options or {}
         options = complete_options(net_class, _merged(options, saved, path) if saved else options)
         net = registry.build(net_class, options)
+    code = code_digests(net_class)
+    if saved:
+        net_file.warn_if_edited(saved, code)
     if file:
-        _load(net, file.weights, path)
-    return ConfiguredNet(net, net_class, options, file is not None, saved)
+        _load(net, file, path)
+    return ConfiguredNet(net, net_class, options, file is not None, saved, code)
 
 
 def _net_class(given: object, saved: Description | None, path: Path | None) -> NetClass:
@@ -113,11 +118,12 @@ def _agrees(value: object, saved: Json) -> bool:
         return False
 
 
-def _load(net: Net, weights: Weights, path: Path | None) -> None:
+def _load(net: Net, file: net_file.NetFile, path: Path | None) -> None:
+    weights = file.weights
     arrays = flattened(weights)
     own = flattened(get_weights(net))
     # Version 1 files may hold only the weights that Sonnet tracks.
-    if arrays.keys() == module_variables(net).keys() != own.keys():
+    if file.version == 1 and arrays.keys() == module_variables(net).keys() != own.keys():
         missing = listing(name for name in own if name not in arrays)
         warnings.warn(f"{path} has no values for {missing}, so these are untrained", stacklevel=1)
         weights = nested(own | arrays)

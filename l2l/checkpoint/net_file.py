@@ -1,20 +1,25 @@
 """The .l2l format: one net's weights, with what is needed to build it again."""
 
 import re
+import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from l2l._support.naming import Weights, flattened, nested
 from l2l._support.readable import Json
+from l2l._support.user_code import PYTHON, Digests, edited
 from l2l._support.validation import Settings, parse
 from l2l.checkpoint import original
 from l2l.checkpoint.container import Format
-from l2l.errors import UserError
+from l2l.errors import UserError, listing
+from l2l.nets.assignments import FROZEN, NamesByNet
 
 SUFFIX = ".l2l"
-FORMAT = Format("l2l net", version=1)
+FORMAT = Format("l2l net", version=2)
 START_ONLY = ("initializer", "name")  # options that don't change what a trained net does
 
 _NUMBERED_FILE = re.compile(r"([^.].*)\.l2l-(\d+)")  # as Open-L2O names its saves
@@ -29,6 +34,8 @@ class Description(Settings):
     variables: list[str]  # what the net stepped when it was last bound
     assignment: list[str] | None  # the names and patterns that chose them, unless it got all by default
     saved_with: list[str]  # the ids of all of its optimizer's nets
+    frozen: list[str] = Field(default_factory=list)  # the names and patterns of variables that were to have no net
+    code: Digests = Field(default_factory=dict)  # of a class of the user's
 
 
 class NetFile(NamedTuple):
@@ -36,6 +43,7 @@ class NetFile(NamedTuple):
 
     weights: Weights
     description: Description | None
+    version: int = 0
 
 
 def encode(weights: Weights, description: Description) -> bytes:
@@ -56,10 +64,29 @@ def read(path: Path) -> NetFile:
     if original.is_pickle(path):
         return NetFile(original.read(path), None)
     header, arrays = FORMAT.read(path)
+    version = header.pop("format_version")
     try:
-        return NetFile(nested(arrays), parse(Description, header, "field"))
+        return NetFile(nested(arrays), parse(Description, header, "field"), version)
     except UserError as error:
         raise UserError(f"{path} is damaged: {error}") from None
+
+
+def saved_assignments(descriptions: Mapping[str, Description]) -> NamesByNet:
+    """The net assignments that these nets were saved with. A net that got all variables by default is left out."""
+    patterns = {net_id: own.assignment for net_id, own in descriptions.items() if own.assignment is not None}
+    frozen = list(dict.fromkeys(pattern for own in descriptions.values() for pattern in own.frozen))
+    return patterns | {FROZEN: frozen} if frozen else patterns
+
+
+def warn_if_edited(description: Description, code: Digests) -> None:
+    """Says so if the net's class, whose digests are `code`, has changed since its weights were saved."""
+    names = edited(description.code, code)
+    if names and PYTHON not in names:  # Another Python has other bytecode.
+        warnings.warn(
+            f"The net {description.net} has been edited since its weights were saved ({listing(names)}), "
+            "so they may take other steps than they were trained for.",
+            stacklevel=1,
+        )
 
 
 def in_folder(folder: Path) -> dict[str, Path]:

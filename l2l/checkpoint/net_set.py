@@ -11,14 +11,14 @@ import tensorflow as tf
 from l2l._support.files import make_folder, write_atomically
 from l2l._support.fingerprints import fingerprint
 from l2l._support.naming import Weights
-from l2l._support.seeds import derive_seed, seeded_globals
-from l2l._tensorflow.private import has_global_seed
+from l2l._support.seeds import derive_seed, framework_seed, seeded_globals
+from l2l._tensorflow.private import global_seed
 from l2l.checkpoint import net_file, pretrained
 from l2l.checkpoint.folders import saved_files
 from l2l.checkpoint.net_config import ConfiguredNet, configure
 from l2l.errors import UserError, inside, listing
 from l2l.nets import registry
-from l2l.nets.assignments import NamesByNet
+from l2l.nets.assignments import FROZEN, NamesByNet
 from l2l.nets.base import Net
 from l2l.nets.weights import get_weights
 
@@ -37,7 +37,7 @@ class NetSet:
                 self._configured[net_id] = configure(config)
         saved = {net_id: own.description for net_id, own in self._configured.items() if own.description}
         self._variables = {net_id: own.variables for net_id, own in saved.items()}
-        self._patterns = {net_id: own.assignment for net_id, own in saved.items() if own.assignment is not None}
+        self._patterns = net_file.saved_assignments(saved)
         self._start: str | None = None  # the fingerprint of the weights, from when they were first seen
 
     @property
@@ -49,7 +49,7 @@ class NetSet:
     @property
     def net_assignments(self) -> NamesByNet | None:
         """Those that it was last bound or saved with, if any."""
-        return dict(self._patterns) if self._patterns.keys() == self._configured.keys() else None
+        return dict(self._patterns) if self._patterns.keys() >= self._configured.keys() else None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -106,6 +106,8 @@ class NetSet:
             variables=self._variables.get(net_id, []),
             assignment=self._patterns.get(net_id),
             saved_with=list(self._configured),
+            frozen=[] if FROZEN in self._configured else self._patterns.get(FROZEN, []),
+            code=configured.code,
         )
 
     def configs(self) -> dict[str, dict[str, object]]:
@@ -128,13 +130,15 @@ class NetSet:
     def _seed_start(self, seed: int) -> None:
         """Draws the start weights again from `seed`, unless they have been seen or TensorFlow's own seed fixed them."""
         drawn = {net_id: own for net_id, own in self._configured.items() if not own.is_loaded}
-        if self._start is not None or has_global_seed() or not drawn:
+        is_seeded_by_user = global_seed() not in (None, framework_seed())
+        if self._start is not None or is_seeded_by_user or not drawn:
             return
         seed = derive_seed(seed, "nets")
+        trial_seed = global_seed()
         tf.random.set_seed(seed)
         try:
             with seeded_globals(seed):
                 for net_id, own in drawn.items():
                     self._configured[net_id] = own._replace(net=registry.build(own.net_class, own.options))
         finally:
-            tf.random.set_seed(None)
+            tf.random.set_seed(trial_seed)

@@ -5,6 +5,7 @@ from pathlib import Path
 from l2l.errors import unknown
 
 PREFIX = "pretrained:"
+DEFAULT = "general-2"
 _FOLDER = Path(__file__).parents[1] / "weights"
 
 

@@ -13,7 +13,7 @@ from l2l.errors import DamagedError, UserError
 StateTree = Any  # JSON values and numeric arrays, within any dicts, lists and tuples
 
 FILE = "checkpoint.safetensors"
-FORMAT = Format("l2l checkpoint", version=1)
+FORMAT = Format("l2l checkpoint", version=2)
 
 
 def encode(tree: StateTree) -> bytes:

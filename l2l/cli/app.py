@@ -3,8 +3,9 @@
 import io
 import sys
 import warnings
+from importlib import metadata
 from pathlib import Path
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -29,6 +30,19 @@ app = typer.Typer(
 )
 for _command in (train.train, evaluate.evaluate, sweep.sweep, report.report, problems.problems):
     app.command()(_command)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"l2l {metadata.version('l2l')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def run(arguments: list[str] | None) -> None:

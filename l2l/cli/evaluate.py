@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from l2l._support.files import writable
+from l2l._support.readable import Json
 from l2l._support.validation import parse
 from l2l.cli.flags import Flag, Imports, flags_for, import_all, values_of
 from l2l.cli.output import load_tensorflow
@@ -16,7 +17,7 @@ from l2l.errors import UserError, listing
 from l2l.experiment.settings import LEARNED, EvaluateSettings
 from l2l.report.screen import say, screen_width
 
-_PATH_HELP = "A folder of nets, a sweep's folder or pretrained:NAME. It may be repeated."
+_PATH_HELP = "A folder of nets, a sweep's folder or a pretrained name. It may be repeated."
 
 
 @flags_for(EvaluateSettings)
@@ -29,7 +30,8 @@ def evaluate(
     **flags: Flag,
 ) -> None:
     """Compare learned optimizers with tuned baselines, on the same episodes."""
-    settings = parse(EvaluateSettings, values_of(EvaluateSettings, flags) | {"traces": bool(traces)})
+    given: dict[str, Json] = {"problem": None, "traces": bool(traces)} | values_of(EvaluateSettings, flags)
+    parse(EvaluateSettings, given)  # for its errors, before TensorFlow is loaded
     optimizers = _labelled(path or [])
     images = [image for image in (plot, traces) if image]
     for image in images:
@@ -40,7 +42,7 @@ def evaluate(
     # The user's own code may print, and --json promises nothing else on the output.
     with redirect_stdout(sys.stderr):
         import_all(imports)
-        comparison = library.evaluate(optimizers=optimizers, **dict(settings))
+        comparison = library.evaluate(optimizers=optimizers, **given)
 
     say(json.dumps(comparison.to_dict()) if as_json else comparison.text(screen_width()))
     if plot:

@@ -22,6 +22,8 @@ Imports = Annotated[
     list[str] | None, typer.Option("--import", metavar="MODULE", help="A module that defines a saved net.")
 ]
 
+Fresh = Annotated[bool, typer.Option("--fresh", help="Start anew. Earlier results are moved into a subfolder.")]
+
 _SWITCH = re.compile(r"--(?P<no>no)?[-_]?second[-_]derivatives(?:=(?P<value>.*))?")
 _TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _DOCUMENT_SUFFIXES = (".yaml", ".yml", ".json")
@@ -54,7 +56,8 @@ def flags_for(model: type[Settings]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         *own, _ = inspect.signature(command).parameters.values()
         own_names = [parameter.name for parameter in own]
-        parameters = [_parameter(name, field) for name, field in model.model_fields.items() if name not in own_names]
+        fields = {name: field for name, field in model.model_fields.items() if not field.exclude}
+        parameters = [_parameter(name, field) for name, field in fields.items() if name not in own_names]
         parameters += [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in own]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -84,7 +87,7 @@ def import_all(modules: list[str] | None) -> None:
 def _parameter(name: str, field: FieldInfo) -> Parameter:
     """Typer takes each as text, and the model checks it, so that errors are the same as in a sweep."""
     annotation: object
-    if field.annotation is bool:
+    if field.annotation in (bool, bool | None):
         annotation = Annotated[bool | None, typer.Option(help=field.description, show_default=False)]
     else:
         default = "" if field.default is None else f"  [default: {field.default}]"

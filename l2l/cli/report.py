@@ -102,8 +102,10 @@ def _baseline(written: str, summary: Summary) -> tuple[str, float]:
     load_tensorflow()
     from l2l.experiment.evaluation.evaluate import baseline_loss
 
+    best = summary.variants[0].trials[0]
+    version = records.read(best.folder / records.TRIAL).get("defaults_version", 1)
     with redirect_stdout(sys.stderr):  # The user's own code may print.
-        return f"tuned {written}", baseline_loss(written, summary.variants[0].trials[0].config)
+        return f"tuned {written}", baseline_loss(written, best.config | {"defaults_version": version})
 
 
 def _page(summaries: list[Summary]) -> str:

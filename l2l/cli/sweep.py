@@ -8,6 +8,7 @@ import typer
 
 from l2l._support.importing import add_user_folder, import_extra
 from l2l.cli import FAILED, INTERRUPTED
+from l2l.cli.flags import Fresh
 from l2l.cli.monitor import Monitor
 from l2l.cli.output import show_table
 from l2l.cli.report import show_summary
@@ -26,6 +27,7 @@ def sweep(
     ] = None,
     executor: Annotated[str, typer.Option(metavar="local|ray", help="Where trials run.")] = "local",
     address: Annotated[str | None, typer.Option(help="The address of a running Ray cluster.")] = None,
+    fresh: Fresh = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and list the trials, and run none.")] = False,
     tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Also write TensorBoard events.")] = False,
 ) -> None:
@@ -33,7 +35,7 @@ def sweep(
     experiments = load(file, local_dir)
     add_user_folder(file.expanduser().parent)  # A spec's modules may lie beside it.
     if dry_run:
-        _list_trials(experiments)
+        _list_trials(experiments, fresh)
         return
     if tensorboard:
         import_extra("tensorboard")
@@ -41,7 +43,7 @@ def sweep(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with Monitor(tensorboard) as monitor:
-            results = driver.run_experiments(experiments, workers, executor, address, monitor)
+            results = driver.run_experiments(experiments, workers, executor, address, monitor, fresh)
     except KeyboardInterrupt:
         say("Stopped. What had finished is kept; run the same command to go on.")
         raise typer.Exit(INTERRUPTED) from None
@@ -52,8 +54,8 @@ def sweep(
     raise typer.Exit(FAILED if has_trouble else 0)
 
 
-def _list_trials(experiments: list[Experiment]) -> None:
-    for experiment, jobs in driver.dry_run(experiments).items():
+def _list_trials(experiments: list[Experiment], fresh: bool) -> None:
+    for experiment, jobs in driver.dry_run(experiments, fresh).items():
         say(f"{experiment.name}: {len(jobs)} trials in {experiment.folder}")
         rows = [[job.result.tag, job.result.state if job.is_finished else "to run"] for job in jobs]
         show_table(Table(["trial", "state"], rows))

@@ -3,7 +3,7 @@
 import typer
 
 from l2l.cli import INTERRUPTED
-from l2l.cli.flags import Flag, Imports, flags_for, import_all, values_of
+from l2l.cli.flags import Flag, Fresh, Imports, flags_for, import_all, values_of
 from l2l.cli.output import load_tensorflow
 from l2l.experiment.settings import TrainSettings, train_settings
 from l2l.report.command import evaluate_command
@@ -11,16 +11,17 @@ from l2l.report.screen import say
 
 
 @flags_for(TrainSettings)
-def train(imports: Imports = None, **flags: Flag) -> None:
+def train(fresh: Fresh = False, imports: Imports = None, **flags: Flag) -> None:
     """Train nets on a problem and keep the best. Run the same command again to resume."""
     values = values_of(TrainSettings, flags)
-    settings = train_settings(values)
+    train_settings(values)  # for its errors, before TensorFlow is loaded
     load_tensorflow()
     import_all(imports)
     from l2l.experiment.training.run import Run
     from l2l.experiment.training.train import complete
 
-    run = Run(settings, owns_process=True)
+    run = Run(values, fresh, owns_process=True)
     complete(run)
-    say(f"To compare them:\n  {evaluate_command(values, run.folder)}")
+    target = {"target": run.trainer.settings.target} if "recipe" in values else {}
+    say(f"To compare them:\n  {evaluate_command(values | target, run.folder)}")
     raise typer.Exit(INTERRUPTED if run.interruption else 0)

@@ -24,7 +24,7 @@ def describe(problem: ProblemSpec, settings: ProblemSettings) -> Entry:
     """It needs none of the built-in data sets."""
     first_member = members_of(problem, mode=None)[0]
     with shapes_only():
-        bindings = bound(problem, settings).bindings
+        bindings = bound(problem, settings.model_copy(update={"target": "training"})).bindings
     return _entry(first_member, {name: shape for binding in bindings for name, shape in binding.model.shapes.items()})
 
 

@@ -9,16 +9,13 @@ from typing import NamedTuple
 from l2l._support.readable import Json
 from l2l.checkpoint import net_file, pretrained
 from l2l.errors import UserError, inside, listing
-from l2l.experiment.presets import NetConfigs, Preset
-from l2l.experiment.problem_specs import preset_of
+from l2l.experiment.presets import NetConfigs, preset_nets, preset_of, with_options
 from l2l.experiment.settings import ProblemSettings
 from l2l.meta.optimizer import MetaOptimizer
-from l2l.meta.options import DEFAULT_NET
 from l2l.nets.assignments import Assignments
-from l2l.results.reading import nets_within
+from l2l.results.reading import holds_nets, nets_within
 
 _HAND_DESIGNED = ("Sgd", "Adam")
-_NO_PRESET = Preset(function="", nets={"cw": DEFAULT_NET})
 
 
 class OptimizerChoice(NamedTuple):
@@ -44,12 +41,19 @@ def given_optimizer(optimizer: MetaOptimizer, settings: ProblemSettings) -> Opti
 def saved_optimizer(path: str | os.PathLike[str], settings: ProblemSettings) -> OptimizerChoice:
     """From a pretrained name, or a folder: of nets, of a trial, of a sweep, or of the original's files."""
     with inside("path"):
-        place = nets_within(pretrained.resolved(Path(path)))
+        place = nets_within(place_of(path))
         files = net_file.at(place)
         if not all(net_file.read(file).description for file in files.values()):
             return _from_original_files(files, place, settings)
         _refuse_net_settings(settings)
         return OptimizerChoice(MetaOptimizer.load(place), settings.net_assignments)
+
+
+def place_of(path: str | os.PathLike[str]) -> Path:
+    """A folder of nets comes before a pretrained optimizer of the same name, as in the original's `--path=mnist`."""
+    if path in pretrained.names() and not (holds_nets(Path(path)) or net_file.at(Path(path))):
+        return pretrained.file_of(str(path))
+    return pretrained.resolved(Path(path))
 
 
 def _refuse_net_settings(settings: ProblemSettings) -> None:
@@ -70,15 +74,15 @@ def _from_original_files(files: dict[str, Path], place: Path, settings: ProblemS
 
 
 def _net_configs(settings: ProblemSettings) -> NetConfigs:
-    preset_nets = (preset_of(settings.problem) or _NO_PRESET).nets
+    in_preset = preset_nets(settings.problem)
     if settings.nets is not None and settings.net is not None:
         raise UserError("can't be given together with nets", "net")
     if settings.nets is not None:
-        nets = _given_nets(settings.nets, preset_nets)
-    elif settings.net is not None and any(net["net"] != settings.net for net in preset_nets.values()):
+        nets = _given_nets(settings.nets, in_preset)
+    elif settings.net is not None and any(net["net"] != settings.net for net in in_preset.values()):
         nets = {"cw": {"net": settings.net}}
     else:
-        nets = dict(preset_nets)
+        nets = dict(in_preset)
     if settings.net_options is not None:
         for net_id, net in nets.items():
             if len(nets) == 1 or net.get("net") not in _HAND_DESIGNED:
@@ -86,12 +90,12 @@ def _net_configs(settings: ProblemSettings) -> NetConfigs:
     return nets
 
 
-def _given_nets(written: object, preset_nets: NetConfigs) -> NetConfigs:
+def _given_nets(written: object, in_preset: NetConfigs) -> NetConfigs:
     nets = {}
     for net_id, config in _mapping(written, "nets").items():
         net = _mapping(config, f"nets.{net_id}")
-        if net_id in preset_nets and net.keys() <= {"net_options"}:  # Options alone change the preset's net.
-            net = _with_options(preset_nets[net_id], net.get("net_options"), f"nets.{net_id}.net_options")
+        if net_id in in_preset and net.keys() <= {"net_options"}:  # Options alone change the preset's net.
+            net = _with_options(in_preset[net_id], net.get("net_options"), f"nets.{net_id}.net_options")
         nets[net_id] = net
     return nets
 
@@ -99,16 +103,14 @@ def _given_nets(written: object, preset_nets: NetConfigs) -> NetConfigs:
 def _assignments(settings: ProblemSettings, nets: NetConfigs) -> Assignments | None:
     if settings.net_assignments is not None:
         return settings.net_assignments
-    preset = preset_of(settings.problem) or _NO_PRESET
-    return preset.net_assignments if nets.keys() == preset.nets.keys() else None
+    preset = preset_of(settings.problem)
+    return preset.net_assignments if preset and nets.keys() == preset.nets.keys() else None
 
 
 def _with_options(net: dict[str, Json], options: object, place: str) -> dict[str, Json]:
     old = _mapping(net.get("net_options") or {}, place)
     new = {} if options is None else _mapping(options, place)
-    if "preprocess_name" in new and new["preprocess_name"] != old.get("preprocess_name"):
-        old.pop("preprocess_options", None)
-    return net | {"net_options": old | new}
+    return net | {"net_options": with_options(old, new)}
 
 
 def _mapping(value: object, place: str) -> dict[str, Json]:

@@ -1,5 +1,6 @@
-"""Named problems with their nets, and named ways to train."""
+"""Named problems, with the nets that the original trained on them."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from l2l._support.readable import Json
@@ -7,7 +8,6 @@ from l2l.meta.options import DEFAULT_NET
 
 NetConfigs = dict[str, dict[str, Json]]  # `{net, net_options, net_path}` by net id
 
-_WHOLE_EPISODES = 1_000_000  # as an unroll's length
 _CONVOLUTIONS = ["conv*/w"]
 _THE_REST = ["*/b", "*/beta", "mlp/*"]
 _ZERO = {"net": "CoordinateWiseDeepLSTM", "net_options": {"layers": (), "initializer": "zeros"}}
@@ -41,49 +41,22 @@ PRESETS = {
     "neural-gpu": Preset("neural_gpu", {"cw": DEFAULT_NET}),
 }
 
-# A recipe gives defaults for the settings that a run leaves out.
-RECIPES: dict[str, dict[str, Json]] = {
-    "original": {},
-    "recommended": {
-        "net": "FeatureMLP",
-        "second_derivatives": True,
-        "objective": "log",
-        "clip_norm": 1.0,
-        "learning_rate": 0.003,
-        "schedule": "linear",
-        "num_epochs": 300,
-        "evaluation_period": 25,
-        "evaluation_epochs": 10,
-        "log_period": 50,
-    },
-    "fine-tune": {
-        "nets": {"cw": {"net_path": "pretrained:general"}},
-        "estimator": "nres",
-        "sigma": 0.06,
-        "unroll_length": _WHOLE_EPISODES,
-        "objective": "log",
-        "clip_norm": 1.0,
-        "learning_rate": 0.01,
-        "schedule": "linear",
-        "num_epochs": 100,
-        "evaluation_period": 20,
-        "evaluation_epochs": 6,
-        "log_period": 20,
-    },
-    "adapt": {
-        "nets": {"cw": {"net_path": "pretrained:general-2"}},
-        "target": "validation",
-        "estimator": "nres",
-        "sigma": 0.05,
-        "unroll_length": _WHOLE_EPISODES,
-        "objective": "early_stopping",
-        "clip_differences": 0.1,
-        "scale_differences": True,
-        "learning_rate": 0.01,
-        "schedule": "linear",
-        "num_epochs": 200,
-        "evaluation_period": 50,
-        "evaluation_epochs": 10,
-        "log_period": 50,
-    },
-}
+
+def preset_of(spec: object) -> Preset | None:
+    """The preset that a problem's spec names, if any."""
+    name = spec.get("name") if isinstance(spec, Mapping) else spec
+    return PRESETS.get(name.replace("_", "-")) if isinstance(name, str) else None
+
+
+def preset_nets(spec: object) -> NetConfigs:
+    """The original's nets for a problem."""
+    preset = preset_of(spec)
+    return preset.nets if preset else {"cw": DEFAULT_NET}
+
+
+def with_options(old: Mapping[str, Json], new: Mapping[str, Json]) -> dict[str, Json]:
+    """A net's options, changed by `new`. Another preprocessing doesn't inherit the old one's options."""
+    kept = dict(old)
+    if "preprocess_name" in new and new["preprocess_name"] != old.get("preprocess_name"):
+        kept.pop("preprocess_options", None)
+    return kept | dict(new)

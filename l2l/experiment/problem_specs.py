@@ -17,14 +17,15 @@ from l2l._support.environment import with_variables
 from l2l._support.fingerprints import fingerprint
 from l2l._support.importing import import_object
 from l2l._support.seeds import derive_seed, seeded_globals
-from l2l._support.signatures import complete_options, parameters
+from l2l._support.signatures import complete_options, parameters, takes
 from l2l._support.validation import Count, Positive, Settings, Whole, parse
 from l2l.errors import UserError, inside, unknown
-from l2l.experiment.presets import PRESETS, Preset
+from l2l.experiment.presets import PRESETS, preset_of
 from l2l.experiment.settings import ProblemSettings
 from l2l.meta.binding.binding import Binding
 from l2l.meta.binding.family import bind
 from l2l.meta.binding.tracing import Problem, for_steps, refuse_keras_model
+from l2l.meta.options import Target
 from l2l.space import syntax
 from l2l.space.distributions import Grid, Varying, literal
 from l2l.space.trees import Tree
@@ -32,7 +33,7 @@ from l2l.space.variants import Expansion
 from problems.data.sources import VARIABLE
 
 ProblemSpec = Tree  # a name, a callable, `{name, options}`, `{family, …}` or a list of these
-Made = TypeVar("Made")
+AnySettings = TypeVar("AnySettings", bound=ProblemSettings)
 
 FUNCTIONS = [name for name in problems.__all__ if name.islower()]
 MAX_MEMBERS = 1000
@@ -73,11 +74,18 @@ class BoundProblems(NamedTuple):
     split: str | None  # of the data, if the problems have any
     labels: list[str]  # one for each binding
 
+    @property
+    def target(self) -> Target:
+        """The one that they were bound for."""
+        return "validation" if self.bindings[0].validates else "training"
 
-def preset_of(spec: ProblemSpec) -> Preset | None:
-    """The preset that a spec names, if any."""
-    name = spec.get("name") if isinstance(spec, Mapping) else spec
-    return PRESETS.get(name.replace("_", "-")) if isinstance(name, str) else None
+
+class BuiltProblems(NamedTuple):
+    """A spec's problems, before they are traced."""
+
+    problems: list[Problem]  # One that a family has twice is the same object.
+    split: str | None
+    labels: list[str]
 
 
 def members_of(spec: ProblemSpec, mode: str | None) -> list[Member]:
@@ -100,37 +108,50 @@ def members_of(spec: ProblemSpec, mode: str | None) -> list[Member]:
     return [Member(function, options, name=name)]
 
 
-def bound(spec: ProblemSpec, settings: ProblemSettings) -> BoundProblems:
-    """Builds and binds each distinct member once."""
+def built(spec: ProblemSpec, settings: ProblemSettings) -> BuiltProblems:
+    """Builds each distinct member once, which loads its data."""
     with _as_the_settings_say(settings):
         members = members_of(spec, settings.mode)
-        each = _once_each(members, lambda member: bind(_build(member), settings.seed, settings.validates))
+        each = _built_once_each(members)
     splits = sorted(set(filter(None, map(_split_of, members))))
     if settings.mode and not splits:
         warnings.warn("The problem has no `mode` parameter, so the setting `mode` has no effect.", stacklevel=1)
     labels = [member.label for member, own in zip(members, each, strict=True) for _ in own]
-    return BoundProblems(list(itertools.chain(*each)), " and ".join(splits) or None, labels)
+    return BuiltProblems(list(itertools.chain(*each)), " and ".join(splits) or None, labels)
 
 
-def built(spec: ProblemSpec, settings: ProblemSettings) -> list[Problem]:
-    """The problems that `bound` would bind, in its order."""
-    with _as_the_settings_say(settings):
-        return list(itertools.chain(*_once_each(members_of(spec, settings.mode), _build)))
+def with_target(settings: AnySettings, all_problems: list[Problem]) -> AnySettings:
+    """The settings with a target. Unless they name one, it is the validation loss if every problem has one."""
+    can_validate = all(takes(problem, "validation") for problem in all_problems)
+    return settings.model_copy(update={"target": settings.target or ("validation" if can_validate else "training")})
 
 
-def bound_late(problem: Problem, settings: ProblemSettings) -> Binding:
-    """One of those, as `bound` would have it."""
+def bound(spec: ProblemSpec, settings: ProblemSettings) -> BoundProblems:
+    """Builds and binds a spec's problems."""
+    found = built(spec, settings)
+    return bound_all(found, with_target(settings, found.problems))
+
+
+def bound_all(found: BuiltProblems, settings: ProblemSettings) -> BoundProblems:
+    """Binds each distinct problem once. The settings must have a target."""
+    distinct = {id(problem): problem for problem in found.problems}
+    bindings = {key: bound_one(problem, settings) for key, problem in distinct.items()}
+    return BoundProblems([bindings[id(problem)] for problem in found.problems], found.split, found.labels)
+
+
+def bound_one(problem: Problem, settings: ProblemSettings) -> Binding:
+    """Binds a problem that has been built. The settings must have a target."""
     with _as_the_settings_say(settings):
         return bind(problem, settings.seed, settings.validates)[0]
 
 
-def _once_each(members: list[Member], make: Callable[[Member], Made]) -> list[Made]:
-    by_member: dict[str, Made] = {}
+def _built_once_each(members: list[Member]) -> list[list[Problem]]:
+    by_member: dict[str, list[Problem]] = {}
     made = []
     for member in members:
         key = fingerprint([id(member.function), member.options, member.rescale])
         if key not in by_member:
-            by_member[key] = make(member)
+            by_member[key] = _build(member)
         made.append(by_member[key])
     return made
 

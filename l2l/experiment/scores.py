@@ -12,6 +12,7 @@ from l2l.meta.objectives import CHECKS, LOG_EPSILON, check_steps
 from l2l.meta.unroll.loop import Losses
 
 LAST_STEPS = 10  # An episode's final loss is the mean of these.
+BLOW_UP = 100  # An episode has diverged if it ends this many times above its first loss, and above this number.
 
 
 class Rank(NamedTuple):
@@ -30,18 +31,19 @@ class EpisodeScore(NamedTuple):
 
     curve: np.ndarray  # the target's
     training_curve: np.ndarray
-    has_diverged: bool  # whether any loss wasn't finite
+    has_diverged: bool  # whether its loss blew up, or was ever not finite
     metrics: dict[str, float]  # at its end
     seconds: float  # that its steps took
 
     @classmethod
     def of(cls, losses: Losses[np.ndarray], seconds: float) -> "EpisodeScore":
         """From its losses f_0 … f_T, and without metrics."""
-        return cls(losses.target[:-1], losses.training[:-1], not np.isfinite(losses).all(), {}, seconds)
+        has_blown_up = any(final_loss(curve[:-1]) > BLOW_UP * max(abs(curve[0]), 1) for curve in losses)
+        return cls(losses.target[:-1], losses.training[:-1], has_blown_up or not np.isfinite(losses).all(), {}, seconds)
 
 
 class Score(NamedTuple):
-    """A set of episodes. Those that diverged are counted, and left out of the rest."""
+    """A set of episodes."""
 
     episodes: list[EpisodeScore]
 

@@ -5,7 +5,6 @@ import copy
 import os
 import sys
 import tempfile
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeAlias, TypeGuard
@@ -15,6 +14,7 @@ import pydantic
 
 from l2l._support.naming import flattened, in_a_layer, nested
 from l2l._support.signatures import complete_options
+from l2l._support.user_code import code_digests
 from l2l._support.validation import Count, check
 from l2l.checkpoint import net_file, pretrained
 from l2l.checkpoint.folders import saved_files
@@ -62,20 +62,15 @@ def refuse(net_id: str, source: "NetSet | Path") -> LoadedNet:
     )
 
 
-def chosen(source: "Source | None", steps: int | None) -> Source:
-    """What an optimizer's `optimizer` argument stands for if it is left out."""
-    if source is not None:
-        return source
-    return "general" if steps is None else "general-2"
-
-
 def checked_steps(steps: object) -> int | None:
     """An optimizer's `steps` argument."""
     return None if steps is None else check(_Steps, steps, "steps")
 
 
-def load(source: Source, adapt: Adapter = refuse) -> Nets:
+def load(source: "Source | None", adapt: Adapter = refuse) -> Nets:
     """The nets that a user means by an optimizer's `optimizer` argument."""
+    if source is None:
+        source = pretrained.PREFIX + pretrained.DEFAULT
     if is_net_set(source):
         return {net_id: _from_net_set(net_id, source, adapt) for net_id in source.nets}
     return {net_id: _from_file(net_id, file, adapt) for net_id, file in saved_files(_place_of(source)).items()}
@@ -89,10 +84,8 @@ def is_net_set(source: object) -> "TypeGuard[NetSet]":
 
 def patterns_for(nets: Nets, assignments: Assignments | None) -> NamesByNet:
     """The names and patterns that each net is given: by default, those that it was saved or last bound with."""
-    saved = {
-        net_id: net.description.assignment for net_id, net in nets.items() if net.description.assignment is not None
-    }
-    if assignments is None and len(saved) == len(nets):
+    saved = net_file.saved_assignments({net_id: net.description for net_id, net in nets.items()})
+    if assignments is None and saved.keys() >= nets.keys():
         assignments = saved
     with inside("net_assignments"):
         return patterns_of(assignments, list(nets))
@@ -129,8 +122,10 @@ def _place_of(source: object) -> Path:
         )
     if source in pretrained.names():
         if holds_nets(Path(source)):
-            message = f'"{source}" means the pretrained optimizer; for the folder of that name, write "./{source}"'
-            warnings.warn(message, stacklevel=4)
+            raise UserError(
+                f'"{source}" is a pretrained optimizer and also a folder of nets; '
+                f'write "{pretrained.PREFIX}{source}" or "./{source}"'
+            )
         return pretrained.file_of(str(source))
     place = pretrained.resolved(Path(source))
     if not place.exists():
@@ -152,6 +147,7 @@ def _from_file(net_id: str, path: Path, adapt: Adapter) -> LoadedNet:
     rule_class = find_rule(description.net)
     if not rule_class or description.unsaved_options:
         return adapt(net_id, path)
+    net_file.warn_if_edited(description, code_digests(rule_class))
     options = description.net_options
     if description.net in BUILT_IN_RULES:
         options = {name: value for name, value in options.items() if name not in net_file.START_ONLY}

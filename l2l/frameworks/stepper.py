@@ -1,15 +1,14 @@
 """Steps a model's variables with their nets, in any framework. Small variables of one shape go together."""
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import optree
 
-from l2l.errors import inside
-from l2l.nets.assignments import Model, NamesByNet, assign, unassigned, unassigned_warning
+from l2l.errors import UserError, inside
+from l2l.nets.assignments import Model, NamesByNet, assign, unassigned, unassigned_message
 from l2l.nets.rules.arrays import Array, Arrays, Shape, shape_of
 from l2l.nets.rules.base import Batch, Context, NamedWeights, Rule, State
 
@@ -55,15 +54,17 @@ class Stepper:
         self._rules = rules
         self._structures: dict[tuple[str, Shape], optree.PyTreeSpec] = {}
 
-    def net_ids(self, patterns: NamesByNet, shapes: Mapping[str, Shape]) -> list[tuple[str, ...]]:
-        """Each variable's nets, given the variables' shapes by name. It warns of those that have none."""
+    def net_ids(
+        self, patterns: NamesByNet, shapes: Mapping[str, Shape], frozen: Collection[str] = ()
+    ) -> list[tuple[str, ...]]:
+        """Each variable's nets, given the variables' shapes by name. Only one that is frozen may have none."""
         if not shapes:  # Every layer may be frozen.
             return []
         with inside("net_assignments"):
             assigned = assign(patterns, self._rules, [Model(shapes)])
-        left_out = unassigned(assigned, [Model(shapes)])
-        if left_out:
-            warnings.warn(unassigned_warning(left_out), stacklevel=3)
+            left_out = [name for name in unassigned(patterns, assigned, [Model(shapes)]) if name not in frozen]
+            if left_out:
+                raise UserError(unassigned_message(left_out))
         name_sets = {net_id: set(names) for net_id, names in assigned.items()}
         return [tuple(net_id for net_id, names in name_sets.items() if name in names) for name in shapes]
 

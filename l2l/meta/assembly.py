@@ -12,13 +12,14 @@ from l2l.meta.estimators.base import Estimator
 from l2l.meta.estimators.evolution import Evolution
 from l2l.meta.options import UnrollOptions
 from l2l.meta.unroll import fused
-from l2l.meta.unroll.loop import Group
+from l2l.meta.unroll.loop import Group, Reshape
 from l2l.meta.unroll.particles import as_particles
 from l2l.meta.unroll.paths import Outlook
 from l2l.meta.unroll.runner import JointRunner, Runner
 from l2l.nets.assignments import NamesByNet
 from l2l.nets.base import Net
 from l2l.nets.joint import JointNet
+from l2l.nets.layouts import net_shapes
 from l2l.nets.rule_net import RuleNet
 from l2l.nets.weights import Variables, trained_variables
 
@@ -30,6 +31,7 @@ class Wiring(NamedTuple):
     outlook: Outlook
     is_fused: dict[str, bool]  # for each net that has variables to step
     places: list[dict[str, list[int]]]  # for each problem, those of each net's variables in `x`
+    reshapes: list[dict[int, Reshape]]  # for each problem, by place
 
     @property
     def backend(self) -> str:
@@ -67,8 +69,9 @@ class Assembly:
         for net_id, places in self.wiring.places[member].items():
             runner = self._runners[net_id]
             if isinstance(runner.net, JointNet):
-                runner = JointRunner(runner.net, names=[names[place] for place in places])
-            groups.append(Group(net_id, runner, places))
+                groups.append(Group(net_id, JointRunner(runner.net, [names[place] for place in places]), places))
+            else:
+                groups.append(Group(net_id, runner, places, self.wiring.reshapes[member]))
         if self.wiring.options.estimator == "backprop":
             return Backprop(binding, groups, self.wiring.options)
         return Evolution(binding, groups, self.wiring.options, self.wiring.outlook)
@@ -82,7 +85,7 @@ def wire(nets: Mapping[str, Net], bindings: list[Binding], assigned: NamesByNet,
         if names
     }
     places = [_places(binding, assigned) for binding in bindings]
-    return Wiring(options, Outlook(members=len(bindings)), is_fused, places)
+    return Wiring(options, Outlook(members=len(bindings)), is_fused, places, list(map(_reshapes, bindings)))
 
 
 def _variables(names: list[str], bindings: list[Binding]) -> list[tf.Variable]:
@@ -95,6 +98,12 @@ def _places(binding: Binding, assigned: NamesByNet) -> dict[str, list[int]]:
         for net_id, names in assigned.items()
     }
     return {net_id: own for net_id, own in places.items() if own}
+
+
+def _reshapes(binding: Binding) -> dict[int, Reshape]:
+    shapes = binding.model.shapes
+    pairs = enumerate(zip(shapes.values(), net_shapes(shapes).values(), strict=True))
+    return {place: Reshape(len(shape), net_shape) for place, (shape, net_shape) in pairs if shape != net_shape}
 
 
 def _is_fused(net: Net, variables: list[tf.Variable], options: UnrollOptions) -> bool:

@@ -58,7 +58,7 @@ class Soap:
 
     def __init__(self, shapes: list[Shape]) -> None:
         self._shapes = _layer_shapes(shapes)
-        side = max((max(shape) for shape in self._shapes), default=0)
+        side = largest_side(shapes)
         if side > _SOAP_LARGEST_SIDE:
             message = f"soap takes layers of up to {_SOAP_LARGEST_SIDE:,} rows or columns; got {side:,}"
             raise UserError(message, "descent")
@@ -73,6 +73,11 @@ class Soap:
                 directions.append(direction)
                 layers.append(layer)
         return min(1, count / _SOAP_WARM_UP) * flattened(directions), {"layers": layers}
+
+
+def largest_side(shapes: list[Shape]) -> int:
+    """The most rows or columns of any layer, which decides what SOAP costs."""
+    return max((max(shape) for shape in _layer_shapes(shapes)), default=0)
 
 
 DESCENTS: dict[str, type[Adam | Soap]] = {"adam": Adam, "soap": Soap}

@@ -9,7 +9,7 @@ from l2l._support.seeds import derive_seed
 from l2l._support.validation import NonNegative, Whole, check, parse
 from l2l.checkpoint.net_set import NetSet
 from l2l.checkpoint.pretrained import file_of
-from l2l.errors import inside
+from l2l.errors import UserError, inside
 from l2l.meta.assembly import Assembly, Wiring, wire
 from l2l.meta.binding import batches
 from l2l.meta.binding.binding import Binding
@@ -17,7 +17,7 @@ from l2l.meta.binding.family import Problems, bind
 from l2l.meta.bound import BoundOptimizer, TrainingOptimizer
 from l2l.meta.options import DEFAULT_NET, Length, TrainingOptions, UnrollOptions, check_particle_options
 from l2l.meta.update import LearningRate, Updater
-from l2l.nets.assignments import Assignments, NamesByNet, assign, patterns_of, unassigned, unassigned_warning
+from l2l.nets.assignments import FROZEN, Assignments, NamesByNet, assign, patterns_of, unassigned, unassigned_message
 
 _SEED_LIMIT = 2**62
 
@@ -59,6 +59,7 @@ class MetaOptimizer(NetSet):
             problem: A callable that returns the loss, or a list of them, from which each episode draws one.
             len_unroll: The steps in an unroll.
             net_assignments: `{net id: [variable names or patterns]}`. A single net gets every variable by default.
+                Variables that are to keep their values go under the id `frozen`.
             second_derivatives: Whether meta-gradients go through what a net receives, or take it as constant.
             seed: Fixes the start values, data and batches. It also fixes the start weights of nets that nothing has
                 used or looked at yet, unless `tf.random.set_seed` has.
@@ -74,7 +75,7 @@ class MetaOptimizer(NetSet):
         checked = parse(UnrollOptions, {"second_derivatives": second_derivatives, **options})
         length = check(Length, len_unroll, "len_unroll")
         bindings, seed = self._bind(problem, seed, checked)
-        wiring = self.wire(bindings, net_assignments, checked)
+        wiring = self.wire(bindings, net_assignments, checked, may_leave_out=net_assignments is not None)
         return BoundOptimizer(Assembly(self.nets, wiring), bindings, length, seed)
 
     def meta_minimize(
@@ -110,17 +111,32 @@ class MetaOptimizer(NetSet):
         checked = parse(TrainingOptions, {"second_derivatives": second_derivatives, **options})
         length = check(Length, len_unroll, "len_unroll")
         bindings, seed = self._bind(problem, seed, checked)
-        assembly = Assembly(self.nets, self.wire(bindings, net_assignments, checked))
+        wiring = self.wire(bindings, net_assignments, checked, may_leave_out=net_assignments is not None)
+        assembly = Assembly(self.nets, wiring)
         return TrainingOptimizer(assembly, bindings, length, seed, Updater(assembly.weights, learning_rate, checked))
 
     def keep_assignments(self) -> None:
         """Makes the net assignments that it was last bound with its default, as saving and loading it would."""
         self._saved_assignments = self.net_assignments
 
-    def wire(self, bindings: list[Binding], assignments: Assignments | None, options: UnrollOptions) -> Wiring:
-        """Gives each net its variables in the bound problems."""
+    def wire(
+        self,
+        bindings: list[Binding],
+        assignments: Assignments | None,
+        options: UnrollOptions,
+        may_leave_out: bool = False,
+    ) -> Wiring:
+        """Gives each net its variables in the bound problems.
+
+        A variable that has no net and isn't listed as frozen is an error. With `may_leave_out` it is frozen with a
+        warning, since the original's `net_assignments` freeze variables by leaving them out.
+        """
         check_particle_options(options)
-        return wire(self.nets, bindings, self._assign(assignments, bindings), options)
+        return wire(self.nets, bindings, self._assign(assignments, bindings, may_leave_out), options)
+
+    def check_assignments(self, bindings: list[Binding], assignments: Assignments | None) -> None:
+        """Raises a UserError if a variable would have no net and isn't listed as frozen."""
+        self._assign(assignments, bindings, may_leave_out=False)
 
     def _bind(self, problem: Problems, given_seed: int | None, options: UnrollOptions) -> tuple[list[Binding], int]:
         if given_seed is None:
@@ -133,22 +149,30 @@ class MetaOptimizer(NetSet):
             batches.warn_of_iterators(bindings)
         return bindings, seed
 
-    def _assign(self, assignments: Assignments | None, bindings: list[Binding]) -> NamesByNet:
+    def _assign(self, assignments: Assignments | None, bindings: list[Binding], may_leave_out: bool) -> NamesByNet:
         """The names of each net's variables. They are kept for saving."""
         if assignments is None:
             assignments = self._saved_assignments
         models = [binding.model for binding in bindings]
+        nets = {net_id: own.net for net_id, own in self._configured.items()}  # `self.nets` would fix their start.
         with inside("net_assignments"):
-            patterns = patterns_of(assignments, list(self.nets))
-            assigned = assign(patterns, self.nets, models)
-        self._variables = assigned
-        self._patterns = {} if assignments is None else {net_id: patterns.get(net_id, []) for net_id in self.nets}
-
-        left_out = [name for name in unassigned(assigned, models) if name not in self._warned_of]
+            patterns = patterns_of(assignments, list(nets))
+            assigned = assign(patterns, nets, models)
+            left_out = unassigned(patterns, assigned, models)
+            if left_out and not may_leave_out:
+                raise UserError(unassigned_message(left_out))
         if left_out:
-            warnings.warn(unassigned_warning(left_out), stacklevel=4)
-            self._warned_of.update(left_out)
+            self._warn_once_of(left_out)
+            patterns[FROZEN] = patterns.get(FROZEN, []) + left_out
+        self._variables = assigned
+        self._patterns = {} if assignments is None else {net_id: [] for net_id in nets} | patterns
         return assigned
+
+    def _warn_once_of(self, left_out: list[str]) -> None:
+        new = [name for name in left_out if name not in self._warned_of]
+        if new:
+            warnings.warn(f"net_assignments: {unassigned_message(new)}", stacklevel=5)
+            self._warned_of.update(new)
 
 
 def pretrained(name: str) -> MetaOptimizer:

@@ -34,7 +34,7 @@ TENSORFLOW = Arrays(
     sum=tf.reduce_sum,
     mean=tf.reduce_mean,
     matmul=tf.matmul,
-    reshape=lambda tensor, shape: tensor if tensor.shape == shape else tf.reshape(tensor, shape),
+    reshape=lambda tensor, shape: tensor if tuple(tensor.shape) == tuple(shape) else tf.reshape(tensor, shape),
     broadcast_to=tf.broadcast_to,
     swap_axes=_swap_axes,
     stack=tf.stack,

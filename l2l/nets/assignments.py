@@ -11,6 +11,8 @@ from l2l.nets.rules.arrays import Shape
 Assignments = Sequence[tuple[str, Sequence[str]]] | Mapping[str, Sequence[str]]  # as users write them
 NamesByNet = dict[str, list[str]]
 
+FROZEN = "frozen"  # in place of a net id, for the variables that are meant to have no net
+
 
 class Assignable(Protocol):
     """A net or a rule."""
@@ -36,8 +38,8 @@ def patterns_of(assignments: Assignments | None, net_ids: Sequence[str]) -> Name
         raise UserError(f"should pair net ids with lists of variable names; got {reprlib.repr(assignments)}")
     patterns: NamesByNet = {}
     for net_id, names in pairs:
-        if net_id not in net_ids:
-            raise unknown("net id", net_id, net_ids)
+        if net_id not in (*net_ids, FROZEN):
+            raise unknown("net id", net_id, [*net_ids, FROZEN])
         if net_id in patterns:
             raise UserError(f'the net id "{net_id}" is repeated; list each once (nets: {listing(net_ids)})')
         with inside(net_id):
@@ -50,6 +52,8 @@ def assign(patterns: NamesByNet, nets: Mapping[str, Assignable], models: Sequenc
     names = _variable_names(models)
     assigned = {}
     for net_id, own_patterns in patterns.items():
+        if net_id not in nets:  # It is FROZEN.
+            continue
         with inside(net_id):
             matched = {name for pattern in own_patterns for name in _matches(pattern, names, models)}
             for model in models:
@@ -60,15 +64,20 @@ def assign(patterns: NamesByNet, nets: Mapping[str, Assignable], models: Sequenc
     return assigned
 
 
-def unassigned(assigned: NamesByNet, models: Sequence[Model]) -> list[str]:
-    """The names of the variables that no net steps."""
+def unassigned(patterns: NamesByNet, assigned: NamesByNet, models: Sequence[Model]) -> list[str]:
+    """The names of the variables that no net steps, and that aren't listed as frozen."""
     stepped = {name for names in assigned.values() for name in names}
-    return [name for name in _variable_names(models) if name not in stepped]
+    frozen = [pattern.removesuffix(":0") for pattern in patterns.get(FROZEN, [])]
+    left_out = [name for name in _variable_names(models) if name not in stepped and name not in frozen]
+    return [name for name in left_out if not any(fnmatch.fnmatchcase(name, pattern) for pattern in frozen)]
 
 
-def unassigned_warning(names: Sequence[str]) -> str:
-    """What to tell the user of them."""
-    return f"These variables have no net, so they keep their values: {listing(names)}"
+def unassigned_message(names: Sequence[str]) -> str:
+    """What to tell the user of variables that have no net."""
+    return (
+        f"these variables have no net, so they would keep their values: {listing(names)}. "
+        f'Give them one, or list them under "{FROZEN}", where "*" stands for all that have none'
+    )
 
 
 def _is_list(value: object) -> TypeGuard[Sequence]:

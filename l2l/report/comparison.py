@@ -10,7 +10,7 @@ from l2l._support.readable import Json
 from l2l.errors import UserError
 from l2l.report.screen import LOG_WIDTH
 from l2l.report.tables import Table
-from l2l.report.text import printable, with_error
+from l2l.report.text import display_name, printable, with_error
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,6 +21,11 @@ Place = str | os.PathLike[str] | None
 
 HELD_OUT_LOSS = "held_out_loss"
 _MILLISECONDS = 1000
+_METRIC_TITLES = {"validation_loss": "whole validation loss"}  # The target's has that name too, and is of batches.
+_NO_TEST_DATA = (
+    "There is no held-out loss. The validation data also chose the learned weights and tuned the baselines, "
+    "so its figures flatter them; give the problem test data."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,6 +85,8 @@ class Comparison:
     def text(self, width: int) -> str:
         """Its tables, for a screen of this width."""
         parts = [f"{self.heading}; mean ± standard error", self._results().text(width)]
+        if "training_loss" in self._first_entry() and not self._has_test_loss():
+            parts.append(_NO_TEST_DATA)
         rival = self._first_entry().get("against", {}).get("baseline")
         if rival:
             parts.append(f"Against {rival}, the best baseline: the mean difference in an episode [95% interval]")
@@ -91,24 +98,30 @@ class Comparison:
     def _first_entry(self) -> Entry:
         return next(iter(self.optimizers.values()))
 
+    def _has_test_loss(self) -> bool:
+        return any(HELD_OUT_LOSS in entry["metrics"] for entry in self.optimizers.values())
+
     def _loss_titles(self) -> dict[str, str]:
         if "training_loss" in self._first_entry():
             return {"final_loss": "validation loss", "training_loss": "training loss"}
         return {"final_loss": "final loss", "summed_loss": "summed loss"}
 
     def _results(self) -> Table:
-        metrics = {name: name.replace("_", " ") for entry in self.optimizers.values() for name in entry["metrics"]}
+        names = [name for entry in self.optimizers.values() for name in entry["metrics"]]
+        metrics = {name: _METRIC_TITLES.get(name) or name.replace("_", " ") for name in names}
         titles = self._loss_titles() | metrics
         rows = []
         for label, entry in self.optimizers.items():
             means = entry | entry["metrics"]
             cells = [with_error(means.get(name), entry["standard_errors"].get(name)) for name in titles]
-            rows.append([label, *cells, str(entry["diverged"]), _tuning(entry)])
+            if entry["diverged"]:
+                cells = ["diverged"] * len(cells)
+            rows.append([display_name(label, entry), *cells, str(entry["diverged"]), _tuning(entry)])
         return Table(["optimizer", *titles.values(), "diverged", "learning rate"], rows)
 
     def _differences(self) -> Table:
         titles = {"final_loss": self._loss_titles()["final_loss"]}
-        if any(HELD_OUT_LOSS in entry["metrics"] for entry in self.optimizers.values()):
+        if self._has_test_loss():
             titles[HELD_OUT_LOSS] = "held out loss"
         has_rival = "against" in self._first_entry()
         rows = []

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 
 from l2l.report import figures
 from l2l.report.figures import Figure
+from l2l.report.text import display_name
 
 if TYPE_CHECKING:
     from l2l.report.comparison import Entries
@@ -134,12 +135,11 @@ def _draw_traces(
 def _finish(figure: Figure, title: str, optimizers: "Entries", styles: dict[str, dict[str, Any]]) -> None:
     figure.suptitle(figures.label(title, length=90))
     labels = [
-        f"{label} ({entry['diverged']} diverged)" if entry["diverged"] else label for label, entry in optimizers.items()
+        figures.label(display_name(label, entry), length=30)
+        + f" ({entry['diverged']} diverged)" * bool(entry["diverged"])
+        for label, entry in optimizers.items()
     ]
-    lines = [Line2D([], [], **style) for style in styles.values()]
-    figure.legend(
-        lines, [figures.label(label, length=30) for label in labels], loc="outside right center", frameon=False
-    )
+    figures.legend(figure, [Line2D([], [], **style) for style in styles.values()], labels, loc="outside right center")
 
 
 def _numbers(values: Values) -> np.ndarray:

@@ -5,9 +5,11 @@ import statistics
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import matplotlib.figure
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
@@ -43,10 +45,17 @@ def prepare(axes: Axes, x_name: str, y_name: str) -> Axes:
 
 
 def label(words: str, length: int = 70) -> str:
-    """Text that Matplotlib won't read as mathematics, or leave out of a legend."""
+    """Text that Matplotlib won't read as mathematics."""
     if len(words) > length:
         words = words[: length - 1] + "…"
-    return printable(words).replace("\n", " ").replace("$", r"\$").lstrip("_")
+    return printable(words).replace("\n", " ").replace("$", r"\$")
+
+
+def legend(figure: Figure, lines: Sequence[Artist], labels: Sequence[str], **options: Any) -> None:
+    """The labels are set afterwards, since Matplotlib may leave out one that starts with an underscore."""
+    drawn = figure.legend(lines, ["line"] * len(lines), frameon=False, **options)
+    for shown, words in zip(drawn.get_texts(), labels, strict=True):
+        shown.set_text(words)
 
 
 def scale(values: Iterable[object], least_ratio: float = 5) -> str:

@@ -26,22 +26,24 @@ def curves(summary: Summary) -> Figure:
     figure, axes = _figure(9.5, 4.2, x_name, y_name)
     axes.set_title(figures.label(summary.problem or ""))
     shown = []
+    named_lines = {}
     for index, variant in enumerate(summary.variants[:_MOST_CURVES]):
-        label: str | None = figures.label(f"{index + 1}. {variant.label}", length=55)
+        label = figures.label(f"{index + 1}. {variant.label}", length=55)
         for trial in variant.trials:
             x, y = _points(trial, x_name, y_name)
             if x:
-                axes.plot(x, y, color=f"C{index}", marker="." if len(x) <= _MOST_MARKED_POINTS else None, label=label)
-                label = None  # The legend names each variant once.
+                marker = "." if len(x) <= _MOST_MARKED_POINTS else None
+                (named_lines[label],) = axes.plot(x, y, color=f"C{index}", marker=marker, label=label)
                 shown.append(y)
     for index, (name, level) in enumerate(summary.baselines.items()):
         dashes = _DASHES[index % len(_DASHES)]
-        axes.axhline(level, color="black", linestyle=dashes, linewidth=1, label=figures.label(f"{name}: {text(level)}"))
+        label = figures.label(f"{name}: {text(level)}")
+        named_lines[label] = axes.axhline(level, color="black", linestyle=dashes, linewidth=1, label=label)
     if has_epochs:
         axes.set_xlim(left=0)
     figures.fit_y_axis(axes, [[*curve, *summary.baselines.values()] for curve in shown], summary.mode == "min")
     if shown:
-        figure.legend(loc="outside right upper", frameon=False, fontsize="small")
+        figures.legend(figure, [*named_lines.values()], [*named_lines], loc="outside right upper", fontsize="small")
     return figure
 
 
@@ -49,25 +51,25 @@ def effect(option: str, summary: Summary) -> Figure:
     """Each trial's score against the option's value, with the mean for each value if there are few."""
     figure, axes = _figure(4.4, 3.2, option, summary.metric or "")
     effects = summary.effects(option)
-    values = [value for value, _ in effects]
+    values = [value for value, *_ in effects]
     if len(values) > _MOST_DISCRETE_VALUES and all(map(is_number, values)):
-        for value, scores in effects:
+        for value, scores, _ in effects:
             _draw_dots(axes, value, scores)
         axes.set_xscale(figures.scale(values, least_ratio=30))
     else:
         _draw_levels(axes, effects)
-    dots = [[score] for _, scores in effects for score in scores]
+    dots = [[score] for _, scores, _ in effects for score in scores]
     figures.fit_y_axis(axes, dots, summary.mode == "min", _EFFECT_HEADROOM)
     return figure
 
 
 def _draw_levels(axes: Axes, effects: list[Effect]) -> None:
-    for place, (_, scores) in enumerate(effects):
+    for place, (_, scores, has_diverged) in enumerate(effects):
         _draw_dots(axes, place, scores)
         mean, _ = mean_and_error(scores)
-        if mean is not None:
+        if mean is not None and not has_diverged:
             axes.plot(place, mean, "_", color="black", markersize=22, markeredgewidth=2)
-    labels = [figures.label(text(value), length=18) for value, _ in effects]
+    labels = [figures.label(text(value), length=18) for value, *_ in effects]
     axes.set_xticks(range(len(effects)), labels, rotation=30 if len(effects) > _MOST_LEVEL_LABELS else 0)
     axes.set_xlim(-0.5, len(effects) - 0.5)
 

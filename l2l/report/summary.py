@@ -22,6 +22,7 @@ class Effect(NamedTuple):
 
     value: Json
     scores: list[float]
+    has_diverged: bool  # whether any of those trials did
 
 
 class VariantSummary:
@@ -36,7 +37,9 @@ class VariantSummary:
         self.options = options
         self.trials = trials
         self.scores = [trial.score for trial in trials if trial.score is not None and not trial.has_trouble]
-        self.mean, self.error = mean_and_error(self.scores)
+        self.has_diverged = any(trial.state == DIVERGED for trial in trials)
+        # A mean of the other repeats would flatter it.
+        self.mean, self.error = mean_and_error([] if self.has_diverged else self.scores)
 
     @property
     def states(self) -> str:
@@ -91,7 +94,8 @@ class Summary:
         scores: dict[str, list[float]] = {}
         for variant in self.variants:
             scores.setdefault(json.dumps(variant.options[option]), []).extend(variant.scores)
-        effects = [Effect(json.loads(value), own) for value, own in scores.items()]
+        diverged = {json.dumps(variant.options[option]) for variant in self.variants if variant.has_diverged}
+        effects = [Effect(json.loads(value), own, value in diverged) for value, own in scores.items()]
         return sorted(effects, key=lambda effect: _numbers_first(effect.value))
 
     def evaluate_command(self) -> str | None:
@@ -105,9 +109,8 @@ class Summary:
 
     def _rank(self, variant: VariantSummary) -> tuple[float, ...]:
         """A variant that diverged in any repeat comes after those that never did."""
-        has_diverged = any(trial.state == DIVERGED for trial in variant.trials)
         is_pruned = all(trial.cause == PRUNED for trial in variant.trials)
-        return variant.mean is None, has_diverged, is_pruned, as_loss(variant.mean, self.mode)
+        return not variant.scores, variant.has_diverged, is_pruned, as_loss(variant.mean, self.mode)
 
 
 def mean_and_error(values: list[float]) -> tuple[float | None, float | None]:

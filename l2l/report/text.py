@@ -30,6 +30,11 @@ def problem_name(spec: object) -> str:
     return name if name and not name.startswith("<") else "the problem"
 
 
+def display_name(label: str, entry: Mapping[str, Json]) -> str:
+    """An optimizer's label in a comparison, which says if its nets are untrained."""
+    return f"{label} (untrained)" if entry.get("untrained") and "untrained" not in label else label
+
+
 def with_error(mean: float | None, error: float | None) -> str:
     """`mean ± error`, or as much of it as is known."""
     if mean is None:
@@ -37,6 +42,15 @@ def with_error(mean: float | None, error: float | None) -> str:
     if error is None:
         return f"{mean:.4g}"
     return f"{mean:.4g} ± {error:.2g}"
+
+
+def duration(seconds: float) -> str:
+    """Such as `40 s`, `2 min 5 s` or `1 h 20 min`."""
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes} min"
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
 
 
 def printable(words: str) -> str:

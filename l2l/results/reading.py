@@ -7,7 +7,7 @@ from l2l.checkpoint import net_file, state
 from l2l.errors import DamagedError, UserError, listing
 from l2l.results import records
 from l2l.results.rows import RESULTS, Row, mended, read_rows
-from l2l.results.trials import RUNNING, TrialResult, ranked
+from l2l.results.trials import DIVERGED, RUNNING, TrialResult, ranked
 
 _EXPERIMENT_FIELDS = {"name", "metric", "mode"}
 _RESULT_FIELDS = ("tag", "run", "config", "repeat", "group", "state", "cause")
@@ -65,7 +65,9 @@ def nets_within(place: Path) -> Path:
         return place
     if len(experiments) > 1:
         raise UserError(f"{place} holds several sweeps; name one of: {listing(experiments)}")
-    for result in read_results(experiments[0]):
+    results = read_results(experiments[0])
+    unstable = {result.group for result in results if result.state == DIVERGED}
+    for result in sorted(results, key=lambda result: result.group in unstable):
         if net_file.in_folder(result.folder / records.NETS):
             return result.folder / records.NETS
     raise UserError(f"no trial in {place} has saved nets yet")

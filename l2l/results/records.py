@@ -23,6 +23,7 @@ PARAMS = "params.json"
 START = "start.json"
 LOG = "trial.log"
 NETS = "nets"
+LAST_NETS = "last"
 
 _PACKAGES = ("l2l", "tensorflow", "dm-sonnet", "numpy", "numba")
 

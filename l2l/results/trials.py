@@ -78,8 +78,11 @@ class TrialResult:
 
 
 def ranked(results: Iterable[TrialResult]) -> list[TrialResult]:
-    """Best first. Trials that were pruned come after those that weren't, and then those that diverged or failed."""
-    return sorted(results, key=_rank)
+    """Best first. Trials that were pruned come after those that weren't, and then those that diverged or failed.
+
+    Ties go by the trials' numbers, which start their tags.
+    """
+    return sorted(results, key=lambda result: (_rank(result), int(result.tag.partition("_")[0])))
 
 
 def as_loss(score: float | None, mode: str) -> float:

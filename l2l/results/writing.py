@@ -5,6 +5,7 @@ from pathlib import Path
 
 from l2l._support.files import remove_partial_files, write_atomically
 from l2l._support.readable import Json, readable
+from l2l._support.user_code import Digests
 from l2l.checkpoint import state as checkpoints
 from l2l.checkpoint.state import StateTree
 from l2l.errors import DamagedError
@@ -24,14 +25,17 @@ class TrialWriter:
     Args:
         result: The trial. Its state and rows are changed in place.
         identity: What the trial is known by in later runs.
+        code: Digests of the user's code that it runs.
+        defaults_version: That of training's defaults.
     """
 
-    def __init__(self, result: TrialResult, identity: str) -> None:
+    def __init__(self, result: TrialResult, identity: str, code: Digests, defaults_version: int) -> None:
         self._result = result
         self._identity = identity
         self._folder = result.folder
         self._checkpoint = result.folder / checkpoints.FILE
         self._record = records.read(result.folder / records.TRIAL)
+        self._origin = {"code": self._record.get("code", code), "defaults_version": defaults_version}
 
     @property
     def uploaded_to(self) -> str | None:
@@ -57,7 +61,9 @@ class TrialWriter:
         if not records.read(self._folder / records.PARAMS):
             records.write(self._folder / records.PARAMS, params)
         warn_of_damaged_checkpoint(self._folder)
-        if self._record["group"] != self._result.group:  # Version 1 knew it by another identity.
+        # It may have been found under an older identity, or have another number in a wider grid.
+        is_outdated = (self._record["group"], self._record["tag"]) != (self._result.group, self._result.tag)
+        if is_outdated or (self._origin["code"] and "code" not in self._record):
             self._write_record()
 
     def begin(self, params: Json) -> None:
@@ -126,14 +132,11 @@ class TrialWriter:
             "config": readable(result.config),
             "rows": len(result.rows),
             "last_row": result.result,
+            **self._origin,
         }
         records.write(self._folder / records.TRIAL, self._record)
 
 
-def trial_folders(experiment_folder: Path) -> dict[str, Path]:
-    """An experiment's trials on disk, by identity. A folder's name ends with it, unless its record has a newer one."""
-    folders = {}
-    for folder in experiment_folder.glob("*/"):
-        record = records.read(folder / records.TRIAL)
-        folders[record.get("identity", folder.name.rpartition("_")[2])] = folder
-    return folders
+def trial_records(experiment_folder: Path) -> dict[Path, records.Record]:
+    """The record of each folder within an experiment's. It is empty if it is missing or damaged."""
+    return {folder: records.read(folder / records.TRIAL) for folder in sorted(experiment_folder.glob("*/"))}

@@ -19,6 +19,12 @@ _RANGES: dict[str, Callable[..., Range]] = {
     "loguniform": distributions.loguniform,
     "randint": distributions.randint,
 }
+_OTHER_TOOLS_SPACES = (
+    "ray.tune.search.sample.Domain",
+    "optuna.distributions.BaseDistribution",
+    "hyperopt.pyll.base.Apply",
+    "skopt.space.space.Dimension",
+)
 _OBJECT_DEPTH = 8  # how far into an object a stray space is looked for
 _NOT_SEARCHED = (Literal, type, types.ModuleType, types.FunctionType, str, int, float, types.NoneType)
 
@@ -78,6 +84,12 @@ def refuse_spaces_in_objects(tree: Tree, path: Path = ()) -> None:
     elif found is None and trees.is_container(tree):
         for key, child in trees.children(tree, path):
             refuse_spaces_in_objects(child, (*path, key))
+    elif found is None and _is_another_tools_space(tree):
+        raise UserError(
+            f"this {type(tree).__name__} is a space of {type(tree).__module__.partition('.')[0]}'s, which would reach "
+            "the trial undrawn; use l2l.sweep's uniform, loguniform, randint, choice or sample_from",
+            trees.place(path),
+        )
     elif found is None and _holds_a_space(tree):
         raise UserError(
             f"this {type(tree).__name__} holds a grid or a random value, but only dicts, lists and tuples are "
@@ -114,6 +126,10 @@ def _copied(tree: Tree) -> Tree:
     return set(tree) if type(tree) is set else tree
 
 
+def _is_another_tools_space(value: object) -> bool:
+    return any(f"{base.__module__}.{base.__name__}" in _OTHER_TOOLS_SPACES for base in type(value).__mro__)
+
+
 def _holds_a_space(owner: object) -> bool:
     seen: set[int] = set()
     level = [owner]
@@ -123,7 +139,7 @@ def _holds_a_space(owner: object) -> bool:
             return False
         for part in level:
             with suppress(UserError):  # Then it only looks like one.
-                if isinstance(meaning(part), Varying):
+                if isinstance(meaning(part), Varying) or _is_another_tools_space(part):
                     return True
         seen.update(map(id, level))
         level = gc.get_referents(*level)

@@ -4,17 +4,25 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import NamedTuple
 
-from l2l._support.files import owning
+from l2l._support.files import owning, set_aside
 from l2l._support.importing import import_extra
+from l2l._support.user_code import edited
+from l2l.errors import listing
 from l2l.results import records, uploads
+from l2l.results.rows import flat
 from l2l.results.trials import FAILED, TrialResult, ranked
+from l2l.results.writing import trial_records
 from l2l.sweep import stopping
+from l2l.sweep.code import TrialCode
 from l2l.sweep.experiments import Experiment, Source, load
 from l2l.sweep.identities import Identities
 from l2l.sweep.job import Job
 from l2l.sweep.runner import TrialRunner
 from l2l.sweep.search import Searcher
+from l2l.sweep.spec import TRAIN
 from l2l.workers.base import Resources, Worker
 from l2l.workers.local import LocalExecutor
 from l2l.workers.pool import Pool, new_executor
@@ -33,6 +41,14 @@ class Observer:
         """A trial ended, or was found to have ended in an earlier run."""
 
 
+class _Plan(NamedTuple):
+    """An experiment before it runs."""
+
+    jobs: list[Job]
+    superseded: list[Path]  # earlier results that no longer count
+    edits: list[str]  # the names of the code that has changed since those
+
+
 class _InterruptedError(Exception):
     pass
 
@@ -44,8 +60,9 @@ def run(
     workers: int | None = None,
     executor: str = "local",
     address: str | None = None,
+    fresh: bool = False,
 ) -> list[TrialResult]:
-    """Runs what is left of a sweep.
+    """Runs what is left of a sweep, and the trials whose code has been edited.
 
     Args:
         spec: A spec, a mapping of names to specs, or the path of a YAML or JSON file that holds either.
@@ -53,18 +70,25 @@ def run(
         workers: How many trials run at a time. Unset, it is 1 on this machine, and all that fit on Ray.
         executor: `local` or `ray`.
         address: That of a running Ray cluster.
+        fresh: Whether to run every trial anew. Earlier results are then moved into a subfolder.
 
     Returns:
         Each experiment's results, best first. Trials that failed or diverged are among them.
 
     Raises:
-        UserError: Before any trial starts, if one of them can't run or a folder is in use.
+        UserError: Before any trial starts, if one of them can't run or a folder is in use. After the first trial, if it
+            never reported a key of `stop`.
     """
-    return run_experiments(load(spec, local_dir), workers, executor, address, Observer())
+    return run_experiments(load(spec, local_dir), workers, executor, address, Observer(), fresh)
 
 
 def run_experiments(
-    experiments: list[Experiment], workers: int | None, executor: str, address: str | None, observer: Observer
+    experiments: list[Experiment],
+    workers: int | None,
+    executor: str,
+    address: str | None,
+    observer: Observer,
+    fresh: bool,
 ) -> list[TrialResult]:
     """As `run`, for experiments that have been loaded."""
     with ExitStack() as held:
@@ -74,7 +98,9 @@ def run_experiments(
             if experiment.folder not in new_folders:
                 held.enter_context(owning(experiment.folder))
 
-        plans = {experiment: _plan(experiment) for experiment in experiments}
+        code = TrialCode()
+        planned = {experiment: _plan(experiment, code, fresh) for experiment in experiments}
+        plans = {experiment: plan.jobs for experiment, plan in planned.items()}
         unfinished = [job for jobs in plans.values() for job in jobs if not job.is_finished]
         requests = list(dict.fromkeys(job.resources for job in unfinished))
         place = held.enter_context(closing(new_executor(executor, workers, address, is_needed=bool(unfinished))))
@@ -88,7 +114,8 @@ def run_experiments(
         results = []
         for experiment, jobs in plans.items():
             observer.begin(experiment, len(jobs))
-            own_results = _run_experiment(experiment, pool, observer)
+            _set_aside(experiment, planned[experiment])
+            own_results = _run_experiment(experiment, code, pool, observer)
             results += own_results
             if _has_too_many_failures(experiment, own_results):
                 _warn_of_early_end(experiment, left_out=sum(map(len, plans.values())) - len(results))
@@ -96,9 +123,10 @@ def run_experiments(
         return results
 
 
-def dry_run(experiments: list[Experiment]) -> dict[Experiment, list[Job]]:
+def dry_run(experiments: list[Experiment], fresh: bool) -> dict[Experiment, list[Job]]:
     """Each experiment's trials, checked as far as they can be without data."""
-    plans = {experiment: _plan(experiment) for experiment in experiments}
+    code = TrialCode()
+    plans = {experiment: _plan(experiment, code, fresh).jobs for experiment in experiments}
     with closing(Pool(LocalExecutor(workers=1), TrialRunner, requests=[], most_workers=1)) as pool:
         for experiment, jobs in plans.items():
             with experiment.naming_errors():
@@ -106,37 +134,76 @@ def dry_run(experiments: list[Experiment]) -> dict[Experiment, list[Job]]:
     return plans
 
 
-def _plan(experiment: Experiment) -> list[Job]:
+def _plan(experiment: Experiment, code: TrialCode, is_fresh: bool) -> _Plan:
     """All of an experiment's jobs, with the checks that need no worker. A search's draws are stand-ins."""
     records.read_experiment(experiment.folder)
     if experiment.search:
         import_extra("optuna")
-    jobs = list(_jobs(experiment, searcher=None))
+    stored = trial_records(experiment.folder)
+    jobs = list(_jobs(experiment, {} if is_fresh else stored, code, searcher=None))
     with experiment.naming_errors():
         for target in {job.trial.upload_dir for job in jobs if job.trial.upload_dir}:
             uploads.check_target(target)
-    return jobs
+    if is_fresh:
+        superseded = [folder for folder in stored if (folder / records.TRIAL).exists()]
+        plan = _Plan(jobs, [*superseded, *experiment.folder.glob(records.SEARCH)], edits=[])
+    else:
+        edits = _edits(jobs, stored)
+        plan = _Plan(jobs, list(edits), edits=sorted(set().union(*edits.values())))
+    for job in jobs:
+        job.is_finished &= job.result.folder not in plan.superseded
+    return plan
+
+
+def _edits(jobs: list[Job], stored: dict[Path, records.Record]) -> dict[Path, list[str]]:
+    """The stored trials whose code has changed, with the names of what did. Some may have left the grid."""
+    code_of = {job.result.folder: job.code for job in jobs}
+    edits = {folder: edited(stored[folder].get("code", {}), code_of[folder]) for folder in stored if folder in code_of}
+    changed = set().union(*edits.values())
+    # Closures and lambdas share their names, so another one of a name is no sign of an edit.
+    present = {name: own for job in jobs for name, own in job.code.items() if "<" not in name or name in changed}
+    edits |= {
+        folder: edited(record.get("code", {}), present) for folder, record in stored.items() if folder not in edits
+    }
+    return {folder: names for folder, names in edits.items() if names}
+
+
+def _set_aside(experiment: Experiment, plan: _Plan) -> None:
+    if not plan.superseded:
+        return
+    place = set_aside(plan.superseded, experiment.folder)
+    if plan.edits:
+        warnings.warn(
+            f"{len(plan.superseded)} trials are from before a change to {listing(plan.edits)}. "
+            f"They have moved to {place}, and start anew.",
+            stacklevel=1,
+        )
 
 
 def _check_thoroughly(worker: Worker[TrialRunner], job: Job) -> None:
     job.check(worker, job.resources, thorough=True)
 
 
-def _jobs(experiment: Experiment, searcher: Searcher | None) -> Iterator[Job]:
-    identities = Identities(experiment.folder)
+def _jobs(
+    experiment: Experiment, stored: dict[Path, records.Record], code: TrialCode, searcher: Searcher | None
+) -> Iterator[Job]:
+    identities = Identities(experiment.folder, stored)
     for trial in experiment.trials(searcher.draw if searcher else None):
-        yield Job(experiment, trial, identities.of(trial))
+        yield Job(experiment, trial, identities.of(trial), code.of(trial))
 
 
-def _run_experiment(experiment: Experiment, pool: Pool[TrialRunner], observer: Observer) -> list[TrialResult]:
+def _run_experiment(
+    experiment: Experiment, code: TrialCode, pool: Pool[TrialRunner], observer: Observer
+) -> list[TrialResult]:
     records.write_experiment(experiment.folder, experiment.name, experiment.spec, experiment.metric, experiment.mode)
     searcher = Searcher(experiment, experiment.search) if experiment.search else None
     started: list[Job] = []
     failed: list[TrialResult] = []
+    reported: dict[str, None] = {}  # the names of all results so far
 
     def next_jobs() -> Iterator[Job]:
         # A search draws each trial's values when a worker is free for it, from all the results so far.
-        for job in _jobs(experiment, searcher):
+        for job in _jobs(experiment, trial_records(experiment.folder), code, searcher):
             if _has_too_many_failures(experiment, failed):
                 return
             started.append(job)
@@ -156,6 +223,10 @@ def _run_experiment(experiment: Experiment, pool: Pool[TrialRunner], observer: O
         if searcher:
             searcher.end(job)
         observer.end(job.result, was_run=not job.is_finished)
+        reported.update((name, None) for row in job.result.rows for name in flat(row))
+        if not job.is_finished and job.result.cause is None:
+            with experiment.naming_errors():
+                stopping.check_keys(job.trial.stopping_criterion, list(reported))
 
     try:
         pool.run(next_jobs(), work)
@@ -179,8 +250,12 @@ def _warn_of_early_end(experiment: Experiment, left_out: int) -> None:
 
 
 def _warn_of_doubts(experiment: Experiment, jobs: list[Job]) -> None:
-    stop_keys = [key for job in jobs for key in job.trial.stopping_criterion]
-    stopping.warn_of_unreported(stop_keys, (row for job in jobs for row in job.result.rows))
+    if any(job.trial.run == TRAIN and job.identity.defaults_version == 1 and not job.is_finished for job in jobs):
+        warnings.warn(
+            f"The trials in {experiment.folder} keep the defaults that their sweep began with; "
+            "--fresh starts anew with today's.",
+            stacklevel=1,
+        )
     inherited = sum(job.identity.is_inherited for job in jobs)
     if inherited:
         warnings.warn(

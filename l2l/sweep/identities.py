@@ -3,16 +3,21 @@
 import inspect
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from l2l._support.fingerprints import fingerprint, function_outline, version_1_fingerprint
-from l2l.results.writing import trial_folders
+from l2l._support.importing import import_object
+from l2l.errors import UserError
+from l2l.results.records import Record
 from l2l.space.tags import safe_name
-from l2l.sweep.spec import TRAIN, WORKER_SETTINGS, Config
+from l2l.sweep.spec import DEFAULTS_VERSION, TRAIN, WORKER_SETTINGS, Config
 from l2l.sweep.trials import Trial, repetition
 
 _DIGITS = 12
+_SETTINGS_PATH = "l2l.experiment.settings:lasting_settings"
 _WORKER_KEYS = WORKER_SETTINGS | {name.replace("_", "-") for name in WORKER_SETTINGS}
 
 
@@ -23,28 +28,65 @@ class Identity(NamedTuple):
     group: str  # the same for the repeats of a variant
     folder: Path
     is_inherited: bool  # whether version 1 made the folder, and knew the trial's functions by their bare names
+    defaults_version: int  # of training's defaults
 
 
 class Identities:
     """Names an experiment's trials, which must be given in order, and finds their folders."""
 
-    def __init__(self, experiment_folder: Path) -> None:
+    def __init__(self, experiment_folder: Path, stored: dict[Path, Record]) -> None:
         self._experiment_folder = experiment_folder
-        self._folders = trial_folders(experiment_folder)
+        self._stored = stored
+        # A folder's name ends with its identity, unless its record has a newer one.
+        self._folders = {own.get("identity", folder.name.rpartition("_")[2]): folder for folder, own in stored.items()}
+        self._trainings = [own for own in stored.values() if own.get("run") == TRAIN and "config" in own]
+        # New trials get the defaults of the old, beside which they will be ranked.
+        self._defaults_version = min(map(_defaults_version, self._trainings), default=DEFAULTS_VERSION)
         self._current = _Namer(fingerprint)
+        self._respelled = _Namer(fingerprint)
         self._version_1 = _Namer(version_1_fingerprint)
 
     def of(self, trial: Trial) -> Identity:
         """The next trial's identity."""
         identity, group = self._current.name(_run_identity(trial), trial)
-        old_identity = self._version_1.name(trial.trainable_name, trial)[0] if self._folders else None
-        if identity in self._folders:
-            return Identity(identity, group, self._folders[identity], is_inherited=False)
-        if old_identity in self._folders:
-            return Identity(identity, group, self._folders[old_identity], is_inherited=True)
-        values = safe_name(trial.label.partition("_")[2])
-        name = f"{values}_{identity}" if values else identity
-        return Identity(identity, group, self._experiment_folder / name, is_inherited=False)
+        old_identity = self._version_1.name(trial.trainable_name, trial)[0] if self._stored else ""
+        folder = self._folders.pop(identity, None) or self._with_same_settings(trial)
+        is_inherited = folder is None and old_identity in self._folders
+        if is_inherited:
+            folder = self._folders.pop(old_identity)
+        if folder is None:
+            values = safe_name(trial.label.partition("_")[2])
+            folder = self._experiment_folder / (f"{values}_{identity}" if values else identity)
+        record = self._stored.get(folder)
+        version = _defaults_version(record) if record else self._defaults_version
+        return Identity(identity, group, folder, is_inherited, version)
+
+    def _with_same_settings(self, trial: Trial) -> Path | None:
+        """A training's folder from when its config spelled the same settings otherwise, as by leaving a default out."""
+        if trial.run != TRAIN or not self._trainings:
+            return None
+        config = self._configs_by_settings.get(_settings_digest(trial.config, self._defaults_version))
+        if config is None:
+            return None
+        identity, _ = self._respelled.name(TRAIN, replace(trial, config=config))
+        return self._folders.pop(identity, None)
+
+    @cached_property
+    def _configs_by_settings(self) -> dict[str | None, Config]:
+        digests = [(_settings_digest(own["config"], _defaults_version(own)), own["config"]) for own in self._trainings]
+        return {digest: config for digest, config in digests if digest}
+
+
+def _defaults_version(record: Record) -> int:
+    return record.get("defaults_version", 1)
+
+
+def _settings_digest(config: Config, defaults_version: int) -> str | None:
+    lasting_settings = cast(Callable[[Config], object], import_object(_SETTINGS_PATH))
+    try:
+        return fingerprint(lasting_settings(config | {"defaults_version": defaults_version}))
+    except UserError:
+        return None
 
 
 class _Namer:
@@ -68,7 +110,7 @@ def _lasting_config(trial: Trial) -> Config:
 
 
 def _run_identity(trial: Trial) -> object:
-    """A function that has a name may be edited without making its trials new."""
+    """A function that has a name keeps its identity when it is edited. `TrialCode` notices that."""
     if not callable(trial.run):
         return trial.trainable_name
     if inspect.isfunction(trial.run) and trial.run.__name__ != "<lambda>":

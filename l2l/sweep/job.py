@@ -1,5 +1,6 @@
 """The side of a trial that is in the driver: it takes the trial from wherever it stands to its end."""
 
+import difflib
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -7,11 +8,12 @@ from pathlib import Path
 import cloudpickle
 
 from l2l._support.seeds import derive_seed
+from l2l._support.user_code import Digests
 from l2l.checkpoint import state as checkpoints
 from l2l.checkpoint.state import StateTree
 from l2l.errors import UserError, inside
 from l2l.results import uploads
-from l2l.results.rows import Row, is_number
+from l2l.results.rows import Row, flat, is_number
 from l2l.results.trials import FAILED, PRUNED, STOPPED, TrialResult
 from l2l.results.writing import TrialWriter
 from l2l.space.placeholders import storable
@@ -19,18 +21,23 @@ from l2l.sweep import stopping
 from l2l.sweep.experiments import Experiment
 from l2l.sweep.identities import Identity
 from l2l.sweep.runner import CRASHED, Start, TrialContext, TrialRunner, Update, mirror_of
+from l2l.sweep.spec import DEFAULTS_VERSION, TRAIN
 from l2l.sweep.stopping import Ending
 from l2l.sweep.trials import Trial, repetition
 from l2l.workers.base import Resources, Worker, WorkerDiedError
 
 OnChange = Callable[[TrialResult], None]  # It may raise, to leave the trial as an interrupted one.
 
+_REPORTS_TO_WAIT = 10_000
+_ALIKE = 0.8  # as difflib scores two names
+
 
 class Job:
     """One trial and its folder. Making one writes nothing."""
 
-    def __init__(self, experiment: Experiment, trial: Trial, identity: Identity) -> None:
+    def __init__(self, experiment: Experiment, trial: Trial, identity: Identity, code: Digests) -> None:
         self.trial = trial
+        self.code = code
         self.identity = identity
         self.resources = Resources(**trial.resources)
         self.should_prune: Callable[[Row], bool] = lambda row: False  # A search sets it, and hears of every row.
@@ -46,7 +53,7 @@ class Job:
             mode=experiment.mode,
         )
         self._seed = derive_seed(experiment.seed, "trial", *repetition(trial.repeat, trial.seed_index))
-        self._writer = TrialWriter(self.result, identity.trial)
+        self._writer = TrialWriter(self.result, identity.trial, code, identity.defaults_version)
         may_prune = bool(experiment.search and experiment.search.halving)
         self.is_finished = self._writer.recall_ending() and self._ending_still_holds(may_prune)
 
@@ -85,12 +92,15 @@ class Job:
         return stopping.has_reached(self.trial.stopping_criterion, self.result.result)
 
     def _run_with_retries(self, worker: Worker[TrialRunner], on_change: OnChange) -> Ending:
-        for _ in range(self.trial.max_failures + 1):
+        for retries_left in range(self.trial.max_failures, -1, -1):
             on_change(self.result)
             try:
                 ending = self._attempt(worker, on_change)
             except WorkerDiedError as error:
+                on_change(self.result)  # It raises if the sweep itself ended the worker.
                 ending = Ending(CRASHED, str(error))
+                if retries_left:
+                    warnings.warn(f"Trial {self.result.tag} runs again, since {error}.", stacklevel=1)
             if ending.state != CRASHED:
                 return ending
         return Ending(FAILED, ending.cause)
@@ -109,6 +119,7 @@ class Job:
             if update.row is not None and not ending:
                 on_change(self.result)
                 ending = self._ending_after(self.result.result)
+                self._check_stop_if_endless()
             if ending:
                 return self._keep(worker.call(TrialRunner.stop)) or ending
 
@@ -128,6 +139,15 @@ class Job:
         files = None if worker.shares_disk else self._mirror.changes()
         worker.prepare(self.resources)
         worker.call(TrialRunner.start, Start(self._pickled(), context, seconds if is_number(seconds) else 0, files))
+
+    def _check_stop_if_endless(self) -> None:
+        """A trial may have no end but its `stop`, so a key that looks misspelt can't wait for that."""
+        if len(self.result.rows) == _REPORTS_TO_WAIT:
+            reported = [*dict.fromkeys(name for row in self.result.rows for name in flat(row))]
+            stop = self.trial.stopping_criterion
+            stopping.check_keys(
+                [key for key in stop if difflib.get_close_matches(key, reported, cutoff=_ALIKE)], reported
+            )
 
     def _is_checkpoint_due(self) -> bool:
         period = self.trial.checkpoint_freq
@@ -149,8 +169,11 @@ class Job:
         return stopping.ending_after(row, self.trial.stopping_criterion, self.should_prune(row))
 
     def _pickled(self) -> bytes:
+        config = self.trial.config
+        if self.trial.run == TRAIN and self.identity.defaults_version < DEFAULTS_VERSION:
+            config = config | {"defaults_version": self.identity.defaults_version}
         try:
-            return cloudpickle.dumps((self.trial.run, self.trial.config))
+            return cloudpickle.dumps((self.trial.run, config))
         except Exception as error:
             raise UserError(f"the trial can't be sent to a worker: {error}") from None
 

@@ -15,16 +15,17 @@ from typing import NamedTuple
 import cloudpickle
 
 from l2l._support.importing import import_object
-from l2l._support.readable import readable
-from l2l._support.seeds import seed_globals
+from l2l._support.readable import as_numpy, is_array, readable
+from l2l._support.seeds import seed_frameworks, seed_globals
 from l2l._support.signatures import takes
+from l2l._support.user_code import is_users_module
 from l2l.checkpoint.state import StateTree
 from l2l.errors import DivergedError, UserError, inside
 from l2l.results import records
 from l2l.results.rows import Row
 from l2l.results.trials import DIVERGED, DONE, FAILED, STOPPED
 from l2l.results.writing import OWN_FILES
-from l2l.sweep import commands
+from l2l.sweep import commands, trial_state
 from l2l.sweep.spec import TRAIN, Runnable
 from l2l.sweep.stopping import TIME, Ending
 from l2l.workers.mirror import Files, Mirror
@@ -42,8 +43,8 @@ class TrialContext:
 
     Attributes:
         folder: For the trial's own files.
-        seed: It differs between a variant's repeats and seeds, and not between variants. Python's and NumPy's
-            generators have been seeded with it.
+        seed: It differs between a variant's repeats and seeds, and not between variants. The generators of
+            Python, NumPy, PyTorch and TensorFlow have been seeded from it.
         repeat: Which repeat of its variant it is, from 0.
         stop: The spec's `stop`.
         state: The checkpoint to go on from, None at first. What the function leaves here is the next one.
@@ -127,7 +128,7 @@ class TrialRunner:
                 return self._end(Ending(DONE))
             traceback.print_exc()
             return self._end(Ending(_state_after(error), _cause(error)))
-        state = self._context.state if with_state or row is None else None
+        state = trial_state.stored(self._context.state) if with_state or row is None else None
         return Update(row, state, None, self._changed_files())
 
     def stop(self) -> Update:
@@ -148,6 +149,7 @@ class TrialRunner:
         return mirror
 
     def _row(self, report: object) -> Row:
+        report = _with_numbers(report)
         if isinstance(report, Real):
             report = {"result": report}
         if not isinstance(report, Mapping):
@@ -166,7 +168,7 @@ class TrialRunner:
         files = self._changed_files()
         if self._mirror:
             self._scratch.cleanup()
-        state = self._context.state if ending.cause is None else None
+        state = trial_state.stored(self._context.state) if ending.cause is None else None
         return Update(None, state, ending, files)
 
 
@@ -189,7 +191,9 @@ def _reports(pickled: bytes, context: TrialContext) -> Generator[object, None, N
         yield from commands.run_command(run, config, context.folder)
         return
     function = _function(run)
+    context.state = trial_state.restored(context.state)
     seed_globals(context.seed)
+    seed_frameworks(context.seed)
     result = function(config, trial=context) if takes(function, "trial") else function(config)
     if inspect.isgenerator(result):
         result = yield from result
@@ -218,4 +222,23 @@ def _state_after(error: BaseException) -> str:
 
 def _cause(error: BaseException) -> str:
     is_ours = isinstance(error, UserError | DivergedError | ChildProcessError)
-    return str(error) if is_ours else f"{type(error).__name__}: {error}"
+    return str(error) if is_ours else f"{type(error).__name__}: {error}{_users_line(error)}"
+
+
+def _users_line(error: BaseException) -> str:
+    """The last line of the user's own that led to the error, if there is one."""
+    places = [
+        f" (at {frame.f_code.co_filename}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if is_users_module(frame.f_globals.get("__name__"))
+    ]
+    return places[-1] if places else ""
+
+
+def _with_numbers(report: object) -> object:
+    """An array of one number becomes that number."""
+    if isinstance(report, Mapping):
+        return {name: _with_numbers(value) for name, value in report.items()}
+    if is_array(report) and (array := as_numpy(report)).size == 1:
+        return array.item()
+    return report

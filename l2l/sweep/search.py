@@ -89,8 +89,10 @@ class Searcher:
                 self._study.tell(trial, result.score)
 
     def _should_prune(self, trial: "optuna.Trial", row: Row) -> bool:
-        value = flat(row).get(self._metric)
-        if not is_number(value):
+        value = flat(row).get(self._metric, "missing")
+        if value is None:  # It isn't finite. Optuna stops a NaN at its next comparison.
+            value = math.nan
+        elif not is_number(value):
             return False
         with self._lock:
             if row[ITERATION] > trial.user_attrs.get("reported", 0):  # A retry may repeat rows.

@@ -21,6 +21,7 @@ Runnable = str | list[str] | Callable[..., object]  # `train` or an import path,
 Text = Annotated[str, pydantic.BeforeValidator(lambda value: os.fspath(value) if isinstance(value, Path) else value)]
 
 TRAIN = "train"
+DEFAULTS_VERSION = 2  # of training's defaults
 WORKER_SETTINGS = {"workers", "executor", "address", "worker_memory"}  # They leave a training's result as it is.
 _ALIASES = {"num_samples": "repeat", "resources_per_trial": "trial_resources"}
 _PROBLEM_KEYS = ("problem", "evaluation_problem", "evaluation-problem")

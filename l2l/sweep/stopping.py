@@ -1,10 +1,10 @@
 """When a trial's reports end it."""
 
-import warnings
-from collections.abc import Iterable, Mapping
+import reprlib
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from l2l.errors import listing
+from l2l.errors import unknown
 from l2l.results.rows import Row, flat, is_number
 from l2l.results.trials import DIVERGED, DONE, FAILED, PRUNED, STOPPED, TrialResult
 
@@ -36,17 +36,19 @@ def ending_after(row: Row, stop: Mapping[str, float], is_pruned: bool) -> Ending
 
 
 def judged(ending: Ending, result: TrialResult) -> Ending:
-    """A trial that seemed to end well has not, if it has no score."""
-    if ending.cause is not None or not result.metric or result.score is not None:
+    """A trial that seemed to end well, or was only pruned, has not if it has no score."""
+    if ending.cause not in (None, PRUNED) or not result.metric or result.score is not None:
         return ending
-    if any(result.metric in flat(row) for row in result.rows):
+    values = [row[result.metric] for row in map(flat, result.rows) if result.metric in row]
+    if not values:
+        return Ending(FAILED, f'it never reported the metric "{result.metric}"')
+    if values[-1] is None:
         return Ending(DIVERGED, f"its {result.metric} is not a finite number")
-    return Ending(FAILED, f'it never reported the metric "{result.metric}"')
+    return Ending(FAILED, f"its {result.metric} should be one number; got {reprlib.repr(values[-1])}")
 
 
-def warn_of_unreported(stop_keys: Iterable[str], rows: Iterable[Row]) -> None:
-    """Warns of the keys of `stop` that are in none of an experiment's rows."""
-    reported = dict.fromkeys(name for row in rows for name in flat(row))
-    missing = [key for key in dict.fromkeys(stop_keys) if key not in reported and key != TIME]
-    if reported and missing:
-        warnings.warn(f"stop: no trial reported {listing(missing)} (they reported: {listing(reported)})", stacklevel=1)
+def check_keys(stop: Collection[str], reported: Collection[str]) -> None:
+    """Raises a UserError for a key of `stop` that is none of the results that have been reported."""
+    for key in stop:
+        if reported and key not in (*reported, TIME):
+            raise unknown("result", key, reported, "stop")

@@ -150,6 +150,7 @@ def _children_deaf_to_ctrl_c() -> Iterator[None]:
 
 def _serve(service_class: type, pipe: Connection, driver: int) -> None:
     _leave_the_drivers_group()
+    multiprocessing.set_start_method(None, force=True)  # It is loky's here, which a DataLoader's workers can't use.
     processes.write_output_to(Path(os.devnull))
     threading.Thread(target=_end_with, args=[driver], daemon=True).start()
     service = service_class()

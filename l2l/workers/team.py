@@ -106,6 +106,7 @@ class Team(Generic[Request, Answer]):
                 reply = future.result()
             except WorkerDiedError as error:
                 self.last_death = str(error)
+                warnings.warn(f"Some work is done again, since {error}.", stacklevel=1)
                 self.replace(worker)
                 continue
             if isinstance(reply, Exception):

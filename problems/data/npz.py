@@ -8,11 +8,17 @@ import numpy as np
 from problems.checks import ProblemError
 from problems.data.sources import SPLITS, Split, Splits, check_size, reading
 
+_ADVICE = "give (inputs, targets) as arrays, or save them with np.savez('data.npz', x=inputs, y=targets)"
+
 
 def read(path: Path) -> Splits:
     """The splits that the file has. Names may be in any case."""
-    if not path.is_file():
+    if not path.exists():
         raise ProblemError(f"{path} does not exist")
+    if path.is_dir():
+        raise ProblemError(f"{path} is a folder; {_ADVICE}")
+    if path.suffix.lower() != ".npz" and not zipfile.is_zipfile(path):
+        raise ProblemError(f"{path} is not an .npz file; {_ADVICE}")
     with reading(path):
         with zipfile.ZipFile(path) as archive:
             check_size(sum(member.file_size for member in archive.infolist()))

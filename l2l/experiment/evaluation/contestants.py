@@ -6,17 +6,20 @@ import warnings
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from l2l.checkpoint import pretrained
 from l2l.errors import UserError, inside, listing, unknown
 from l2l.experiment.evaluation.baselines.base import Baseline
 from l2l.experiment.evaluation.baselines.names import BASELINES, DEFAULTS, Written, labelled, new_baseline
 from l2l.experiment.net_specs import OptimizerChoice, given_optimizer, new_optimizer, saved_optimizer
 from l2l.experiment.settings import LEARNED, EvaluateSettings
 from l2l.meta.optimizer import MetaOptimizer
+from l2l.meta.optimizer import pretrained as load_pretrained
 
 Source = MetaOptimizer | str | os.PathLike[str]  # an optimizer, a folder or `pretrained:NAME`
 Sources = Source | Mapping[str, Source] | None
 
 TRACED_BASELINE = "Adam"
+UNTRAINED = "untrained"
 _NET_SETTINGS = ("nets", "net", "net_options", "net_assignments")
 
 
@@ -27,17 +30,24 @@ class Contestants(NamedTuple):
     baselines: dict[str, Baseline]
 
 
-def choose(settings: EvaluateSettings, optimizers: Sources) -> Contestants:
+def choose(settings: EvaluateSettings, given: dict[str, Source]) -> Contestants:
     """Loads and checks them all."""
-    sources = _sources(settings, optimizers)
+    sources: dict[str, Source | None] = dict(given) or _stand_in(settings)
     with inside("baselines"):
-        written = labelled(list(DEFAULTS) if settings.baselines is None else settings.baselines)
+        written = labelled(_default_baselines(sources) if settings.baselines is None else settings.baselines)
+    _refuse_shared_labels(sources, written)
+    # A pretrained optimizer among the baselines has nothing to tune.
+    rivals = {label: name for label, name in written.items() if _pretrained_name(name)}
     labels = _chosen_labels(settings, sources, written)
+    rivals |= {label: label for label in labels if label in pretrained.names() and label not in (*sources, *written)}
     if settings.traces and TRACED_BASELINE not in labels:
         labels.append(TRACED_BASELINE)
-    _warn_of_unused(settings, labels, sources)
+    _warn_of_unused(settings, labels, sources, has_path=bool(given))
 
-    learned = {label: _learned(label, sources.get(label), settings) for label in labels if _is_learned(label, sources)}
+    learned = {label: _learned(sources[label], settings) for label in labels if label in sources}
+    for label in labels:
+        if label in rivals and label not in learned:
+            learned[label] = OptimizerChoice(load_pretrained(str(_pretrained_name(rivals[label]))), None)
     with inside("baselines"):
         baselines = {
             label: new_baseline(label, written.get(label, label), settings.num_steps)
@@ -47,7 +57,13 @@ def choose(settings: EvaluateSettings, optimizers: Sources) -> Contestants:
     return Contestants(learned, baselines)
 
 
-def _sources(settings: EvaluateSettings, optimizers: Sources) -> dict[str, Source]:
+def is_untrained(optimizer: MetaOptimizer) -> bool:
+    """Whether it has weights, and they are still a random start."""
+    return optimizer.is_untrained() and any(optimizer.save().values())
+
+
+def labelled_sources(settings: EvaluateSettings, optimizers: Sources) -> dict[str, Source]:
+    """The learned optimizers that the user gave, by label."""
     if optimizers is None:
         optimizers = {}
     if not isinstance(optimizers, Mapping):
@@ -64,22 +80,40 @@ def _sources(settings: EvaluateSettings, optimizers: Sources) -> dict[str, Sourc
     return {LEARNED: settings.path} | sources
 
 
-def _is_learned(label: str, sources: dict[str, Source]) -> bool:
-    return label in sources or label == LEARNED
+def _stand_in(settings: EvaluateSettings) -> dict[str, Source | None]:
+    """What runs if no optimizer is given: the nets that the settings describe, or else the default pretrained one."""
+    if not (settings.nets or settings.net or settings.net_options):
+        return {pretrained.DEFAULT: pretrained.PREFIX + pretrained.DEFAULT}
+    return {UNTRAINED if is_untrained(new_optimizer(settings).optimizer) else LEARNED: None}
 
 
-def _chosen_labels(settings: EvaluateSettings, sources: dict[str, Source], baselines: dict[str, Written]) -> list[str]:
-    for label in baselines:
-        if _is_learned(label, sources):
+def _pretrained_name(written: object) -> str | None:
+    name = written.removeprefix(pretrained.PREFIX) if isinstance(written, str) else None
+    return name if name in pretrained.names() else None
+
+
+def _default_baselines(sources: Mapping[str, Source | None]) -> list[str]:
+    has_default = pretrained.DEFAULT in (*sources, *map(_pretrained_name, sources.values()))
+    return [*DEFAULTS] if has_default else [*DEFAULTS, pretrained.DEFAULT]
+
+
+def _refuse_shared_labels(sources: Mapping[str, Source | None], baselines: dict[str, Written]) -> None:
+    for label, written in baselines.items():
+        is_same = _pretrained_name(written) and _pretrained_name(written) == _pretrained_name(sources.get(label))
+        if label in (*sources, LEARNED) and not is_same:
             raise UserError(f'"{label}" is the label of a learned optimizer and of a baseline; change one')
-    if settings.optimizer:
-        known = list(dict.fromkeys([*(sources or [LEARNED]), *baselines, *BASELINES]))
-        return list(dict.fromkeys(_matching(name.strip(), known) for name in settings.optimizer.split(",")))
-    untrained = [LEARNED] if not sources and _given_net_settings(settings) else []
-    labels = [*sources, *untrained, *baselines]
-    if not labels:
-        raise UserError("there is nothing to run; give an optimizer or a baseline")
-    return labels
+
+
+def _chosen_labels(
+    settings: EvaluateSettings, sources: Mapping[str, Source | None], baselines: dict[str, Written]
+) -> list[str]:
+    if not settings.optimizer:
+        return list(dict.fromkeys([*sources, *baselines]))
+    known = list(dict.fromkeys([*sources, *baselines, *BASELINES, *pretrained.names()]))
+    names = [name.strip() for name in settings.optimizer.split(",")]
+    if len(sources) == 1:  # The original's name for the learned optimizer.
+        names = [next(iter(sources)) if name.lower() == LEARNED.lower() else name for name in names]
+    return list(dict.fromkeys(_matching(name, known) for name in names))
 
 
 def _matching(name: str, labels: list[str]) -> str:
@@ -89,27 +123,19 @@ def _matching(name: str, labels: list[str]) -> str:
     return name if name in matches else matches[0]
 
 
-def _learned(label: str, source: Source | None, settings: EvaluateSettings) -> OptimizerChoice:
+def _learned(source: Source | None, settings: EvaluateSettings) -> OptimizerChoice:
     if isinstance(source, MetaOptimizer):
         return given_optimizer(source, settings)
-    if source is not None:
-        return saved_optimizer(source, settings)
-    choice = new_optimizer(settings)
-    if choice.optimizer.is_untrained() and any(choice.optimizer.save().values()):
-        warnings.warn(f"There is no --path, so {label} is an untrained net.", stacklevel=1)
-    return choice
+    return new_optimizer(settings) if source is None else saved_optimizer(source, settings)
 
 
-def _given_net_settings(settings: EvaluateSettings) -> list[str]:
-    return [name for name in _NET_SETTINGS if getattr(settings, name)]
-
-
-def _warn_of_unused(settings: EvaluateSettings, labels: list[str], sources: dict[str, Source]) -> None:
-    are_learned = [_is_learned(label, sources) for label in labels]
+def _warn_of_unused(
+    settings: EvaluateSettings, labels: list[str], sources: Mapping[str, Source | None], has_path: bool
+) -> None:
     unused = []
-    if not any(are_learned):
-        unused = (["path"] if sources else []) + _given_net_settings(settings)
-    elif all(are_learned) and settings.learning_rate is not None:
+    if not any(label in sources for label in labels):
+        unused = (["path"] if has_path else []) + [name for name in _NET_SETTINGS if getattr(settings, name)]
+    elif all(label in sources for label in labels) and settings.learning_rate is not None:
         unused = ["learning_rate"]
     if unused:
         flags = listing(f"--{name}" for name in unused)

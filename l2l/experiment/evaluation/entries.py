@@ -37,15 +37,19 @@ class Estimate(NamedTuple):
 
 
 def entry_of(score: Score, validates: bool) -> Entry:
-    """The means over its episodes, with their errors, and each episode's own figures."""
-    finite = score.finite
+    """The means over its episodes, with their errors, and each episode's own figures.
+
+    If any episode diverged, the final figures have no mean: leaving that one out would flatter the optimizer.
+    """
+    counted = [] if score.diverged else score.episodes
     loss_names = _losses(score.episodes[0], validates)
-    losses = {name: Estimate.of([_losses(episode, validates)[name] for episode in finite]) for name in loss_names}
-    metrics = _estimates([episode.metrics for episode in finite])
+    losses = {name: Estimate.of([_losses(episode, validates)[name] for episode in counted]) for name in loss_names}
+    metric_names = _by_name([episode.metrics for episode in score.episodes])
+    metrics = dict.fromkeys(metric_names, Estimate.of([])) | _estimates([episode.metrics for episode in counted])
     shape = score.episodes[0].curve.shape
-    curves = {"curve": Estimate.of([episode.curve for episode in finite], shape)}
+    curves = {"curve": Estimate.of([episode.curve for episode in score.episodes], shape)}
     if validates:
-        curves["training_curve"] = Estimate.of([episode.training_curve for episode in finite], shape)
+        curves["training_curve"] = Estimate.of([episode.training_curve for episode in score.episodes], shape)
     return {
         **{name: estimate.mean for name, estimate in (losses | curves).items()},
         **{f"{name}_errors": estimate.error for name, estimate in curves.items()},
@@ -59,8 +63,8 @@ def entry_of(score: Score, validates: bool) -> Entry:
 def against(score: Score, rival: Score) -> Entry:
     """How an optimizer does beside a rival that ran the same episodes."""
     differences = []
-    for own, other in zip(score.episodes, rival.episodes, strict=True):
-        if not own.has_diverged and not other.has_diverged:
+    if not score.diverged and not rival.diverged:
+        for own, other in zip(score.episodes, rival.episodes, strict=True):
             own_figures = {"final_loss": final_loss(own.curve)} | own.metrics
             other_figures = {"final_loss": final_loss(other.curve)} | other.metrics
             differences.append({name: value - other_figures[name] for name, value in own_figures.items()})
@@ -81,7 +85,7 @@ def metric_curves(running: BoundOptimizer, steps: int, episodes: int) -> Entry:
         for length in np.diff(checks):
             running.update(length)
             readings.append(running.metrics())
-        curves.append({name: values for name, values in _by_name(readings).items() if np.isfinite(values).all()})
+        curves.append(_by_name(readings))
     estimates = _estimates(curves, checks.shape)
     return {
         "steps": checks.tolist(),
@@ -126,7 +130,7 @@ def _interval(values: list[float]) -> dict[str, float]:
 @np.errstate(all="ignore")
 def _steps_to_reach(score: Score, rival: Score) -> int | None:
     """The shortest start of its mean curve whose final loss is as low as the rival's."""
-    if not score.finite or not rival.finite:
+    if score.diverged or rival.diverged:
         return None
     curve = np.mean([episode.curve for episode in score.finite], axis=0)
     goal = final_loss(np.mean([episode.curve for episode in rival.finite], axis=0))

@@ -11,6 +11,7 @@ from l2l._support.readable import Json, readable
 from l2l._support.seeds import derive_seed
 from l2l._support.validation import parse
 from l2l._tensorflow.randomness import keeping_global_seed
+from l2l.checkpoint import pretrained
 from l2l.errors import inside
 from l2l.experiment.evaluation import contestants, entries
 from l2l.experiment.evaluation.baselines.base import Baseline, Tuning
@@ -18,6 +19,7 @@ from l2l.experiment.evaluation.baselines.names import Written, new_baseline
 from l2l.experiment.evaluation.baselines.tuning import tune
 from l2l.experiment.evaluation.contestants import TRACED_BASELINE, Sources
 from l2l.experiment.evaluation.entries import Entry
+from l2l.experiment.evaluation.stored_runs import with_problem
 from l2l.experiment.problem_specs import ProblemSpec, bound
 from l2l.experiment.scores import Rank, Score, score
 from l2l.experiment.settings import TUNING_EPOCHS, EvaluateSettings, ProblemSettings, train_settings
@@ -55,11 +57,13 @@ def evaluate(
     """Tunes baselines, and runs them and learned optimizers on the same episodes, as `l2l evaluate` does.
 
     Args:
-        problem: A problem, a list of them, or anything that `--problem` takes.
-        optimizers: Maps labels to MetaOptimizers, folders or `pretrained:NAME`. One by itself is called `L2L`.
+        problem: A problem, a list of them, or anything that `--problem` takes. None stands for the built-in problem
+            that the optimizer's run was trained on.
+        optimizers: Maps labels to MetaOptimizers, folders or pretrained names. One by itself is called `L2L`. With
+            none, `general-2` runs.
         baselines: A list of names; or it maps labels to a name, or to a function from a rate to a Keras optimizer
-            or a net. By default they are SGD, Nesterov, RMSprop, Adam and Adam+decay. There are also AdamW, Muon,
-            ScheduleFree and Prodigy.
+            or a net. By default they are SGD, Nesterov, RMSprop, Adam, Adam+decay, AdamW, Muon and `general-2`.
+            There are also ScheduleFree, Prodigy and the other pretrained optimizers.
         progress: Whether to show it, in a terminal or a notebook.
         **settings: The command's flags, such as `target`, `num_steps` and `num_epochs`. With `traces=True`, it also
             records what each step does to each variable.
@@ -93,10 +97,14 @@ def baseline_loss(name: str, config: Mapping[str, Json]) -> float:
 
 
 def _compare(settings: EvaluateSettings, optimizers: Sources, show: Show) -> Comparison:
+    sources = contestants.labelled_sources(settings, optimizers)
+    settings = with_problem(settings, sources.values())
     tf.random.set_seed(settings.seed)
-    learned, baselines = contestants.choose(settings, optimizers)
+    learned, baselines = contestants.choose(settings, sources)
     with inside("problem"):
-        bindings, split, _ = bound(settings.problem, settings)
+        problems = bound(settings.problem, settings)
+        bindings, split, _ = problems
+        settings = settings.model_copy(update={"target": problems.target})
         if len(learned) + len(baselines) > 1 or (baselines and settings.learning_rate is None):
             for binding in bindings:
                 require_repeatable(binding, "the optimizers and rates that are compared need")
@@ -105,8 +113,12 @@ def _compare(settings: EvaluateSettings, optimizers: Sources, show: Show) -> Com
     findings = {}
     notes = [_description(settings, split)]
     for label, (optimizer, assignments) in learned.items():
-        running = optimizer.meta_loss(bindings, settings.num_steps, assignments, seed=seed, backend=settings.backend)
+        backend = "auto" if label in pretrained.names() else settings.backend
+        optimizer.check_assignments(bindings, assignments)
+        running = optimizer.meta_loss(bindings, settings.num_steps, assignments, seed=seed, backend=backend)
         findings[label] = _run(running, settings, settings.traces, partial(show, f"Running {label}"))
+        if contestants.is_untrained(optimizer):
+            findings[label].entry["untrained"] = True
         notes.append(f"{label} on the {running.backend} backend")
     for label, baseline in baselines.items():
         runs = _BaselineRuns(baseline, bindings, settings)

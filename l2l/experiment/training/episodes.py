@@ -13,7 +13,7 @@ from l2l.experiment.settings import TrainSettings
 from l2l.experiment.training.identity import responses
 from l2l.experiment.training.members import MemberScore
 from l2l.experiment.training.orders import EpisodeHolder, Order, Report, Request, WeightArrays
-from l2l.experiment.training.plan import EvaluationPlan, RunProblems, bind_problems, wire_run
+from l2l.experiment.training.plan import EvaluationPlan, RunProblems, bind_problems, settled, wire_run
 from l2l.experiment.training.remote import RemoteEpisodes, check_workers
 from l2l.experiment.training.worker import Blueprint, pickled_settings
 from l2l.meta.assembly import Assembly
@@ -29,11 +29,11 @@ class Episodes:
         problems: Those of the settings, if they have been bound already.
 
     Attributes:
+        settings: With the choices made that they left open.
         weights: The trained weights of each net that has any.
     """
 
     def __init__(self, settings: TrainSettings, seed: int, problems: RunProblems | None) -> None:
-        self._settings = settings
         self._seed = seed
         check_workers(settings)
         self._pickled_settings = pickled_settings(settings) if settings.has_workers else None
@@ -42,7 +42,8 @@ class Episodes:
             choice = new_optimizer(settings)
         self.optimizer = choice.optimizer
         self.problems = problems or bind_problems(settings)
-        self._wirings = wire_run(settings, choice, self.problems)
+        self.settings = settled(settings, self.optimizer, self.problems)
+        self._wirings = wire_run(self.settings, choice, self.problems)
         self.backend = self._wirings.training.backend
 
         training, evaluation = (Assembly(self.optimizer.nets, wiring) for wiring in self._wirings)
@@ -61,7 +62,7 @@ class Episodes:
         if self._pickled_settings is None:
             yield
             return
-        with closing(RemoteEpisodes(self._settings, self._blueprint(self._pickled_settings))) as self._answer:
+        with closing(RemoteEpisodes(self.settings, self._blueprint(self._pickled_settings))) as self._answer:
             yield
 
     def weight_arrays(self) -> WeightArrays:
@@ -76,7 +77,7 @@ class Episodes:
     def evaluate(self, plan: EvaluationPlan) -> list[MemberScore]:
         """Each of the plan's episodes, as one unroll."""
         first_member = len(self.problems.training.bindings)
-        steps = self._settings.num_steps
+        steps = self.settings.num_steps
         lots = [lot_of(plan.seed, episode, len(self.problems.evaluation.bindings)) for episode in range(plan.episodes)]
         orders = [Order(first_member + member, key, horizon=steps, length=steps) for member, key in lots]
         reports = self.run(orders, self.weight_arrays())
@@ -90,6 +91,7 @@ class Episodes:
         by_binding = {binding: responses(binding) for binding in dict.fromkeys(bindings)}
         return Blueprint(
             settings=settings,
+            target=self.problems.training.target,
             seed=self._seed,
             nets=self.optimizer.configs(),
             weights=self.optimizer.save(),

@@ -2,19 +2,25 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 import tensorflow as tf
 
 from l2l._support.fingerprints import fingerprint, version_1_fingerprint
+from l2l._support.importing import import_object
 from l2l._support.readable import Json, readable
+from l2l._support.user_code import Digests, code_digests, file_digests
+from l2l.errors import UserError
+from l2l.experiment import version_1
 from l2l.experiment.settings import TrainSettings
 from l2l.experiment.training.plan import RunProblems
 from l2l.meta.binding import batches
 from l2l.meta.binding.binding import Binding
+from l2l.sweep.code import named_code
 from l2l.sweep.spec import WORKER_SETTINGS
 
-_FREE_TO_CHANGE = {"save_path", "data_dir", "log_period", "num_epochs", "compile", *WORKER_SETTINGS}
+_FREE_TO_CHANGE = {"save_path", "data_dir", "log_period", "num_epochs", "compile", "defaults_version", *WORKER_SETTINGS}
 _NOT_IN_VERSION_1 = {"target", "min_num_steps", "stagger", "clip_differences", "scale_differences", "net_decay"}
 _DIGITS = 12
 _NUDGE = 0.1
@@ -35,9 +41,30 @@ def fixed_settings(settings: TrainSettings, problems: RunProblems) -> dict[str, 
     return fixed
 
 
+def differences(stored: Mapping[str, Json], fixed: Mapping[str, Json]) -> dict[str, Json]:
+    """The stored values of the settings that differ. A run is known by its settings, whichever recipe gave them."""
+    old = {name: stored.get(name, default_of(name)) for name in fixed if name != "recipe"}
+    return {name: value for name, value in old.items() if value != fixed[name]}
+
+
+def plain_settings(settings: TrainSettings) -> dict[str, Json]:
+    """Those of `fixed_settings` that need no problem to be built."""
+    return {name: readable(value) for name, value in settings if name not in _FREE_TO_CHANGE and _is_plain(value)}
+
+
+def code_of(settings: TrainSettings) -> Digests:
+    """Digests of the user's code and files that a run's problems and nets come from."""
+    named = named_code(dict(settings))
+    imported = []
+    for path in named.import_paths:
+        with suppress(UserError):  # It gets its error where it is used.
+            imported.append(import_object(path))
+    return code_digests([dict(settings), imported]) | file_digests(named.files)
+
+
 def default_of(name: str) -> Json:
     """What a setting was in a run from before it existed."""
-    return readable(TrainSettings.model_fields[name].default)
+    return version_1.DEFAULTS.get(name)
 
 
 def digest_of(fixed: dict[str, Json]) -> str:

@@ -11,6 +11,7 @@ from l2l.experiment.scores import LAST_STEPS, final_loss
 from l2l.experiment.settings import TrainSettings
 from l2l.experiment.training.orders import Order, WeightArrays
 from l2l.meta.order import lot_of
+from l2l.meta.unroll.loop import Losses
 
 
 @dataclass
@@ -19,7 +20,8 @@ class _Running:
     key: int
     horizon: int
     step: int = 0
-    last_losses: list[float] = field(default_factory=list)
+    last_losses: list[float] = field(default_factory=list)  # the target's
+    last_training_losses: list[float] = field(default_factory=list)
 
 
 class Lanes:
@@ -65,17 +67,19 @@ class Lanes:
             return []
         return [self._order(lane, running) for lane, running in self._running.items()]
 
-    def advance(self, lane: int, losses: np.ndarray) -> float | None:
-        """Takes in an unroll's losses f_0 … f_T. Returns the episode's final loss, if it has ended."""
+    def advance(self, lane: int, both: Losses[np.ndarray]) -> Losses[float] | None:
+        """Takes in an unroll's losses f_0 … f_T. Returns the episode's final losses, if it has ended."""
         running = self._running[lane]
+        losses = both.target
         running.step += len(losses) - 1
         was_measured_throughout = not np.isnan(losses[0])
         newest = running.last_losses + losses[:-1].tolist() if was_measured_throughout else [float(losses[-1])]
         running.last_losses = newest[-LAST_STEPS:]
+        running.last_training_losses = (running.last_training_losses + both.training[:-1].tolist())[-LAST_STEPS:]
         if running.step < running.horizon:
             return None
         self.end(lane)
-        return final_loss(running.last_losses)
+        return Losses(final_loss(running.last_losses), final_loss(running.last_training_losses))
 
     def end(self, lane: int) -> None:
         """Ends a lane's episode where it stands."""

@@ -14,7 +14,7 @@ from l2l.experiment.training.plan import EvaluationPlan, RunProblems
 from l2l.results import records
 
 TIME_SHARE = "time_share"
-_FILE = "members.json"
+MEMBERS_FILE = "members.json"
 
 
 class MemberScore(NamedTuple):
@@ -80,7 +80,7 @@ def write_members(folder: Path, problems: RunProblems) -> None:
     """Says which member each of the history's numbers stands for."""
     labels = {"members": problems.training.labels, "evaluation_members": problems.evaluation.labels}
     if any(len(own) > 1 for own in labels.values()):
-        records.write(folder / _FILE, {"format_version": records.VERSION} | labels)
+        records.write(folder / MEMBERS_FILE, {"format_version": records.VERSION} | labels)
 
 
 def evaluation_columns(scores: Sequence[MemberScore], plan: EvaluationPlan) -> dict[str, float]:

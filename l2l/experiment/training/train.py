@@ -1,21 +1,26 @@
 """A whole training run in one call, with its progress on screen."""
 
-import math
 import signal
+import statistics
 import time
+import warnings
+from collections import deque
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from l2l._tensorflow.randomness import keeping_global_seed
 from l2l.experiment.problem_specs import ProblemSpec
-from l2l.experiment.settings import train_settings
 from l2l.experiment.training.members import mean
 from l2l.experiment.training.run import Run
 from l2l.experiment.training.trainer import Progress
 from l2l.meta.optimizer import MetaOptimizer
 from l2l.report.screen import say, showing_progress
+from l2l.report.text import duration
 from l2l.results.rows import Row
+
+_TIMED_EPOCHS = 100
+_LONGEST_SILENCE = 60  # seconds between lines
 
 
 @dataclass(frozen=True)
@@ -24,8 +29,8 @@ class TrainingResult:
 
     Attributes:
         optimizer: It has the weights that did best in an evaluation.
-        history: A row for each evaluation, as `pandas.DataFrame` takes them, with those from before any resuming.
-        path: The folder that holds the nets, the history and the checkpoint.
+        history: A row for each evaluation from epoch 0 on, as `pandas.DataFrame` takes them.
+        path: The folder that holds those nets, the history and the checkpoint. Its subfolder `last` has the last nets.
     """
 
     optimizer: MetaOptimizer
@@ -33,11 +38,12 @@ class TrainingResult:
     path: Path
 
 
-def train(problem: ProblemSpec, *, progress: bool = True, **settings: object) -> TrainingResult:
+def train(problem: ProblemSpec, *, fresh: bool = False, progress: bool = True, **settings: object) -> TrainingResult:
     """Trains nets on a problem and keeps the best, as `l2l train` does. The same call again resumes.
 
     Args:
         problem: A problem, a list of them, or anything that `--problem` takes.
+        fresh: Whether to start anew. A run that the folder holds is then moved into a subfolder.
         progress: Whether to show it.
         **settings: The command's flags, such as `target`, `recipe`, `num_epochs`, `save_path` and `workers`.
 
@@ -45,18 +51,17 @@ def train(problem: ProblemSpec, *, progress: bool = True, **settings: object) ->
         The best optimizer, the history and their folder.
 
     Raises:
-        UserError: If a setting is wrong, or the folder holds another run.
+        UserError: If a setting is wrong, or `save_path` holds another run or one of code that has been edited.
         DivergedError: If training kept diverging.
         KeyboardInterrupt: After Ctrl-C, once the episode has ended and the run is saved.
 
     Examples:
         >>> result = train("simple", num_epochs=4, evaluation_period=2, progress=False)
         >>> [row["epoch"] for row in result.history]
-        [2, 4]
+        [0, 2, 4]
     """
-    checked = train_settings({"problem": problem, **settings})
     with keeping_global_seed():
-        run = Run(checked)
+        run = Run({"problem": problem, **settings}, fresh)
         complete(run, progress)
     if run.interruption:
         signal.raise_signal(run.interruption)
@@ -73,6 +78,8 @@ def complete(run: Run, is_shown: bool = True) -> None:
                 log.show(progress)
     if is_shown:
         log.show_end()
+    elif run.trainer.lack_of_gain:
+        warnings.warn(run.trainer.lack_of_gain, stacklevel=3)
 
 
 class _Log:
@@ -83,6 +90,8 @@ class _Log:
         self._trainer = run.trainer
         self._losses: list[float] = []
         self._last_line_time = time.monotonic()
+        self._seconds_per_epoch: deque[float] = deque(maxlen=_TIMED_EPOCHS)
+        self._last_epoch_time = time.monotonic()
 
     def show(self, progress: Progress) -> None:
         trainer = self._trainer
@@ -92,11 +101,14 @@ class _Log:
             self._show_start()
         else:
             self._losses.append(progress.loss)
-            if trainer.epoch % trainer.settings.log_period == 0:
+            self._seconds_per_epoch.append(time.monotonic() - self._last_epoch_time)
+            is_overdue = time.monotonic() > self._last_line_time + _LONGEST_SILENCE
+            if trainer.epoch % trainer.settings.log_period == 0 or is_overdue:
                 self._show_losses()
         if progress.evaluation:
             mark = " (best so far)" if trainer.best and trainer.best.epoch == trainer.epoch else ""
             say(f"epoch {trainer.epoch}: evaluation loss {progress.evaluation['evaluation_loss']:.4g}{mark}")
+        self._last_epoch_time = time.monotonic()
 
     def show_end(self) -> None:
         trainer = self._trainer
@@ -105,6 +117,8 @@ class _Log:
         if trainer.diverged:
             say(f"{trainer.diverged} episodes diverged and were cut short.")
         say(f"The best nets (evaluation loss {trainer.best_loss:.4g}) are in {self._run.folder}.")
+        if trainer.lack_of_gain:
+            say(trainer.lack_of_gain)
 
     def _show_start(self) -> None:
         trainer = self._trainer
@@ -112,11 +126,18 @@ class _Log:
         split = f", on the {trainer.split} split" if trainer.split else ""
         target = ", for validation loss" if trainer.settings.validates else ""
         say(f"{action} in {self._run.folder}, with the {trainer.backend} backend{split}{target}.")
+        if trainer.settings.defaults_version == 1:
+            say("It keeps the defaults that it began with; --fresh starts anew with today's.")
+        self._last_line_time = time.monotonic()
 
     def _show_losses(self) -> None:
-        finite = [loss for loss in self._losses if math.isfinite(loss)]
-        loss = mean(finite)
-        seconds = (time.monotonic() - self._last_line_time) / len(self._losses)
-        say(f"epoch {self._trainer.epoch}: {self._trainer.settings.target} loss {loss:.4g}, {seconds:.3g} s per epoch")
+        settings = self._trainer.settings
+        epoch = self._trainer.epoch
+        # The first epochs also compile, so the slowest is left out.
+        seconds = statistics.fmean(sorted(self._seconds_per_epoch)[:-1] or self._seconds_per_epoch)
+        say(
+            f"epoch {epoch} of {settings.num_epochs}: {settings.target} loss {mean(self._losses):.4g}, "
+            f"{seconds:.3g} s per epoch, {duration(seconds * (settings.num_epochs - epoch))} left"
+        )
         self._losses = []
         self._last_line_time = time.monotonic()

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 
 from l2l._support.fingerprints import fingerprint
 from l2l._support.memory import explaining_lack_of_memory
@@ -14,7 +13,7 @@ from l2l.experiment.problem_specs import members_of
 from l2l.experiment.settings import TrainSettings, train_settings
 from l2l.experiment.training.members import TIME_SHARE, write_members
 from l2l.experiment.training.plan import RunProblems, bind_problems
-from l2l.experiment.training.trainer import Trainer
+from l2l.experiment.training.trainer import Folders, Trainer
 from l2l.results import records
 from l2l.sweep.runner import TrialContext
 from l2l.sweep.spec import Config
@@ -30,9 +29,10 @@ def train(config: Config, trial: TrialContext) -> Iterator[dict[str, float] | No
     """Yields a row at each evaluation, and None to ask for a checkpoint."""
     settings = train_settings(config)
     last_epoch = math.ceil(min(settings.num_epochs, max(1, trial.stop.get("epoch", math.inf))))
-    folders = [trial.folder / records.NETS]
+    folders = [Folders(trial.folder / records.NETS, trial.folder / records.LAST_NETS)]
     if settings.save_path:
-        folders.append(settings.save_path.expanduser() / trial.folder.name)
+        copy = settings.save_path.expanduser() / trial.folder.name
+        folders.append(Folders(copy, copy / records.LAST_NETS))
 
     with explaining_lack_of_memory():
         trainer = _trainer(
@@ -45,16 +45,18 @@ def train(config: Config, trial: TrialContext) -> Iterator[dict[str, float] | No
             yield from _rows(trainer, folders, trial)
 
 
-def _rows(trainer: Trainer, folders: list[Path], trial: TrialContext) -> Iterator[dict[str, float] | None]:
+def _rows(trainer: Trainer, folders: list[Folders], trial: TrialContext) -> Iterator[dict[str, float] | None]:
     write_members(trial.folder, trainer.problems)
-    if trainer.epoch == 0:  # It is no row, since `stop` and halving count those.
-        start = {"epoch": 0, "evaluation_loss": trainer.rank().as_loss}
-        records.write(trial.folder / records.START, readable(start))
     for progress in trainer.run(folders, should_stop=trial.is_out_of_time):
         for note in progress.notes:
             print(note)
+        if progress.evaluation and trainer.epoch == 0:  # It is no row, since `stop` and halving count those.
+            start = {name: progress.evaluation[name] for name in ("epoch", "evaluation_loss")}
+            records.write(trial.folder / records.START, readable(start))
         if progress.checkpoint is not None:
             trial.state = progress.checkpoint
+            if trainer.epoch == trainer.settings.num_epochs and trainer.lack_of_gain:
+                print(trainer.lack_of_gain)
             if progress.evaluation:
                 yield _with_times_logged(progress.evaluation)
             yield None

@@ -1,26 +1,22 @@
 """A learned optimizer as an Optax gradient transformation."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from l2l._support.naming import unique_name
+from l2l._support.fingerprints import fingerprint
 from l2l._support.validation import NonNegative, check
 from l2l.errors import UserError
 from l2l.frameworks import nets
-from l2l.frameworks.jax.arrays import JAX, full_precision
-from l2l.frameworks.stepper import Inputs, Setting, StackedStates, Stepper
-from l2l.nets.assignments import Assignments
-from l2l.nets.rules.arrays import Shape
+from l2l.frameworks.jax.plan import Hyperparameters, Plan
+from l2l.frameworks.jax.state import LearnedState, mark_of
+from l2l.nets.assignments import Assignments, NamesByNet
 
-
-class LearnedState(NamedTuple):
-    """The transformation's state."""
-
-    count: jax.Array
-    states: StackedStates  # XLA would compile a slice for every array of every parameter's own.
+_MOST_PLANS = 32
 
 
 def optax_optimizer(
@@ -30,17 +26,19 @@ def optax_optimizer(
     weight_decay: float = 0.0,
     *,
     steps: int | None = None,
-) -> optax.GradientTransformation:
-    """An Optax optimizer whose updates are learning_rate · (a net's step − weight_decay · parameter).
+    version_1_state: bool = False,
+) -> optax.GradientTransformationExtraArgs:
+    """An Optax optimizer whose updates are learning_rate · (a net's step − weight_decay / 1000 · parameter).
 
     Args:
         optimizer: A pretrained name, a folder of nets or of a sweep, or a MetaOptimizer, whose nets are copied.
-            By default `general-2` if `steps` is given, and otherwise `general`.
+            By default `general-2`.
         net_assignments: Which net steps which parameters, by paths such as `params/Dense_0/kernel`. By default, those
             that the nets were saved or last bound with.
-        learning_rate: Multiplies the step. It may be a schedule.
-        weight_decay: Decoupled, as in AdamW.
-        steps: How many steps the run will have. The nets are told, and it may go on past them.
+        learning_rate: Multiplies the step, so 1 is its full size. It may be a schedule.
+        weight_decay: As in AdamW at a rate of 0.001.
+        steps: How many steps the run will have. The nets plan for that many, and the run may go on past them.
+        version_1_state: Makes `init` return a state in the format of version 1, to restore a stored one into.
 
     Returns:
         A transformation of any pytree. Its `update` needs `params`, and its updates are ready for `apply_updates`.
@@ -57,63 +55,82 @@ def optax_optimizer(
     """
     if not isinstance(steps, jax.Array):  # `inject_hyperparams` gives arrays.
         steps = nets.checked_steps(steps)
-    loaded = nets.load(nets.chosen(optimizer, steps))
-    patterns = nets.patterns_for(loaded, net_assignments)
-    stepper = Stepper(JAX, {net_id: net.rule for net_id, net in loaded.items()})
-    weights = {net_id: net.weights for net_id, net in loaded.items()}
     for name, value in (("learning_rate", learning_rate), ("weight_decay", weight_decay)):
         if isinstance(value, int | float):
             check(NonNegative, value, name)
-
-    def net_ids_of(params: optax.Params) -> list[tuple[str, ...]]:
-        of_real_ones = iter(stepper.net_ids(patterns, _real_shapes(params)))
-        return [next(of_real_ones) if _is_real(value) else () for value in jax.tree.leaves(params)]
+    loaded = nets.load(optimizer)
+    chosen = _Nets.of(loaded, nets.patterns_for(loaded, net_assignments))
 
     def init(params: optax.Params) -> LearnedState:
-        values = [jnp.asarray(value) for value in jax.tree.leaves(params)]
-        net_ids = net_ids_of(params)
-        states = list(map(stepper.first_states, net_ids, values))
-        return LearnedState(jnp.zeros([], jnp.int32), stepper.stacked(stepper.groups(values, net_ids), states))
-
-    @jax.jit
-    def step(updates: optax.Updates, state: LearnedState, params: optax.Params) -> tuple[optax.Updates, LearnedState]:
-        values, structure = jax.tree.flatten(params)
-        net_ids = net_ids_of(params)
-        gradients = structure.flatten_up_to(updates)
-        inputs = [Inputs(gradient, value, state.count) for gradient, value in zip(gradients, values, strict=True)]
-        groups = stepper.groups(values, net_ids)
-        steps_left = None if steps is None else steps - state.count
-        setting = Setting(weights, steps_left, stepper.stacked_totals(values, groups, state.states))
-        with full_precision():
-            net_steps, states = stepper.step_stacked(setting, inputs, groups, state.states)
-        rate = learning_rate(state.count) if callable(learning_rate) else learning_rate
-        changes = [
-            (rate * (step - weight_decay * value)).astype(value.dtype) if own_ids else step
-            for step, value, own_ids in zip(net_steps, values, net_ids, strict=True)
-        ]
-        return structure.unflatten(changes), LearnedState(optax.safe_increment(state.count), states)
+        if not jax.tree.leaves(params) and not isinstance(params, dict | list | tuple | None):
+            # It is the placeholder of `optax.tree_map_params`. No part of the state mirrors the parameters.
+            return LearnedState(jnp.zeros([], jnp.int32), jnp.zeros([]))
+        return chosen.plan_for(params, version_1_state).blank_state()
 
     def update(
-        updates: optax.Updates, state: LearnedState, params: optax.Params | None = None
+        updates: optax.Updates, state: LearnedState, params: optax.Params | None = None, **extra_arguments: object
     ) -> tuple[optax.Updates, LearnedState]:
         if params is None:
             raise UserError("a net looks at the parameters too; call update(gradients, state, params)")
-        return step(updates, state, params)
+        plans = (chosen.plan_for(params, is_version_1) for is_version_1 in (version_1_state, not version_1_state))
+        plan = next((plan for plan in plans if plan.fits(state)), None)
+        if plan is None:
+            raise UserError(
+                "the state was made with other nets or assignments, or for other parameters. Give optax_optimizer the "
+                'optimizer that made it, which is "general" for a state of version 1 that had no `steps`'
+            )
+        leaves, structure = jax.tree.flatten(params)
+        rate = learning_rate(state.count) if callable(learning_rate) else learning_rate
+        arguments = structure.flatten_up_to(updates), state, leaves, Hyperparameters(rate, weight_decay, steps)
+        changes, state = _with_explicit_sharding(plan, *arguments)
+        return structure.unflatten(changes), state
 
-    return optax.GradientTransformation(init, update)
+    return optax.GradientTransformationExtraArgs(init, update)
 
 
-def _is_real(value: jax.Array) -> bool:
-    return jnp.issubdtype(jnp.result_type(value), jnp.floating)
+@dataclass(frozen=True)
+class _Nets:
+    """Equal nets share their compiled steps, since `inject_hyperparams` makes a new optimizer for each update."""
+
+    digest: str
+    classes: tuple[type, ...]
+    loaded: nets.Nets = field(compare=False)
+    patterns: NamesByNet = field(compare=False)
+    attributes: str  # a digest of options that no file can hold
+
+    @classmethod
+    def of(cls, loaded: nets.Nets, patterns: NamesByNet) -> "_Nets":
+        stored = [
+            [own.description.net.rpartition(":")[2], own.description.net_options, own.weights]
+            for own in loaded.values()
+        ]
+        unsaved = [own.rule for own in loaded.values() if own.description.unsaved_options]
+        classes = tuple(type(own.rule) for own in loaded.values())
+        return cls(fingerprint(stored), classes, loaded, patterns, fingerprint([unsaved, list(loaded), patterns]))
+
+    def plan_for(self, params: optax.Params, is_version_1: bool) -> Plan:
+        leaves, structure = jax.tree.flatten(params)
+        specs = tuple(jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)) for leaf in leaves)
+        return _plan(self, structure, specs, is_version_1)
 
 
-def _real_shapes(params: optax.Params) -> dict[str, Shape]:
-    """By path. Integers are left as they are."""
-    shapes: dict[str, Shape] = {}
-    for path, value in jax.tree.leaves_with_path(params):
-        name = jax.tree_util.keystr(path, simple=True, separator="/")
-        if jnp.iscomplexobj(value):
-            raise UserError(f'the parameter "{name}" is complex, but nets step real ones; keep it as two')
-        if _is_real(value):
-            shapes[unique_name(name, shapes)] = jnp.shape(value)
-    return shapes
+@lru_cache(_MOST_PLANS)
+def _plan(chosen: _Nets, structure: Any, specs: tuple[jax.ShapeDtypeStruct, ...], is_version_1: bool) -> Plan:
+    return Plan(
+        chosen.loaded, chosen.patterns, structure.unflatten(specs), 0 if is_version_1 else mark_of(chosen.digest)
+    )
+
+
+def _with_explicit_sharding(
+    plan: Plan, gradients: list[jax.Array], state: LearnedState, leaves: list[jax.Array], given: Hyperparameters
+) -> tuple[list[jax.Array], LearnedState]:
+    """The step. Under explicit sharding, the compiler shards its reshapes and products as it otherwise does."""
+    shardings = [jax.typeof(leaf).sharding for leaf in leaves]
+    mesh = next((sharding.mesh for sharding in shardings if sharding.mesh.explicit_axes), None)
+    if mesh is None:
+        return plan.step(gradients, state, leaves, given)
+    specs = [sharding.spec for sharding in shardings], jax.tree.map(lambda own: jax.typeof(own).sharding.spec, state)
+    out_sharding = jax.tree.map(lambda spec: jax.sharding.NamedSharding(mesh, spec), specs)
+    return jax.sharding.auto_axes(plan.step, axes=mesh.explicit_axes, out_sharding=out_sharding)(
+        gradients, state, leaves, given
+    )

@@ -17,6 +17,7 @@ class Backend(NamedTuple):
 
     xp: Arrays
     compiled: Callable[[Callable[..., Nest]], Callable[..., Nest]]  # for a step, which is a pure function
+    rounded: Callable[[Array, Array], Array]  # a float32 array, at the precision of another's type
     adapt: nets.Adapter = nets.refuse
     dense: Callable[[Array], Array] = lambda gradient: keras.ops.convert_to_tensor(gradient, sparse=False)
     outside_graphs: Callable[[], AbstractContextManager[object]] = nullcontext
@@ -38,7 +39,7 @@ def current() -> Backend:
 def _on_jax() -> Backend:
     import jax
 
-    from l2l.frameworks.jax.arrays import JAX, full_precision
+    from l2l.frameworks.jax.arrays import JAX, full_precision, rounded
 
     def compiled(function: Callable[..., Nest]) -> Callable[..., Nest]:
         def precise(*arguments: Nest) -> Nest:
@@ -47,7 +48,7 @@ def _on_jax() -> Backend:
 
         return jax.jit(precise)
 
-    return Backend(JAX, compiled)
+    return Backend(JAX, compiled, rounded)
 
 
 def _on_torch() -> Backend:
@@ -55,4 +56,9 @@ def _on_torch() -> Backend:
 
     from l2l.frameworks.torch.arrays import TORCH
 
-    return Backend(TORCH, compiled=torch.no_grad(), dense=torch.Tensor.to_dense)
+    return Backend(
+        TORCH,
+        compiled=torch.no_grad(),
+        rounded=lambda array, like: array.to(like).to(array),
+        dense=torch.Tensor.to_dense,
+    )

@@ -70,6 +70,7 @@ def _adapt(net_id: str, source: "NetSet | Path") -> LoadedNet:
 BACKEND = Backend(
     xp=TENSORFLOW,
     compiled=graphs.compiled,
+    rounded=lambda array, like: tf.cast(tf.cast(array, like.dtype), array.dtype),
     adapt=_adapt,
     dense=tf.convert_to_tensor,
     outside_graphs=tf.init_scope,

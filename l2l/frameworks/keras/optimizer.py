@@ -14,12 +14,15 @@ from l2l._support.validation import NonNegative, check
 from l2l.errors import UserError
 from l2l.frameworks import nets
 from l2l.frameworks.keras import backend as backends
-from l2l.frameworks.keras.plan import ModelVariable, Plan
-from l2l.frameworks.stepper import States, Totals
+from l2l.frameworks.keras.plan import Clock, ModelVariable, Plan, Stepped
+from l2l.frameworks.rates import ADAMW_RATE, RateCheck
+from l2l.frameworks.stepper import Totals
 from l2l.nets.assignments import Assignments
 from l2l.nets.rules.arrays import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+_RATE_PATIENCE = 1  # A callback sets the rate only once an epoch.
 
 
 class _Unpacked(NamedTuple):
@@ -34,12 +37,14 @@ class KerasOptimizer(keras.optimizers.Optimizer):
 
     Args:
         optimizer: A pretrained name, a folder of nets or of a sweep, or a MetaOptimizer, whose nets are copied.
-            By default `general-2` if `steps` is given, and otherwise `general`.
+            By default `general-2`.
         net_assignments: Which net steps which variables, by their paths or names. By default, those that the nets
             were saved or last bound with.
-        learning_rate: Multiplies the step. It may be a schedule, and callbacks may set it.
-        steps: How many steps the run will have. The nets are told, and it may go on past them.
-        **options: Those of every Keras optimizer, such as `weight_decay`, `clipnorm` and `use_ema`.
+        learning_rate: Multiplies the step, so 1 is its full size. It may be a schedule, and callbacks may set it.
+        steps: How many steps the run will have. The nets plan for that many, and the run may go on past them.
+        version_1_state: Keeps the state in the format of version 1, to restore a `tf.train.Checkpoint` of it into.
+        **options: Those of every Keras optimizer, such as `clipnorm` and `use_ema`. `weight_decay` acts as in AdamW
+            at its default rate of 0.001.
 
     Raises:
         UserError: If there are no such nets, or one is written in TensorFlow and Keras's backend is another.
@@ -56,33 +61,45 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         learning_rate: float | Callable[..., Array] = 1.0,
         *,
         steps: int | None = None,
+        version_1_state: bool = False,
         **options: Any,
     ) -> None:
         backend = backends.current()
         steps = nets.checked_steps(steps)
-        optimizer = nets.chosen(optimizer, steps)
         if not callable(learning_rate):
             learning_rate = check(NonNegative, learning_rate, "learning_rate")
         super().__init__(learning_rate=learning_rate, **options)
         with backend.outside_graphs():
             loaded = optimizer.nets if isinstance(optimizer, _Unpacked) else nets.load(optimizer, backend.adapt)
             is_untrained = nets.is_net_set(optimizer) and optimizer.is_untrained()
-            self._plan = Plan(backend, loaded, net_assignments, is_untrained, steps)
+            self._plan = Plan(backend, loaded, net_assignments, is_untrained, steps, version_1_state)
+            self._rate_check = RateCheck(_RATE_PATIENCE, is_default=optimizer is None)
+            self._asked_rate = 1.0 if callable(learning_rate) else learning_rate
             self._net_weights = [
                 _weight_variable(net_id, net, name) for net_id, net in loaded.items() for name in net.weights
             ]
+
+    @property
+    def learning_rate(self) -> Array:
+        """The present rate. Setting it to a schedule's values that were meant for AdamW raises a UserError."""
+        return self._get_current_learning_rate()
+
+    @learning_rate.setter
+    def learning_rate(self, rate: Any) -> None:
+        if isinstance(rate, int | float | np.floating) and not self._rate_check.is_over:
+            has_trained_at_full_rate = self.learning_rate == self._asked_rate and self.iterations > 0
+            self._rate_check.is_over = bool(has_trained_at_full_rate)
+            self._rate_check.see([float(rate)], [self._asked_rate])
+        keras.optimizers.Optimizer.learning_rate.fset(self, rate)
 
     def build(self, variables: Sequence[ModelVariable]) -> None:
         """Makes the state for a model's trainable variables. Keras calls it before the first step."""
         if self.built:
             return
         with self._plan.backend.outside_graphs():
-            blanks = self._plan.build(variables)
+            self._plan.build(variables)
             super().build(variables)
-            self._states = [
-                [self._variable_like(leaf, f"state_{index}_{part}") for part, leaf in enumerate(leaves)]
-                for index, leaves in enumerate(blanks)
-            ]
+            self._add_states()
 
     def update_step(self, gradient: Array, variable: ModelVariable, learning_rate: Array) -> None:
         """Steps one variable. Keras calls it under a distribution strategy."""
@@ -91,24 +108,28 @@ class KerasOptimizer(keras.optimizers.Optimizer):
     def load_own_variables(self, store: Mapping[str, np.ndarray]) -> None:
         """Takes a weights file's state only if it is that of these nets. Keras calls it."""
         saved = [store[str(index)] for index in range(len(store.keys()))]
-        if [array.shape for array in saved] != [tuple(variable.shape) for variable in self.variables]:
+        shapes = [array.shape for array in saved]
+        is_version_1 = self.built and not self._plan.is_version_1 and shapes == self._version_1_shapes()
+        if not is_version_1 and shapes != [tuple(variable.shape) for variable in self.variables]:
             _warn_of_skipping("is of another optimizer or model" if self.built else "needs `optimizer.build` first")
             return
-        saved_by_id = dict(zip(map(id, self.variables), saved, strict=True))
-        if _hold(self.variables, saved):
+        saved_by_id = dict(zip(map(id, self.variables), saved, strict=False))
+        if not is_version_1 and _hold(self.variables, saved):
             self._undo_a_wrappers_load()
         is_same = _hold(self._net_weights, [saved_by_id[id(weight)] for weight in self._net_weights])
-        if is_same or (self.built and self._plan.is_untrained):
-            super().load_own_variables(store)
-            self._plan.nets = self._present_nets()
-            self._plan.is_untrained = self._plan.is_untrained and is_same
-        else:
+        if not is_same and not (self.built and self._plan.is_untrained):
             _warn_of_skipping("is of other nets")
+            return
+        if is_version_1:
+            self._go_back_to_version_1()
+        super().load_own_variables(store)
+        self._plan.nets = self._present_nets()
+        self._plan.is_untrained = self._plan.is_untrained and is_same
 
     def get_config(self) -> dict[str, Json]:
         """Keras's own settings, and the nets under the key `l2l`."""
         own = {
-            "format_version": FORMAT_VERSION,
+            "format_version": 1 if self._plan.is_version_1 else FORMAT_VERSION,
             "nets": nets.packed(self._present_nets(), advice="Use model.save_weights or tf.train.Checkpoint"),
             "net_assignments": list(self._plan.patterns.items()),
             "layout": self._plan.layout,
@@ -123,12 +144,14 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         own = config.pop("l2l", None)
         if own is None:
             return super().from_config(config, custom_objects)
-        if own["format_version"] != FORMAT_VERSION:
+        if own["format_version"] > FORMAT_VERSION:
             raise UserError(f"the optimizer was saved in format {own['format_version']}, by a newer l2l; upgrade l2l")
         loaded = _Unpacked(nets.unpacked(own["nets"], backends.current().adapt))
         config |= {"optimizer": loaded, "net_assignments": own["net_assignments"]}
+        config["version_1_state"] = own["format_version"] == 1
         optimizer = super().from_config(config, custom_objects)
         optimizer._plan.set_layout(own["layout"])
+        optimizer._rate_check.is_over = True  # A resumed run may be at the low end of its schedule.
         return optimizer
 
     def _backend_update_step(
@@ -137,38 +160,87 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         """Keras's hook for stepping all variables at once, as its own optimizers do on PyTorch."""
         has_own_step = type(self).update_step is not KerasOptimizer.update_step  # in a subclass
         if has_own_step or self._plan.backend.is_distributed():
-            self._plan.note_totals(self._count(), *self._values_and_states(self._due(variables)))
+            due = self._due(variables)
+            self._plan.note_totals(self._clock(due), self._stepped(due))
             super()._backend_update_step(grads, variables, learning_rate)
         else:
             self._step(grads, variables, learning_rate, totals=None)
+
+    def _apply_weight_decay(self, variables: Sequence[ModelVariable]) -> None:
+        """Keras's would take the rate for AdamW's, and round in half precision. `_step` decays in its place."""
 
     def _step(
         self, gradients: Sequence[Array], variables: Sequence[ModelVariable], rate: Array, totals: Totals | None
     ) -> None:
         plan = self._plan
+        xp = plan.backend.xp
         due = self._due(variables)
+        if not due:
+            return
         by_index = dict(zip(map(self._get_variable_index, variables), gradients, strict=True))
-        gradients = [plan.backend.xp.reshape(plan.backend.dense(by_index[own]), plan.layout[own].shape) for own in due]
+        gradients = [xp.reshape(plan.backend.dense(by_index[index]), plan.layout[index].net_shape) for index in due]
+        decays = list(map(self._decay_of, due.values()))
         weights = self._weights_by_net(_read)
-        values, states = plan.step(
-            weights, self._count(), gradients, *self._values_and_states(due), _read(rate), totals
+        results, counts = plan.step(
+            weights, self._clock(due), gradients, self._stepped(due), _read(rate), decays, totals
         )
-        for (index, variable), value, own_states in zip(due.items(), values, states, strict=True):
-            leaves = [leaf for net_id in plan.layout[index].net_ids for leaf in own_states[net_id]]
-            for target, source in zip([variable, *self._states[index]], [value, *leaves], strict=True):
-                self.assign(target, source)
 
-    def _count(self) -> Array:
-        return keras.ops.cast(self.iterations, "int32")
+        for (index, variable), result in zip(due.items(), results, strict=True):
+            self.assign(variable, xp.reshape(result.value, plan.layout[index].shape))
+            leaves = [leaf for net_id in plan.layout[index].net_ids for leaf in result.states[net_id]]
+            for target, source in zip(self._states[index], leaves + result.rounding, strict=True):
+                self.assign(target, source)
+        for own in self._counts:
+            self.assign(own, keras.ops.scatter_update(_read(own), [[index] for index in due], counts))
+
+    def _decay_of(self, variable: ModelVariable) -> float | None:
+        """The share that a step takes off at a rate of 1."""
+        if not self.weight_decay or not self._use_weight_decay(variable):
+            return None
+        return self.weight_decay * (1 if self._plan.is_version_1 else ADAMW_RATE)
+
+    def _clock(self, due: dict[int, ModelVariable]) -> Clock:
+        iterations = keras.ops.cast(self.iterations, "int32")
+        if not self._counts:
+            return Clock(iterations, keras.ops.broadcast_to(iterations, [len(due)]))
+        return Clock(iterations, keras.ops.take(_read(self._counts[0]), np.array(list(due), np.int32)))
 
     def _due(self, variables: Sequence[ModelVariable]) -> dict[int, ModelVariable]:
         """Those that have nets, by their places."""
         by_index = {self._get_variable_index(variable): variable for variable in variables}
         return {index: variable for index, variable in by_index.items() if self._plan.layout[index].net_ids}
 
-    def _values_and_states(self, due: dict[int, ModelVariable]) -> tuple[list[Array], list[States]]:
-        states = [self._plan.by_net(index, list(map(_read, self._states[index]))) for index in due]
-        return list(map(_read, due.values())), states
+    def _stepped(self, due: dict[int, ModelVariable]) -> list[Stepped]:
+        return [
+            self._plan.stepped(index, _read(own), list(map(_read, self._states[index]))) for index, own in due.items()
+        ]
+
+    def _add_states(self) -> None:
+        plan = self._plan
+        self._states = [
+            [self._variable_like(leaf, f"state_{index}_{part}") for part, leaf in enumerate(leaves)]
+            for index, leaves in enumerate(plan.blank_states(plan.is_version_1))
+        ]
+        # Each variable's steps so far. Version 1 has no such vector.
+        self._counts = (
+            [] if plan.is_version_1 else [self.add_variable([len(plan.layout)], "zeros", "int32", name="counts")]
+        )
+
+    def _state_variables(self) -> list[keras.Variable]:
+        return [*(leaf for leaves in self._states for leaf in leaves), *self._counts]
+
+    def _version_1_shapes(self) -> list[tuple[int, ...]]:
+        others = self.variables[: -len(self._state_variables())]
+        blanks = [leaf for leaves in self._plan.blank_states(is_version_1=True) for leaf in leaves]
+        return [tuple(array.shape) for array in others + blanks]
+
+    def _go_back_to_version_1(self) -> None:
+        for variable in self._state_variables():
+            self._untrack_variable(variable)
+        self._plan.go_back_to_version_1()
+        self._tracker.unlock()
+        self._add_states()
+        self._tracker.lock()
 
     def _weights_by_net(self, read: Callable[[keras.Variable], Array]) -> dict[str, dict[str, Array]]:
         remaining = iter(self._net_weights)
@@ -190,7 +262,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         chosen = [weight for net in self._plan.nets.values() for weight in net.weights.values()]
         for variable, weight in zip(self._net_weights, chosen, strict=True):
             variable.assign(weight)
-        for state in [self._iterations, *(leaf for leaves in getattr(self, "_states", []) for leaf in leaves)]:
+        for state in [self._iterations, *(self._state_variables() if self.built else [])]:
             state.assign(keras.ops.zeros(state.shape, state.dtype))
 
 

@@ -13,9 +13,12 @@ from l2l.frameworks import nets
 from l2l.frameworks.keras.backend import Backend
 from l2l.frameworks.stepper import Inputs, Setting, States, Stepper, Totals, Weights
 from l2l.nets.assignments import Assignments
-from l2l.nets.rules.arrays import Array, Shape
+from l2l.nets.layouts import net_shapes
+from l2l.nets.rules.arrays import Array, Arrays, Shape
 
 ModelVariable = Any  # Keras's or TensorFlow's
+
+_HALF_TYPES = ("bfloat16", "float16")
 
 
 class Slot(NamedTuple):
@@ -23,6 +26,22 @@ class Slot(NamedTuple):
 
     shape: Shape
     net_ids: tuple[str, ...]
+    net_shape: Shape  # in which the nets see it
+
+
+class Stepped(NamedTuple):
+    """A variable and its state, before or after a step."""
+
+    value: Array  # in its slot's `net_shape`
+    states: States
+    rounding: list[Array]  # for half precision, the one array that the value lacks of its float32 value
+
+
+class Clock(NamedTuple):
+    """How many steps have been taken."""
+
+    iterations: Array
+    counts: Array  # by each of the variables that are being stepped, as a vector
 
 
 class Plan:
@@ -32,6 +51,8 @@ class Plan:
         nets: With the weights that the user chose.
         is_untrained: Whether those are a random start, which a file's weights may replace.
         steps: How many the nets are told that there will be.
+        is_version_1: Whether the state has that format. Nets then see every variable as it is, all variables share one
+            count of steps, and small steps round away.
         totals: The whole model's, while its variables are stepped one by one.
         state_sizes: For each variable, how many arrays each of its nets keeps.
     """
@@ -43,79 +64,135 @@ class Plan:
         assignments: Assignments | None,
         is_untrained: bool,
         steps: int | None,
+        is_version_1: bool,
     ) -> None:
         self.backend = backend
         self.nets = loaded
         self.is_untrained = is_untrained
         self.steps = steps
+        self.is_version_1 = is_version_1
         self.totals: Totals | None = None
         self.patterns = nets.patterns_for(loaded, assignments)
         self.layout: list[Slot] = []
         self.state_sizes: list[dict[str, int]] = []
+        self._dtypes: list[str] = []
         self._stepper = Stepper(backend.xp, {net_id: net.rule for net_id, net in loaded.items()})
         self.step = backend.compiled(self._step)
 
     def set_layout(self, saved: Json) -> None:
         """Keras may name a model's variables otherwise once it is loaded, so a saved layout comes before patterns."""
-        self.layout = [Slot(tuple(shape), tuple(net_ids)) for shape, net_ids in saved]
+        self.layout = [
+            Slot(tuple(slot[0]), tuple(slot[1]), tuple(slot[0 if self.is_version_1 else 2])) for slot in saved
+        ]
 
-    def build(self, variables: Sequence[ModelVariable]) -> list[list[Array]]:
-        """Gives each variable its nets, and returns arrays like those of its state."""
+    def build(self, variables: Sequence[ModelVariable]) -> None:
+        """Gives each variable its nets."""
         named = _by_name(variables)
         shapes = {name: tuple(variable.shape) for name, variable in named.items()}
         if [slot.shape for slot in self.layout] != list(shapes.values()):
-            self.layout = list(map(Slot, shapes.values(), self._stepper.net_ids(self.patterns, shapes)))
+            seen = shapes if self.is_version_1 else net_shapes(shapes)
+            net_ids = self._stepper.net_ids(self.patterns, seen, frozen=shapes if self.is_version_1 else ())
+            self.layout = list(map(Slot, shapes.values(), net_ids, seen.values()))
+        pairs = zip(self.layout, named.items(), strict=True)
+        self._dtypes = [_real_dtype(name, variable) if slot.net_ids else "" for slot, (name, variable) in pairs]
+        self.state_sizes = [{key: len(own) for key, own in states.items()} for states in self._blanks(self.layout)]
 
+    def blank_states(self, is_version_1: bool) -> list[list[Array]]:
+        """For each variable, arrays like those of its state in a format."""
+        layout = [slot._replace(net_shape=slot.shape) for slot in self.layout] if is_version_1 else self.layout
+        blanks = [[leaf for leaves in states.values() for leaf in leaves] for states in self._blanks(layout)]
+        for leaves, slot, dtype in zip(blanks, layout, self._dtypes, strict=True):
+            if dtype in _HALF_TYPES and not is_version_1:
+                leaves.append(keras.ops.zeros(slot.net_shape, "float32"))
+        return blanks
+
+    def go_back_to_version_1(self) -> None:
+        """For a stored state of that format."""
+        self.is_version_1 = True
+        self.layout = [slot._replace(net_shape=slot.shape) for slot in self.layout]
+
+    def stepped(self, index: int, value: Array, leaves: Sequence[Array]) -> Stepped:
+        """A variable, given its state as one flat list."""
+        remaining = iter(leaves)
+        states = {net_id: [next(remaining) for _ in range(size)] for net_id, size in self.state_sizes[index].items()}
+        return Stepped(self.backend.xp.reshape(value, self.layout[index].net_shape), states, list(remaining))
+
+    def note_totals(self, clock: Clock, variables: list[Stepped]) -> None:
+        """Sets `totals`."""
+        states, _ = self._started(clock, variables)
+        self.totals = self._stepper.totals([variable.value for variable in variables], states)
+
+    def _blanks(self, layout: list[Slot]) -> list[States]:
         @cache
         def blank_states(slot: Slot, dtype: str) -> States:
-            return self._stepper.first_states(slot.net_ids, keras.ops.zeros(slot.shape, dtype))
+            return self._stepper.first_states(slot.net_ids, keras.ops.zeros(slot.net_shape, dtype)) if dtype else {}
 
-        pairs = zip(self.layout, named.items(), strict=True)
-        blanks = [
-            blank_states(slot, _real_dtype(name, variable)) if slot.net_ids else {} for slot, (name, variable) in pairs
-        ]
-        self.state_sizes = [{net_id: len(leaves) for net_id, leaves in states.items()} for states in blanks]
-        return [[leaf for leaves in states.values() for leaf in leaves] for states in blanks]
-
-    def by_net(self, index: int, leaves: Sequence[Array]) -> States:
-        """A variable's state, from one flat list."""
-        remaining = iter(leaves)
-        return {net_id: [next(remaining) for _ in range(size)] for net_id, size in self.state_sizes[index].items()}
-
-    def note_totals(self, count: Array, values: list[Array], states: list[States]) -> None:
-        """Sets `totals`."""
-        self.totals = self._stepper.totals(values, self._from_the_start(count, values, states))
+        return list(map(blank_states, layout, self._dtypes))
 
     def _step(
         self,
         weights: Weights,
-        count: Array,
+        clock: Clock,
         gradients: list[Array],
-        values: list[Array],
-        states: list[States],
+        variables: list[Stepped],
         rate: Array,
+        decays: list[float | None],
         totals: Totals | None,
-    ) -> tuple[list[Array], list[States]]:
-        """The variables' next values and states. Without `totals`, they are the whole model."""
+    ) -> tuple[list[Stepped], Array]:
+        """The variables after the step, and their counts. Without `totals`, they are the whole model."""
         xp = self.backend.xp
-        states = self._from_the_start(count, values, states)
-        steps_left = None if self.steps is None else self.steps - count
+        values = [sum(variable.rounding, xp.widened(variable.value)) for variable in variables]
+        values = [_decayed(xp, value, rate, decay) for value, decay in zip(values, decays, strict=True)]
+        states, counts = self._started(
+            clock, [own._replace(value=value) for own, value in zip(variables, values, strict=True)]
+        )
+        steps_left = None if self.steps is None else self.steps - clock.iterations
         setting = Setting(weights, steps_left, totals or self._stepper.totals(values, states))
-        inputs = [Inputs(gradient, value, count) for gradient, value in zip(gradients, values, strict=True)]
+        inputs = list(map(Inputs, gradients, values, xp.unstack(counts)))
         steps, next_states = self._stepper.step(setting, inputs, states)
-        next_values = [
-            xp.cast(xp.cast(value, step) + xp.cast(rate, step) * step, value)
-            for value, step in zip(values, steps, strict=True)
-        ]
-        return next_values, next_states
 
-    def _from_the_start(self, count: Array, values: list[Array], states: list[States]) -> list[States]:
-        """A first state may depend on the value, which can be unset when the optimizer is built."""
+        results = []
+        for variable, value, step, own_states in zip(variables, values, steps, next_states, strict=True):
+            exact = value + xp.cast(rate, step) * step
+            rounded = self.backend.rounded(exact, variable.value) if variable.rounding else exact
+            rounding = [exact - rounded] if variable.rounding else []
+            results.append(Stepped(xp.cast(rounded, variable.value), own_states, rounding))
+        return results, counts + 1
+
+    def _started(self, clock: Clock, variables: list[Stepped]) -> tuple[list[States], Array]:
+        """The states and the counts, with a first state for each variable that has yet to take a step.
+
+        A first state may depend on the value, which can be unset when the optimizer is built.
+        """
+        states = [variable.states for variable in variables]
         kept = [{key: own[key] for key in own if self.nets[key].rule.starts_from_value} for own in states]
         if not any(kept):
-            return states
-        chosen = keras.ops.cond(count > 0, lambda: kept, lambda: list(map(self._stepper.first_states, kept, values)))
-        return [own | own_chosen for own, own_chosen in zip(states, chosen, strict=True)]
+            return states, clock.counts
+
+        def start() -> tuple[list[States], Array]:
+            each = zip(variables, kept, self.backend.xp.unstack(clock.counts), strict=True)
+            pairs = [self._start_one(variable.value, own, count, clock.iterations) for variable, own, count in each]
+            return [own for own, _ in pairs], keras.ops.stack([count for _, count in pairs])
+
+        chosen, counts = keras.ops.cond(keras.ops.all(clock.counts > 0), lambda: (kept, clock.counts), start)
+        return [own | own_chosen for own, own_chosen in zip(states, chosen, strict=True)], counts
+
+    def _start_one(self, value: Array, states: States, count: Array, iterations: Array) -> tuple[States, Array]:
+        """A `tf.train.Checkpoint` of version 1 has no counts, so a new variable must also have a state of zeros."""
+        is_new = count == 0
+        for leaves in states.values():
+            for leaf in leaves:
+                is_new = keras.ops.logical_and(is_new, keras.ops.logical_not(keras.ops.any(leaf != 0)))
+        first = self._stepper.first_states(states, value)
+        chosen = {
+            key: [keras.ops.where(is_new, *pair) for pair in zip(first[key], own, strict=True)]
+            for key, own in states.items()
+        }
+        return chosen, keras.ops.where(keras.ops.logical_or(is_new, count > 0), count, iterations)
+
+
+def _decayed(xp: Arrays, value: Array, rate: Array, decay: float | None) -> Array:
+    return value if decay is None else value - value * decay * xp.cast(rate, value)
 
 
 def _by_name(variables: Sequence[ModelVariable]) -> dict[str, ModelVariable]:
@@ -131,6 +208,6 @@ def _real_dtype(name: str, variable: ModelVariable) -> str:
     if not keras.backend.is_float_dtype(dtype):
         raise UserError(
             f'the variable "{name}" is {dtype}, but nets step real floating-point ones. '
-            "Keep a complex one as two variables and join them with tf.complex, or leave it out with net_assignments"
+            'Keep a complex one as two variables and join them with tf.complex, or assign it to "frozen"'
         )
     return dtype

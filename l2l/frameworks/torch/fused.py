@@ -62,7 +62,7 @@ class FusedStepper(Stepper):
     def step(
         self, setting: Setting, variables: Sequence[Inputs], states: Sequence[States]
     ) -> tuple[list[torch.Tensor], list[States]]:
-        if torch.compiler.is_compiling() or not all(map(_suits, variables)):
+        if not all(map(_suits, variables)):
             return super().step(setting, variables, states)
         laid_out = [_laid_out(own, _Leaves(*state[self._net_id])) for own, state in zip(variables, states, strict=True)]
         leaves, flats = zip(*laid_out, strict=True)

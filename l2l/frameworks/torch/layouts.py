@@ -1,35 +1,48 @@
 """Nets are trained on Keras's layouts, which have a weight's outputs last. PyTorch mostly has them first."""
 
+from collections.abc import Iterable
+from typing import Literal
+
 import torch
 from torch import nn
 
+from l2l._support.instances import living_instances
+
 Order = list[int]  # a parameter's axes, as Keras would order them
+Kind = Literal["outputs first", "outputs last", "bilinear"]
+Kinds = dict[torch.Tensor, Kind]
 
 _AS_IN_KERAS = (nn.Embedding, nn.EmbeddingBag, nn.LayerNorm, nn.RMSNorm)
 _GPT_2_LINEAR = "Conv1D"  # Hugging Face's dense layer with its inputs first
 
 
-def assumed(parameter: torch.Tensor) -> Order:
-    """A matrix is taken for a linear layer's, and more axes for a convolution's: [out, in, *size]."""
-    if parameter.dim() < 2:
+def order_of(parameter: torch.Tensor, kind: Kind) -> Order:
+    """With its outputs first, a parameter is [out, in, *size]."""
+    if kind == "outputs last" or parameter.dim() < 2:
         return list(range(parameter.dim()))
-    return [*range(2, parameter.dim()), 1, 0]
+    return [1, 2, 0] if kind == "bilinear" else [*range(2, parameter.dim()), 1, 0]
 
 
-def in_module(module: nn.Module) -> dict[torch.Tensor, Order]:
-    """Those of its parameters. One that is tied to an embedding is an embedding."""
-    orders: dict[torch.Tensor, Order] = {}
-    for layer in module.modules():
-        for name, parameter in layer.named_parameters(recurse=False):
+def in_layers(layers: Iterable[nn.Module]) -> Kinds:
+    """The kind of each of the layers' own parameters. One that is tied to an embedding is an embedding."""
+    kinds: Kinds = {}
+    for layer in layers:
+        for name, parameter in vars(layer).get("_parameters", {}).items():
             if isinstance(layer, _AS_IN_KERAS) or type(layer).__name__ == _GPT_2_LINEAR:
-                orders[parameter] = list(range(parameter.dim()))
+                kinds[parameter] = "outputs last"
             else:
-                orders.setdefault(parameter, _in_other_layer(layer, name, parameter))
-    return orders
+                kinds.setdefault(parameter, _in_other_layer(layer, name))
+    return kinds
 
 
-def _in_other_layer(layer: nn.Module, name: str, parameter: torch.Tensor) -> Order:
+def without_module(parameters: list[torch.Tensor]) -> Kinds:
+    """Finds the parameters' layers. A tensor that is in none is taken for a linear layer's or a convolution's."""
+    kinds = in_layers(living_instances(nn.Module)) if parameters else {}
+    return {parameter: kinds.get(parameter, "outputs first") for parameter in parameters}
+
+
+def _in_other_layer(layer: nn.Module, name: str) -> Kind:
     if isinstance(layer, nn.Bilinear) and name == "weight":
-        return [1, 2, 0]
+        return "bilinear"
     is_a_weight = "weight" in name or name.startswith("original")  # as a parametrization renames it
-    return assumed(parameter) if is_a_weight else list(range(parameter.dim()))
+    return "outputs first" if is_a_weight else "outputs last"

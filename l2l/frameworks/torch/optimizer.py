@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import nn
@@ -13,53 +12,43 @@ from l2l._support.naming import unique_name
 from l2l._support.validation import NonNegative, check
 from l2l.errors import UserError
 from l2l.frameworks import nets
-from l2l.frameworks.stepper import Inputs, Setting, States, Stepper, Totals
+from l2l.frameworks.rates import ADAMW_RATE, RateCheck
+from l2l.frameworks.stepper import Setting, Stepper, Totals
 from l2l.frameworks.torch import layouts
 from l2l.frameworks.torch.arrays import TORCH, full_precision
+from l2l.frameworks.torch.parameters import ROUNDING, STEP, DueParameter, Group, Slot
 from l2l.nets.assignments import Assignments
 from l2l.nets.rules.base import Rule
 from l2l.nets.rules.steered.horizon_mlp import HorizonMLP
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-Group = dict[str, Any]
+StateDict = dict[str, Any]
 
+_STEPS_LEFT = "steps_left"  # It is in each group, since distributed checkpoints keep only groups and states.
 _MOST_AT_ONCE = 2**22  # numbers. It bounds the memory that a step takes besides its state.
-
-
-class _Slot(NamedTuple):
-    """How one parameter is stepped."""
-
-    order: layouts.Order
-    net_ids: tuple[str, ...]
-
-
-class _Due(NamedTuple):
-    """A parameter that has a gradient."""
-
-    parameter: torch.Tensor
-    group: Group
-    value: torch.Tensor  # a view of it, in Keras's layout
-    states: States
+_RATE_PATIENCE = 3  # steps
+_OLDEST_NUMBA = (0, 62)
+_NEWEST_NUMBA = (0, 68)
+_PICKLED = ("_patterns", "_kinds", "_names", "_slots", "_rate_check", "_asked_rates")
 
 
 class TorchOptimizer(torch.optim.Optimizer):
     """A PyTorch optimizer that takes a net's steps: parameter += lr · step.
 
     Args:
-        params: A module, parameters, named parameters or groups. Without a module, a matrix is taken for a linear
-            layer's weight, and more axes for a convolution's.
+        params: A module, parameters, named parameters or groups.
         optimizer: A pretrained name, a folder of nets or of a sweep, or a MetaOptimizer, whose nets are copied.
-            By default `general-2` if `steps` is given, and otherwise `general`.
-        lr: Multiplies the step. Groups and schedulers may set it.
-        weight_decay: Decoupled, as in AdamW: each step first multiplies a parameter by 1 − lr · weight_decay.
-        steps: How many steps the run will have. The nets are told, and it may go on past them.
+            By default `general-2`.
+        lr: Multiplies the step, so 1 is its full size. Groups and schedulers may set it.
+        weight_decay: As in AdamW at its default rate: each step multiplies a parameter by 1 − lr · weight_decay / 1000.
+        steps: How many steps the run will have. The nets plan for that many, and the run may go on past them.
         net_assignments: Which net steps which parameters, by their names, or by their numbers if they have none. By
             default, those that the nets were saved or last bound with.
-        module: The model, if `params` is something else, for its parameters' names and layouts.
+        module: The model, if `params` is something else, for its parameters' names.
 
     Raises:
-        UserError: If there are no such nets, one is written in TensorFlow, or a parameter is complex.
+        UserError: If there are no such nets, one is written in TensorFlow, or a parameter is complex or has no net.
 
     Examples:
         >>> model = nn.Linear(4, 1)
@@ -67,8 +56,6 @@ class TorchOptimizer(torch.optim.Optimizer):
         >>> model(torch.ones(4)).backward()
         >>> optimizer.step()
     """
-
-    _steps_left: int | None = None  # for pickles that have none
 
     def __init__(
         self,
@@ -84,17 +71,31 @@ class TorchOptimizer(torch.optim.Optimizer):
         if isinstance(params, nn.Module):
             module = params
             params = list(params.parameters())
-        self._steps_left = nets.checked_steps(steps)
-        self._use(nets.load(nets.chosen(optimizer, steps)))
+        self._use(nets.load(optimizer))
         self._patterns = nets.patterns_for(self._nets, net_assignments)
-        self._orders = layouts.in_module(module) if module is not None else {}
+        self._kinds = layouts.in_layers(module.modules()) if module is not None else {}
         self._names = {parameter: name for name, parameter in module.named_parameters()} if module is not None else {}
-        self._slots: dict[torch.Tensor, _Slot] = {}
-        rate = lr if isinstance(lr, torch.Tensor) else check(NonNegative, lr, "lr")
-        super().__init__(params, {"lr": rate, "weight_decay": check(NonNegative, weight_decay, "weight_decay")})
+        self._slots: dict[torch.Tensor, Slot] = {}
+        self._rate_check = RateCheck(_RATE_PATIENCE, is_default=optimizer is None)
+        self._asked_rates: list[float] = []  # one for each group
+        defaults = {
+            "lr": lr if isinstance(lr, torch.Tensor) else check(NonNegative, lr, "lr"),
+            "weight_decay": check(NonNegative, weight_decay, "weight_decay"),
+            _STEPS_LEFT: nets.checked_steps(steps),
+        }
+        super().__init__(params, defaults)
+        self._find_kinds()
         if net_assignments is not None:  # Saved ones may yet be replaced by a state_dict's.
             self._assign()
 
+    def add_param_group(self, param_group: Group) -> None:
+        """Adds parameters, which end their run with the others."""
+        super().add_param_group(param_group)
+        param_group[_STEPS_LEFT] = self.param_groups[0][_STEPS_LEFT]
+        self._asked_rates.append(_number_or_zero(param_group["lr"]))
+
+    # Dynamo mistakes one parameter's bookkeeping for another's, and compiling the step would gain nothing.
+    @torch.compiler.disable
     def step(self, closure: Callable[[], float] | None = None) -> float | None:
         """Steps each parameter that has a gradient.
 
@@ -103,63 +104,97 @@ class TorchOptimizer(torch.optim.Optimizer):
 
         Returns:
             What the closure returned.
+
+        Raises:
+            UserError: If the rate follows a schedule that was written for AdamW.
+            RuntimeError: While a CUDA graph is being captured.
         """
+        if torch.cuda.is_available() and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError("TorchOptimizer is not capturable: a CUDA graph would freeze its count of steps")
         with torch.enable_grad():
             loss = closure() if closure else None
+        self._check_rates()
         self._assign()
         with torch.no_grad():
-            rounds = list(self._rounds())
-            totals = self._totals([due for all_due in rounds for due in all_due])
-            while rounds:  # so that each part's old states are freed before the next is stepped
-                self._step_together(rounds.pop(), totals)
-        if self._steps_left is not None:
-            self._steps_left -= 1
+            all_due = self._due_parameters()
+            totals = self._stepper.totals([due.outline() for due in all_due], [due.states() for due in all_due])
+            parts = list(_in_parts(all_due))
+            all_due.clear()
+            while parts:  # so that each part's copies are freed before the next is stepped
+                self._step_together(parts.pop(), totals)
+        for group in self.param_groups:
+            if group[_STEPS_LEFT] is not None:
+                group[_STEPS_LEFT] -= 1
         return loss
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> StateDict:
         """PyTorch's usual one, with the nets and each parameter's layout as plain values under the key `l2l`."""
         self._assign()
-        slots = [self._slots[parameter] for parameter in self._parameters()]
+        slots = map(self._slots.get, self._parameters())
         own = {
             "format_version": FORMAT_VERSION,
             "nets": [list(pair) for pair in nets.packed(self._nets)],
             "net_assignments": self._patterns,
-            "layout": [[slot.order, list(slot.net_ids)] for slot in slots],
-            "steps_left": self._steps_left,
+            "layout": [slot and [slot.order, list(slot.net_ids)] for slot in slots],
+            _STEPS_LEFT: self.param_groups[0][_STEPS_LEFT],
         }
-        return super().state_dict() | {"l2l": own}
+        with self.register_state_dict_post_hook(lambda _, usual: usual | {"l2l": own}, prepend=True):
+            return super().state_dict()
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+    def load_state_dict(self, state_dict: StateDict) -> None:
         """Takes the saved nets in place of its own, and goes on exactly."""
-        own = state_dict.get("l2l")
-        if own and own["format_version"] != FORMAT_VERSION:
-            raise UserError(f"the optimizer was saved in format {own['format_version']}, by a newer l2l; upgrade l2l")
-        loaded = nets.unpacked(own["nets"]) if own else self._nets
-        for state in state_dict["state"].values():
-            if not all(key == "step" or key.rpartition("/")[0] in loaded for key in state):
-                raise UserError(f"the state_dict is another optimizer's: its state has {list(state)}")
-        super().load_state_dict({key: value for key, value in state_dict.items() if key != "l2l"})
-        if own:
-            self._use(loaded)
-            self._patterns = own["net_assignments"]
-            self._steps_left = own.get("steps_left")
-            pairs = zip(self._parameters(), own["layout"], strict=True)
-            self._slots = {parameter: _Slot(list(order), tuple(net_ids)) for parameter, (order, net_ids) in pairs}
-        # PyTorch has rounded the states to their parameters' types.
-        keys = [key for group in state_dict["param_groups"] for key in group["params"]]
-        for parameter, key in zip(self._parameters(), keys, strict=True):
-            for name, tensor in state_dict["state"].get(key, {}).items():
-                self.state[parameter][name] = tensor.to(parameter.device, copy=True)
+        checked: StateDict = {}
+        # These two run next to PyTorch's own loading, within any hooks of the user's.
+        with (
+            self.register_load_state_dict_pre_hook(lambda _, given: checked.update(self._checked(given)) or checked),
+            self.register_load_state_dict_post_hook(lambda _: self._finish_loading(checked), prepend=True),
+        ):
+            super().load_state_dict(state_dict)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> StateDict:
         """For copies and pickles, which PyTorch would make of its own attributes alone."""
-        own = {name: getattr(self, name) for name in ("_patterns", "_orders", "_names", "_slots", "_steps_left")}
+        own = {name: getattr(self, name) for name in _PICKLED}
         return super().__getstate__() | own | {"_packed": nets.packed(self._nets)}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: StateDict) -> None:
+        if "_orders" in state:
+            state = _from_version_1_pickle(state)
         super().__setstate__({name: value for name, value in state.items() if name != "_packed"})
         if "_packed" in state:
             self._use(nets.unpacked(state["_packed"]))
+
+    def _checked(self, state_dict: StateDict) -> StateDict:
+        """In today's format, and with its nets unpacked."""
+        own = state_dict.get("l2l")
+        if own and own["format_version"] > FORMAT_VERSION:
+            raise UserError(f"the optimizer was saved in format {own['format_version']}, by a newer l2l; upgrade l2l")
+        loaded = nets.unpacked(own["nets"]) if own else self._nets
+        for state in state_dict["state"].values():
+            if not all(key in (STEP, ROUNDING) or key.rpartition("/")[0] in loaded for key in state):
+                raise UserError(f"the state_dict is another optimizer's: its state has {list(state)}")
+        steps_left = own.get(_STEPS_LEFT) if own else self._steps_left_after(state_dict)
+        groups = [_upgraded(group, steps_left) for group in state_dict["param_groups"]]
+        return state_dict | {"param_groups": groups, "nets": loaded}
+
+    def _steps_left_after(self, state_dict: StateDict) -> int | None:
+        """For one of version 1 that has lost its key `l2l`."""
+        taken = [int(state[STEP]) for state in state_dict["state"].values() if STEP in state]
+        steps = self.defaults.get(_STEPS_LEFT)
+        return steps and steps - max(taken, default=0)
+
+    def _finish_loading(self, checked: StateDict) -> None:
+        own = checked.get("l2l")
+        if own:
+            self._use(checked["nets"])
+            self._patterns = own["net_assignments"]
+            pairs = zip(self._parameters(), own["layout"], strict=True)
+            self._slots = {parameter: Slot(list(slot[0]), tuple(slot[1])) for parameter, slot in pairs if slot}
+        # PyTorch has rounded the states to their parameters' types.
+        keys = [key for group in checked["param_groups"] for key in group["params"]]
+        for parameter, key in zip(self._parameters(), keys, strict=True):
+            for name, tensor in checked["state"].get(key, {}).items():
+                self.state[parameter][name] = tensor.to(parameter.device, copy=True)
+                self._rate_check.is_over = True  # A resumed run may be at the low end of its schedule.
 
     def _use(self, loaded: nets.Nets) -> None:
         self._nets = loaded
@@ -169,71 +204,60 @@ class TorchOptimizer(torch.optim.Optimizer):
     def _parameters(self) -> list[torch.Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
 
-    def _assign(self) -> None:
-        """Finds the layouts and nets of any parameters that are new."""
-        parameters = self._parameters()
-        if all(parameter in self._slots for parameter in parameters):
+    def _check_rates(self) -> None:
+        if self._rate_check.is_over:
             return
+        is_resumed = not self._weights and any(self.state.values())  # as ZeroRedundancyOptimizer does it
+        self._rate_check.is_over = is_resumed
+        self._rate_check.see([_number_or_zero(group["lr"]) for group in self.param_groups], self._asked_rates)
+
+    def _find_kinds(self) -> None:
+        unknown = [parameter for parameter in self._parameters() if parameter not in self._kinds]
+        self._kinds |= layouts.without_module(unknown)
+
+    def _assign(self) -> None:
+        """Finds the layouts and nets of any parameters that are new, or that a lazy layer has now made."""
+        parameters = self._parameters()
+        if all(parameter in self._slots for parameter in parameters if parameter.requires_grad) and self._slots:
+            return
+        self._find_kinds()
         given_names = [name for group in self.param_groups for name in group.get("param_names", [])]
-        orders = {parameter: self._orders.get(parameter) or layouts.assumed(parameter) for parameter in parameters}
-        shapes: dict[str, tuple[int, ...]] = {}
+        named: dict[str, torch.Tensor] = {}
         for number, parameter in enumerate(parameters):
             name = given_names[number] if given_names else self._names.get(parameter, str(number))
             if parameter.is_complex():
                 raise UserError(f'the parameter "{name}" is complex, but nets step real ones; keep it as two')
-            shapes[unique_name(name, shapes)] = tuple(parameter.shape[axis] for axis in orders[parameter])
-        for parameter, net_ids in zip(parameters, self._stepper.net_ids(self._patterns, shapes), strict=True):
-            self._slots.setdefault(parameter, _Slot(orders[parameter], net_ids))
+            named[unique_name(name, named)] = parameter
 
-    def _rounds(self) -> Iterator[list[_Due]]:
-        """The parameters to step, in parts that are on one device. Those of one shape stay together."""
-        by_device: dict[torch.device, dict[torch.Tensor, _Due]] = defaultdict(dict)
+        lazy = [name for name, parameter in named.items() if nn.parameter.is_lazy(parameter)]
+        if lazy and all(parameter.grad is None for parameter in parameters):
+            return
+        made = {name: parameter for name, parameter in named.items() if name not in lazy}
+        orders = {name: layouts.order_of(parameter, self._kinds[parameter]) for name, parameter in made.items()}
+        shapes = {name: tuple(made[name].shape[axis] for axis in order) for name, order in orders.items()}
+        exempt = {name for name, parameter in made.items() if not parameter.requires_grad or parameter in self._slots}
+        for name, net_ids in zip(made, self._stepper.net_ids(self._patterns, shapes, exempt), strict=True):
+            if net_ids or made[name].requires_grad:  # Any other is looked at again if it is unfrozen.
+                self._slots.setdefault(made[name], Slot(orders[name], net_ids))
+
+    def _due_parameters(self) -> list[DueParameter]:
+        all_due = {}
         for group in self.param_groups:
             for parameter in group["params"]:
-                if parameter.grad is not None and self._slots[parameter].net_ids:
-                    by_device[parameter.device][parameter] = self._due(parameter, group)
-        for all_due in by_device.values():
-            part: list[_Due] = []
-            size = 0
-            for due in sorted(all_due.values(), key=lambda due: due.parameter.numel()):
-                if part and size + due.parameter.numel() > _MOST_AT_ONCE:
-                    yield part
-                    part = []
-                    size = 0
-                part.append(due)
-                size += due.parameter.numel()
-            yield part
+                slot = self._slots.get(parameter)
+                if parameter.grad is not None and slot and slot.net_ids:
+                    all_due[parameter] = DueParameter(parameter, group, slot, self.state[parameter])
+                    all_due[parameter].start(self._stepper)
+        return list(all_due.values())
 
-    def _due(self, parameter: torch.Tensor, group: Group) -> _Due:
-        """It also gives the parameter a state if it has none yet."""
-        order, net_ids = self._slots[parameter]
-        value = parameter.permute(order)
-        state = self.state[parameter]
-        if not state:
-            with full_precision(parameter.device):
-                states = self._stepper.first_states(net_ids, value)
-            state.update(_by_key(states), step=torch.zeros((), dtype=torch.int32, device=parameter.device))
-        return _Due(parameter, group, value, _by_net(state, net_ids))
-
-    def _totals(self, all_due: list[_Due]) -> Totals:
-        return self._stepper.totals([due.value for due in all_due], [due.states for due in all_due])
-
-    def _step_together(self, all_due: list[_Due], totals: Totals) -> None:
-        device = all_due[0].parameter.device
-        for parameter, group, _, _ in all_due:
-            if group["weight_decay"]:
-                parameter.mul_(1 - group["lr"] * group["weight_decay"])
-        inputs = list(map(self._inputs_of, all_due))
-        setting = Setting(self._weights_on(device), self._steps_left, totals)
+    def _step_together(self, part: list[DueParameter], totals: Totals) -> None:
+        device = part[0].parameter.device
+        inputs, states = zip(*(due.begin() for due in part), strict=True)
+        setting = Setting(self._weights_on(device), self.param_groups[0][_STEPS_LEFT], totals)
         with full_precision(device):
-            steps, next_states = self._stepper.step(setting, inputs, [due.states for due in all_due])
-        for due, before, step, own_states in zip(all_due, inputs, steps, next_states, strict=True):
-            self.state[due.parameter].update(_by_key(own_states), step=before.step + 1)
-            _add(due.value, due.group["lr"], step)
-
-    def _inputs_of(self, due: _Due) -> Inputs:
-        gradient = due.parameter.grad.to_dense().permute(self._slots[due.parameter].order)
-        return Inputs(gradient, due.value, self.state[due.parameter]["step"])
+            steps, next_states = self._stepper.step(setting, inputs, states)
+        for due, step, own_states in zip(part, steps, next_states, strict=True):
+            due.finish(step, own_states)
 
     def _weights_on(self, device: torch.device) -> dict[str, dict[str, torch.Tensor]]:
         if device not in self._weights:
@@ -245,30 +269,65 @@ class TorchOptimizer(torch.optim.Optimizer):
 
 
 def _stepper_for(rules: dict[str, Rule]) -> Stepper:
-    """The package of only the optimizers may lack Numba."""
     (net_id, rule), *others = rules.items()
-    if type(rule) is HorizonMLP and not others and find_spec("numba"):
+    if type(rule) is HorizonMLP and not others and _has_fitting_numba():
         from l2l.frameworks.torch.fused import FusedStepper
 
         return FusedStepper(net_id, rule)
     return Stepper(TORCH, rules)
 
 
-def _add(value: torch.Tensor, rate: float | torch.Tensor, step: torch.Tensor) -> None:
-    if isinstance(rate, torch.Tensor):  # As a number, it would wait for the device.
-        value.addcmul_(step, rate.reshape(()))
-    else:
-        value.add_(step, alpha=rate)
+def _has_fitting_numba() -> bool:
+    """The kernel uses Numba's internals, and the package of only the optimizers may meet any version of it, or none."""
+    try:
+        import numba
+    except ImportError:
+        return False
+    major, minor, *_ = numba.__version__.split(".")
+    return _OLDEST_NUMBA <= (int(major), int(minor)) <= _NEWEST_NUMBA
 
 
-def _by_key(states: States) -> dict[str, torch.Tensor]:
-    """Other tools expect each of a parameter's states to be a tensor."""
-    return {f"{net_id}/{number}": leaf for net_id, leaves in states.items() for number, leaf in enumerate(leaves)}
+def _in_parts(all_due: list[DueParameter]) -> Iterator[list[DueParameter]]:
+    """Parts of bounded size that are each on one device. Parameters of one shape stay together."""
+    by_device = defaultdict(list)
+    for due in all_due:
+        by_device[due.parameter.device].append(due)
+    for on_device in by_device.values():
+        part: list[DueParameter] = []
+        size = 0
+        for due in sorted(on_device, key=lambda due: due.parameter.numel()):
+            if part and size + due.parameter.numel() > _MOST_AT_ONCE:
+                yield part
+                part = []
+                size = 0
+            part.append(due)
+            size += due.parameter.numel()
+        yield part
 
 
-def _by_net(state: dict[str, torch.Tensor], net_ids: tuple[str, ...]) -> States:
-    states: States = {net_id: [] for net_id in net_ids}
-    for net_id, leaves in states.items():
-        while (key := f"{net_id}/{len(leaves)}") in state:
-            leaves.append(state[key])
-    return states
+def _number_or_zero(rate: float | torch.Tensor) -> float:
+    """Reading a rate from a device would wait for it."""
+    return 0.0 if isinstance(rate, torch.Tensor) and not rate.is_cpu else float(rate)
+
+
+def _upgraded(group: Group, steps_left: int | None) -> Group:
+    """A group of version 1 has no count of steps, and its decay is the share that a step takes off."""
+    if _STEPS_LEFT in group:
+        return group
+    return group | {_STEPS_LEFT: steps_left, "weight_decay": group["weight_decay"] / ADAMW_RATE}
+
+
+def _from_version_1_pickle(state: StateDict) -> StateDict:
+    steps_left = state.get("_steps_left")
+    rate_check = RateCheck(_RATE_PATIENCE, is_default=False)
+    rate_check.is_over = True
+    return {name: value for name, value in state.items() if name not in ("_orders", "_steps_left")} | {
+        "defaults": _upgraded(state["defaults"], steps_left),
+        "param_groups": [_upgraded(group, steps_left) for group in state["param_groups"]],
+        "_kinds": {},
+        "_rate_check": rate_check,
+        "_asked_rates": [],
+    }
+
+
+_Slot = Slot  # as pickles of version 1 name it

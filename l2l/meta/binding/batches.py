@@ -25,18 +25,17 @@ _ROUNDING = 1e-4
 
 
 def check(binding: Binding) -> None:
-    """Refuses or warns of a problem that would get one batch for ever."""
+    """Refuses a problem that would get one batch for ever."""
     op_types = binding.discovery.training_op_types  # Validation may well use one batch, or go through all.
     if "MakeIterator" in op_types and op_types & _GET_NEXT and _restarts_on_one_batch(binding):
         raise UserError(
             "the problem makes a new iterator each time, as next(iter(dataset)) does, "
             f"so it gets the first batch at every step. {ADVICE}"
         )
-    if binding.discovery.uses_python_randomness and _has_frozen_draws(binding):
-        warnings.warn(
-            "The problem's loss depends on a draw from NumPy or `random`, which is a constant in its graph, "
-            "so it is the same at every step. Draw with tf.random",
-            stacklevel=1,
+    if binding.discovery.may_draw_in_python and is_repeatable(binding) and _has_frozen_draws(binding):
+        raise UserError(
+            "the problem's loss depends on a draw from NumPy or `random`, which would be a constant in its graph, and "
+            "so the same at every step. Draw with tf.random, or draw fixed data outside the problem"
         )
 
 
@@ -103,7 +102,7 @@ def _has_frozen_draws(binding: Binding) -> bool:
 
         return _from_the_start(binding, graphs.compiled(evaluate))
 
-    return not uses_iterator(binding) and not _all_close([loss(python_seed=0), loss(python_seed=1)])
+    return not _all_close([loss(python_seed=0), loss(python_seed=1)])
 
 
 def _from_the_start(binding: Binding, evaluate: Callable[..., Nest]) -> Nest:

@@ -1,6 +1,5 @@
 """A problem as variables, a way to draw them, and a loss of given values and a seed."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import NamedTuple
@@ -113,14 +112,20 @@ class Binding:
 
     def _check_variables(self) -> None:
         variables = self.discovery.variables
-        complex_names = [own.name for own in variables if own.variable.trainable and own.variable.dtype.is_complex]
-        advice = "nets step real variables, so keep a complex one as two and join them with tf.complex"
-        if not self.variables:
-            names = listing(found.name for found in variables)
-            hint = f"; {advice}" if complex_names else ""
-            raise UserError(f"the problem has no trainable variable (it has: {names}){hint}")
+        complex_names = [own.name for own in variables if own.is_trainable and own.variable.dtype.is_complex]
         if complex_names:
-            warnings.warn(f"These variables keep their values: {listing(complex_names)}; {advice}", stacklevel=1)
+            raise UserError(
+                f"nets step real variables, and these are complex: {listing(complex_names)}. "
+                "Keep each as two and join them with tf.complex, or give it trainable=False"
+            )
+        if not self.variables:
+            raise UserError(f"the problem has no trainable variable (it has: {listing(own.name for own in variables)})")
+        constrained = [own.name for own in variables if own.is_stepped and own.has_constraint]
+        if constrained:
+            raise UserError(
+                f"nets' steps would ignore the constraints of {listing(constrained)}; "
+                "remove them, or apply them to the values within the problem"
+            )
 
     # What follows runs inside graphs.
 

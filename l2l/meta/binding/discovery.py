@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -11,7 +11,7 @@ from l2l._support.fingerprints import fingerprint
 from l2l._support.memory import check_room
 from l2l._support.naming import unique_name
 from l2l._support.seeds import globals_position
-from l2l._tensorflow import graphs, randomness
+from l2l._tensorflow import graphs, keras_variables, randomness
 from l2l._tensorflow.private import ConcreteFunction, plain_variable
 from l2l.errors import UserError
 from l2l.meta.binding import tracing
@@ -30,10 +30,12 @@ class Found(NamedTuple):
     variable: tf.Variable
     is_made_inside: bool
     is_written: bool  # whether the problem itself may change it
+    is_trainable: bool  # A Keras layer that is frozen leaves its TensorFlow variables trainable.
+    has_constraint: bool
 
     @property
     def is_stepped(self) -> bool:
-        return self.variable.trainable and self.variable.dtype.is_floating
+        return self.is_trainable and self.variable.dtype.is_floating
 
 
 class Discovery(NamedTuple):
@@ -43,7 +45,7 @@ class Discovery(NamedTuple):
     variables: list[Found]  # first those made inside, in the order of making
     op_types: set[str]  # at any depth, apart from the random operations that follow the seed
     training_op_types: set[str]  # without those that only validation has
-    uses_python_randomness: bool
+    may_draw_in_python: bool  # from NumPy or `random`, which would be a constant in its graph
 
 
 class _Made(NamedTuple):
@@ -52,6 +54,7 @@ class _Made(NamedTuple):
     name: str
     variable: tf.Variable
     data: np.ndarray | None  # its start, if that is a constant and it isn't trainable
+    has_constraint: bool
 
     def is_like(self, other: "_Made") -> bool:
         """Scopes don't count, since Keras numbers its layers anew in each call."""
@@ -66,6 +69,7 @@ class _Trace(NamedTuple):
     function: ConcreteFunction
     made: list[_Made]
     uses_python_randomness: bool
+    keras_variables: dict[int, Any]  # by the ids of TensorFlow's
 
 
 def discover(problem: Problem, key: int, validates: bool) -> Discovery:
@@ -81,14 +85,15 @@ def discover(problem: Problem, key: int, validates: bool) -> Discovery:
 
 
 def _discover(problem: Problem, key: int, validates: bool) -> Discovery:
-    _build_lazy_modules(problem, key)
+    first_graph = _build_lazy_modules(problem, key)
     traces = [_trace(problem, key)]
     if validates:
         traces.append(_trace(partial(problem, validation=True), key))
         _check_same_variables(*traces)
     op_types = [_op_types(trace.function.graph) for trace in traces]
-    uses_python_randomness = any(trace.uses_python_randomness for trace in traces)
-    return Discovery(problem, _found_in(traces[0]), set.union(*op_types), op_types[0], uses_python_randomness)
+    has_new_constants = not _constants(traces[0].function.graph) <= _constants(first_graph)  # as from `default_rng()`
+    may_draw_in_python = has_new_constants or any(trace.uses_python_randomness for trace in traces)
+    return Discovery(problem, _found_in(traces[0]), set.union(*op_types), op_types[0], may_draw_in_python)
 
 
 def _trace(problem: Problem, key: int) -> _Trace:
@@ -98,7 +103,7 @@ def _trace(problem: Problem, key: int) -> _Trace:
     def provide(request: Request) -> tf.Variable:
         value = request.initial_value()
         data = None if request.trainable else tf.get_static_value(value)
-        made.append(_Made(request.name, _new_variable(request, value), data))
+        made.append(_Made(request.name, _new_variable(request, value), data, request.has_constraint))
         return made[-1].variable
 
     def loss(seed: tf.Tensor) -> tf.Tensor:
@@ -107,8 +112,14 @@ def _trace(problem: Problem, key: int) -> _Trace:
         positions.append(globals_position())
         return _checked_loss(result)
 
-    function = tracing.trace(loss, key)
-    return _Trace(function, made, uses_python_randomness=positions[0] != positions[-1])
+    with keras_variables.noting_reads() as read:
+        function = tracing.trace(loss, key)
+    return _Trace(function, made, positions[0] != positions[-1], read)
+
+
+def _constants(graph: tf.Graph) -> set[int]:
+    """A hash of each."""
+    return {hash(op.get_attr("value").SerializeToString()) for op in graph.get_operations() if op.type == "Const"}
 
 
 def _found_in(trace: _Trace) -> list[Found]:
@@ -121,7 +132,16 @@ def _found_in(trace: _Trace) -> list[Found]:
     found: dict[str, Found] = {}
     for index, variable in enumerate(made + outside):
         name = unique_name(names[index], found)
-        found[name] = Found(name, variable, index < len(made), _is_written(variable, graph, called_types))
+        is_made_inside = index < len(made)
+        described = trace.keras_variables.get(id(variable), variable)
+        found[name] = Found(
+            name=name,
+            variable=variable,
+            is_made_inside=is_made_inside,
+            is_written=_is_written(variable, graph, called_types),
+            is_trainable=variable.trainable and described.trainable,
+            has_constraint=bool(described.constraint) or (is_made_inside and trace.made[index].has_constraint),
+        )
     return list(found.values())
 
 
@@ -140,8 +160,8 @@ def _check_same_variables(training: _Trace, validation: _Trace) -> None:
             )
 
 
-def _build_lazy_modules(problem: Problem, key: int) -> None:
-    """Calls the problem once, since a module from outside may make its variables on first use."""
+def _build_lazy_modules(problem: Problem, key: int) -> tf.Graph:
+    """Traces the problem once, since a module from outside may make its variables on first use."""
     made: list[tf.Variable] = []
 
     def make(index: int, request: Request, value: tf.Tensor) -> tf.Variable:
@@ -156,6 +176,7 @@ def _build_lazy_modules(problem: Problem, key: int) -> None:
     if made:
         with graphs.restoring(_outside_variables(function, made)):
             graphs.assign(made, function(seed_pair(key)))
+    return function.graph
 
 
 def _as_when_eager(names: list[str], variables: list[tf.Variable]) -> list[str]:

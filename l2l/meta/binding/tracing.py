@@ -29,6 +29,7 @@ class Request(NamedTuple):
     name: str
     trainable: bool
     initial_value: Callable[[], tf.Tensor]
+    has_constraint: bool
 
 
 Provider = Callable[[Request], tf.Variable]
@@ -111,7 +112,7 @@ def _providing(provide: Provider) -> Iterator[None]:
             return tf.convert_to_tensor(initial_value() if callable(initial_value) else initial_value, dtype)
 
         name = "/".join(filter(None, [tf.get_current_name_scope(), options.get("name") or "Variable"]))
-        return provide(Request(name, options.get("trainable") is not False, draw))
+        return provide(Request(name, options.get("trainable") is not False, draw, bool(options.get("constraint"))))
 
     def get_variable(
         getter: object, name: str, shape: tf.TensorShape | None, dtype: tf.DType, initializer: object, **options: Any
@@ -119,7 +120,9 @@ def _providing(provide: Provider) -> Iterator[None]:
         if name not in by_name:
             start = partial(_initialize, initializer, shape, tf.as_dtype(dtype))
             with tf.name_scope(""):
-                by_name[name] = tf.Variable(start, options.get("trainable"), name=name)
+                by_name[name] = tf.Variable(
+                    start, options.get("trainable"), name=name, constraint=options.get("constraint")
+                )
         return by_name[name]
 
     scope = tf.compat.v1.get_variable_scope()

@@ -11,7 +11,7 @@ from l2l._support.memory import check_room
 from l2l._tensorflow import graphs
 from l2l._tensorflow.graphs import Tensors
 from l2l.errors import UserError
-from l2l.meta.binding import batches
+from l2l.meta.binding import batches, second_order
 from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.estimators.base import Estimate, Outcome
 from l2l.meta.objectives import OBJECTIVES
@@ -42,6 +42,8 @@ class Backprop:
     """Without second derivatives the sweep never calls the problem: dL/dx_t is a sum of recorded gradients."""
 
     def __init__(self, binding: Binding, groups: list[Group], options: UnrollOptions) -> None:
+        if options.second_derivatives:
+            second_order.check(binding)
         self.binding = binding
         self._groups = groups
         self._objective = OBJECTIVES[options.objective]

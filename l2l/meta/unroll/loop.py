@@ -1,6 +1,6 @@
 """Steps a problem with nets: the one loop behind training, evaluation and baselines."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Generic, NamedTuple, Protocol, TypeVar
@@ -13,7 +13,7 @@ from l2l._tensorflow.graphs import Compiled, History, Nest, Tensors
 from l2l.meta.binding.binding import Values
 from l2l.meta.binding.tracing import SEED
 from l2l.meta.unroll.runner import Clock, HostState, Inputs, Runner
-from l2l.nets.base import State
+from l2l.nets.base import Shape, State
 
 Extra = TypeVar("Extra")
 Series = TypeVar("Series")
@@ -42,6 +42,8 @@ class Subject(Protocol):
 
     def snapshot(self) -> Tensors: ...
 
+    def restore(self, snapshot: Tensors) -> None: ...
+
 
 class Position(NamedTuple):
     """All of an episode that is in the graph."""
@@ -61,22 +63,34 @@ class Episode(NamedTuple):
     horizon: int | None = None  # the length that the nets are told it has
 
 
+class Reshape(NamedTuple):
+    """For a variable that nets see in another shape than its own."""
+
+    rank: int  # of the variable
+    net_shape: Shape
+
+    def of(self, tensor: tf.Tensor) -> tf.Tensor:
+        """A tensor like the variable, which may have an axis of particles in front."""
+        return tf.reshape(tensor, [*tensor.shape[: -self.rank], *self.net_shape])
+
+
 class Group(NamedTuple):
     """A net and the places of its variables in `x`."""
 
     net_id: str
     runner: Runner
     places: list[int]
+    reshapes: Mapping[int, Reshape] = {}  # by place
 
     def pick(self, tensors: Sequence[tf.Tensor]) -> Tensors:
-        """Those of its variables."""
-        return [tensors[place] for place in self.places]
+        """Those of its variables, in the shapes that the net sees."""
+        return [self.reshapes[own].of(tensors[own]) if own in self.reshapes else tensors[own] for own in self.places]
 
     def add(self, tensors: Tensors, terms: Tensors) -> Tensors:
         """The tensors, with a term added for each of its variables."""
         sums = list(tensors)
         for place, term in zip(self.places, terms, strict=True):
-            sums[place] = sums[place] + term
+            sums[place] += tf.reshape(term, sums[place].shape) if place in self.reshapes else term
         return sums
 
     def with_results(self, x: Tensors, state: State) -> Tensors:
@@ -141,7 +155,8 @@ class Unroll:
     def __init__(self, subject: Subject, groups: list[Group]) -> None:
         self._subject = subject
         self._groups = groups
-        self._has_own_target = subject.validates or any(group.runner.averages_values for group in groups)
+        self._averages_values = any(group.runner.averages_values for group in groups)
+        self._has_own_target = subject.validates or self._averages_values
         self._records_values = any(group.runner.reads_values_back for group in groups)
         self._start_graph: Callable[..., Nest] | None = None
         self._loop_graphs: dict[_Variant, Callable[..., Nest]] = {}
@@ -234,7 +249,7 @@ class Unroll:
         def evaluate(t: tf.Tensor, progress: _Progress, with_target: bool) -> tuple[Tensors, _Progress]:
             target = self._measure_target(progress, seeds[t], is_recorded) if with_target else None
             snapshot = subject.snapshot() if is_recorded else []
-            loss, gradients = self.apply(subject.value_and_gradients, progress.x, seeds[t])
+            loss, gradients = self._differentiate(progress, seeds[t])
             target_loss, target_gradients = target or (tf.fill(loss.shape, np.nan), [])
             record = Record(self.recorded(progress.x), gradients, progress.net_states, snapshot, target_gradients)
             records = graphs.write(progress.records, t, record if is_recorded else ())
@@ -268,6 +283,20 @@ class Unroll:
         training_losses = progress.losses.training.stack()
         target_losses = progress.losses.target.stack() if self._has_own_target else training_losses
         return Trajectory(clock, seeds, Losses(target_losses, training_losses), progress.records, end)
+
+    def _differentiate(self, progress: _Progress, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
+        """The training loss and its gradients.
+
+        If results are reported at averaged weights, the problem's state, such as batch normalization's statistics,
+        must be that of those weights. So a second evaluation, at them, is the one that writes it.
+        """
+        subject = self._subject
+        before = subject.snapshot() if self._averages_values else []
+        loss, gradients = self.apply(subject.value_and_gradients, progress.x, seed)
+        if before:
+            subject.restore(before)
+            self.apply(subject.value_and_gradients, self.results(progress.x, progress.net_states), seed)
+        return loss, gradients
 
     def _measure_target(self, progress: _Progress, seed: tf.Tensor, with_gradients: bool) -> tuple[Nest, Tensors]:
         """Its loss and gradients, or nothing if the training evaluation gives them."""

@@ -58,6 +58,9 @@ class Population:
     def snapshot(self) -> Tensors:
         return self.state()
 
+    def restore(self, snapshot: Tensors) -> None:
+        graphs.assign(self._states, snapshot)
+
     def _differentiate_each(self, function: Compiled, x: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         def differentiate(own_x: Tensors) -> tuple[tf.Tensor, Tensors]:
             loss, gradients = function(own_x, seed)

@@ -72,11 +72,14 @@ class ParticlePaths:
         self._compiled = self._compiled or CompiledUnroll(self._binding, self._groups)
         self.path = BATCHED if self._compiled.is_batched else IN_TURN
         try:
-            return self._compiled.run(episode, length, only_last_target)
+            after, losses = self._compiled.run(episode, length, only_last_target)
         except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError, tf.errors.InternalError) as error:
             # If the fault is the problem's own, the plain path will report it.
             unsupported = _UNSUPPORTED_OP.search(error.message)
             raise ImpureError(f"XLA lacks {unsupported[1]}" if unsupported else "XLA can't compile it") from None
+        if np.isnan(losses.training).any() or np.isnan(losses.target[-1:] if only_last_target else losses.target).any():
+            self._plain.run(episode, length, only_last_target=only_last_target)  # for its error, if an index was wrong
+        return after, losses
 
     def _is_long_enough(self) -> bool:
         planned = self._outlook.steps_per_member

@@ -18,13 +18,10 @@ DEFAULTS: dict[str, type[TunableNet]] = {
     "RMSprop": classic.RMSprop,
     "Adam": classic.Adam,
     "Adam+decay": classic.DecayingAdam,
-}
-BASELINES = DEFAULTS | {
     "AdamW": scheduled.AdamW,
     "Muon": scheduled.Muon,
-    "ScheduleFree": ScheduleFree,
-    "Prodigy": Prodigy,
 }
+BASELINES = DEFAULTS | {"ScheduleFree": ScheduleFree, "Prodigy": Prodigy}
 _BY_LOWER_CASE = {name.lower(): name for name in BASELINES}
 
 

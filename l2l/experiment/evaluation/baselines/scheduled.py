@@ -1,21 +1,24 @@
 """AdamW and Muon as they are usually run: with a warm-up, a cosine decay and decoupled weight decay."""
 
 import math
+import re
+from collections import defaultdict
 
 import tensorflow as tf
 
 from l2l import nets
 from l2l.experiment.evaluation.baselines.base import TunableNet, Tuning
-from l2l.nets.arrays import TENSORFLOW
-from l2l.nets.base import State
+from l2l.nets.base import Shape, State
 from l2l.nets.joint import JointNet, Named
-from l2l.nets.rules.maths import QUINTIC, as_matrix
+from l2l.nets.layouts import net_shapes
+from l2l.nets.rules.maths import QUINTIC, matrix_shape
 
 _WARM_UP_SHARE = 0.05
 _MOMENTUM = 0.95
 _ITERATIONS = 5
 _LEAST_NORM = 1e-7
 _ADAM_RMS = 0.2  # the usual size of Adam's direction
+_ENSEMBLE_SCOPES = re.compile(r"^(?:problem_\d+/)*")
 
 
 class AdamW(TunableNet, JointNet):
@@ -31,21 +34,27 @@ class AdamW(TunableNet, JointNet):
         return super().describe(tuning) | {"weight_decay": tuning.option}
 
     def joint_state(self, values: Named) -> State:
-        return {name: self._rule_for(name, value).initial_state(value) for name, value in values.items()}
+        matrices = self._matrix_shapes(values)
+        return {
+            name: tf.zeros(matrices[name], value.dtype) if name in matrices else self._adam.initial_state(value)
+            for name, value in values.items()
+        }
 
     def joint_step(self, gradients: Named, state: State, values: Named, step: tf.Tensor) -> tuple[Named, State]:
         rate = self.rate * self._share_of_rate(tf.cast(step, tf.float64))
+        matrices = self._matrix_shapes(values)
         steps = {}
         next_state = {}
         for name, value in values.items():
-            direction, next_state[name] = self._rule_for(name, value)(gradients[name], state[name])
+            rule = _orthogonal_momentum if name in matrices else self._adam
+            direction, next_state[name] = rule(gradients[name], state[name])
             decay = tf.cast(self.option, value.dtype) * value
             steps[name] = tf.cast(rate, value.dtype) * (direction - decay)
         return steps, next_state
 
-    def _rule_for(self, name: str, value: tf.Tensor) -> nets.Net:
-        """What gives a variable its direction."""
-        return self._adam
+    def _matrix_shapes(self, values: Named) -> dict[str, Shape]:
+        """The variables whose momentum is orthogonalized, in place of Adam's direction."""
+        return {}
 
     def _share_of_rate(self, step: tf.Tensor) -> tf.Tensor:
         warm_up = math.ceil(_WARM_UP_SHARE * self.steps)
@@ -54,32 +63,33 @@ class AdamW(TunableNet, JointNet):
 
 
 class Muon(AdamW):
-    """Jordan et al. (2024), on matrices and on filters taken as matrices. Embeddings and the rest get AdamW."""
+    """Jordan et al. (2024), on hidden matrices and on filters taken as matrices.
 
-    def __init__(self, steps: int) -> None:
-        super().__init__(steps)
-        self._orthogonal = _OrthogonalMomentum()
+    As its authors advise, AdamW takes the rest: vectors, embeddings, a first convolution and the last layer. Layers
+    count in the order of their variables, and each member of an ensemble has its own first and last.
+    """
 
-    def _rule_for(self, name: str, value: tf.Tensor) -> nets.Net:
-        shape = value.shape.as_list()
-        is_matrix = len(shape) > 1 and min(math.prod(shape[:-1]), shape[-1]) > 1
-        is_table = "embed" in name.lower() or name.endswith("bias")  # Keras's attention has a bias for each head.
-        return self._orthogonal if is_matrix and not is_table else self._adam
+    def _matrix_shapes(self, values: Named) -> dict[str, Shape]:
+        shapes = net_shapes({name: tuple(value.shape) for name, value in values.items()})
+        models = defaultdict(list)
+        for name, shape in shapes.items():
+            if len(shape) > 1 and not name.endswith("bias"):
+                models[_ENSEMBLE_SCOPES.findall(name)[0]].append(name)
+        hidden = []
+        for first, *others in models.values():
+            is_convolution = len(shapes[first]) > 2
+            hidden += (others if is_convolution else [first, *others])[:-1]
+        matrices = {name: matrix_shape(shapes[name]) for name in hidden if "embed" not in name.lower()}
+        return {name: shape for name, shape in matrices.items() if min(shape) > 1}
 
 
-class _OrthogonalMomentum(nets.Net):
+def _orthogonal_momentum(gradient: tf.Tensor, momentum: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """It has the size of Adam's direction, so that one rate serves both: Liu et al. (2025), arXiv:2502.16982."""
-
-    def initial_state(self, value: tf.Tensor) -> State:
-        return tf.zeros_like(value)
-
-    def __call__(
-        self, gradient: tf.Tensor, state: State, context: nets.Context | None = None
-    ) -> tuple[tf.Tensor, State]:
-        momentum = state + (1 - _MOMENTUM) * (gradient - state)
-        ahead = as_matrix(TENSORFLOW, gradient + _MOMENTUM * (momentum - gradient))
-        size = _ADAM_RMS * math.sqrt(max(ahead.shape))
-        return tf.reshape(-size * _newton_schulz(ahead), gradient.shape), momentum
+    matrix = tf.reshape(gradient, momentum.shape)
+    momentum = momentum + (1 - _MOMENTUM) * (matrix - momentum)
+    ahead = matrix + _MOMENTUM * (momentum - matrix)
+    size = _ADAM_RMS * math.sqrt(max(ahead.shape))
+    return tf.reshape(-size * _newton_schulz(ahead), gradient.shape), momentum
 
 
 def _newton_schulz(matrix: tf.Tensor) -> tf.Tensor:

@@ -1,0 +1,150 @@
+"""The step of one tree of parameters, as a pure function that is compiled once."""
+
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from l2l.errors import UserError
+from l2l.frameworks import nets
+from l2l.frameworks.jax.arrays import JAX, full_precision, rounded
+from l2l.frameworks.jax.layouts import Layout, layouts_of, leaf_names
+from l2l.frameworks.jax.state import LearnedState, marked, unmarked
+from l2l.frameworks.rates import ADAMW_RATE
+from l2l.frameworks.stepper import Inputs, Setting, StackedStates, Stepper
+from l2l.nets.assignments import NamesByNet
+
+Leaves = list[jax.Array]
+
+_HALF_TYPES = (jnp.bfloat16, jnp.float16)
+
+
+class Hyperparameters(NamedTuple):
+    """They are arguments of the compiled step, since `inject_hyperparams` may change them at any update."""
+
+    rate: jax.Array | float
+    weight_decay: jax.Array | float
+    steps: jax.Array | int | None
+
+
+class Plan:
+    """Which nets step each leaf, and in what layout.
+
+    Args:
+        loaded: The nets.
+        patterns: Their assignments.
+        params: The tree, of which only the names, shapes and types count.
+        mark: That of the state, or 0 for version 1. That one sees every leaf as it is, takes `weight_decay` as the
+            share of a step, and lets small steps round away.
+    """
+
+    def __init__(self, loaded: nets.Nets, patterns: NamesByNet, params: optax.Params, mark: int) -> None:
+        self._mark = mark
+        self._stepper = Stepper(JAX, {net_id: net.rule for net_id, net in loaded.items()})
+        self._weights = {net_id: net.weights for net_id, net in loaded.items()}
+        self._specs = [jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)) for leaf in jax.tree.leaves(params)]
+        self._layouts = layouts_of(params) if mark else [Layout.plain(spec.shape) for spec in self._specs]
+        self._leaf_net_ids = self._assign(patterns, leaf_names(params))
+        self._net_ids = [
+            net_ids
+            for net_ids, layout in zip(self._leaf_net_ids, self._layouts, strict=True)
+            for _ in range(_count_of(layout))
+        ]
+        is_half = [spec.dtype in _HALF_TYPES and bool(mark) for spec in self._specs]
+        self._half_places = [place for place, net_ids in enumerate(self._leaf_net_ids) if net_ids and is_half[place]]
+        self.step = jax.jit(self._step)
+
+    def blank_state(self) -> LearnedState:
+        """All zeros. The first update puts the nets' first states in their place, from the values that it is given."""
+        states = jax.tree.map(lambda spec: jnp.zeros(spec.shape, spec.dtype), self._stored_specs)
+        return LearnedState(jnp.zeros([], jnp.int32), states)
+
+    def fits(self, state: LearnedState) -> bool:
+        """Whether a state has this plan's structure and shapes."""
+        is_same_tree = jax.tree.structure(state.states) == jax.tree.structure(self._stored_specs)
+        pairs = zip(jax.tree.leaves(state.states), jax.tree.leaves(self._stored_specs), strict=False)
+        return is_same_tree and all(jnp.shape(leaf) == spec.shape for leaf, spec in pairs)
+
+    @cached_property
+    def _first_specs(self) -> StackedStates:
+        return jax.eval_shape(self._first_states, self._specs)
+
+    @cached_property
+    def _stored_specs(self) -> StackedStates:
+        def stored(states: StackedStates) -> StackedStates:
+            return self._stored(states, [jnp.zeros(self._specs[place].shape) for place in self._half_places])
+
+        return jax.eval_shape(stored, self._first_specs)
+
+    def _assign(self, patterns: NamesByNet, names: list[str]) -> list[tuple[str, ...]]:
+        """Integers are left as they are."""
+        shapes = {}
+        for name, spec, layout in zip(names, self._specs, self._layouts, strict=True):
+            if jnp.issubdtype(spec.dtype, jnp.complexfloating):
+                raise UserError(f'the parameter "{name}" is complex, but nets step real ones; keep it as two')
+            if jnp.issubdtype(spec.dtype, jnp.floating):
+                shapes[name] = layout.shape
+        frozen = () if self._mark else names
+        by_name = dict(zip(shapes, self._stepper.net_ids(patterns, shapes, frozen), strict=True))
+        return [by_name.get(name, ()) for name in names]
+
+    def _variables(self, leaves: Leaves) -> Leaves:
+        return [own for leaf, layout in zip(leaves, self._layouts, strict=True) for own in layout.split(leaf)]
+
+    def _first_states(self, leaves: Leaves) -> StackedStates:
+        values = self._variables(leaves)
+        states = list(map(self._stepper.first_states, self._net_ids, values))
+        return self._stepper.stacked(self._stepper.groups(values, self._net_ids), states)
+
+    def _stored(self, states: StackedStates, roundings: Leaves) -> StackedStates:
+        """What half-precision leaves lack of their float32 values comes last, as one more group."""
+        in_float32 = [rounding.astype(jnp.float32) for rounding in roundings]
+        return marked(states, self._mark) + ([[in_float32]] if roundings else [])
+
+    def _step(
+        self, gradients: Leaves, state: LearnedState, leaves: Leaves, given: Hyperparameters
+    ) -> tuple[Leaves, LearnedState]:
+        stored = state.states[:-1] if self._half_places else state.states
+        roundings = dict(zip(self._half_places, state.states[-1][0] if self._half_places else [], strict=True))
+        states = unmarked(stored, self._first_specs)
+        with full_precision():
+            states = jax.lax.cond(state.count > 0, lambda: states, lambda: self._first_states(leaves))
+            steps, states = self._net_steps(gradients, leaves, states, state.count, given.steps)
+
+        decay = given.weight_decay * (ADAMW_RATE if self._mark else 1)
+        updates = []
+        for place, (step, leaf) in enumerate(zip(steps, leaves, strict=True)):
+            update = given.rate * (step - decay * JAX.widened(leaf)) if self._leaf_net_ids[place] else step
+            if place in roundings:
+                update, roundings[place] = _compensated(leaf, update + roundings[place])
+            updates.append(update.astype(leaf.dtype))
+        return updates, LearnedState(optax.safe_increment(state.count), self._stored(states, list(roundings.values())))
+
+    def _net_steps(
+        self, gradients: Leaves, leaves: Leaves, states: StackedStates, count: jax.Array, steps: jax.Array | int | None
+    ) -> tuple[Leaves, StackedStates]:
+        """A step for each leaf, and the next states."""
+        stepped = [own if ids else leaf for own, leaf, ids in zip(gradients, leaves, self._leaf_net_ids, strict=True)]
+        values = self._variables(leaves)
+        inputs = [Inputs(own, value, count) for own, value in zip(self._variables(stepped), values, strict=True)]
+        groups = self._stepper.groups(values, self._net_ids)
+        steps_left = None if steps is None else steps - count
+        setting = Setting(self._weights, steps_left, self._stepper.stacked_totals(values, groups, states))
+        net_steps, states = self._stepper.step_stacked(setting, inputs, groups, states)
+        remaining = iter(net_steps)
+        pairs = zip(self._layouts, leaves, strict=True)
+        return [layout.join(list(islice(remaining, _count_of(layout))), leaf.shape) for layout, leaf in pairs], states
+
+
+def _count_of(layout: Layout) -> int:
+    return 1 if layout.layers is None else layout.layers
+
+
+def _compensated(leaf: jax.Array, wanted: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The update for a half-precision leaf, and the part of `wanted` that adding it will leave out."""
+    value = leaf.astype(jnp.float32)
+    update = rounded(wanted, leaf)
+    return update, wanted - (rounded(value + update, leaf) - value)
