@@ -110,7 +110,7 @@ class _Supervised:
     ) -> tuple[tf.Tensor, tf.Tensor]:
         statistics_rows = None
         if statistics_inputs is not None:
-            statistics_rows = len(statistics_inputs)
+            statistics_rows = statistics_inputs.shape[0]
             inputs = tf.concat([statistics_inputs, inputs], axis=0)
         if inputs.dtype == tf.uint8:
             inputs = tf.cast(inputs, tf.float32) * (1 / _BRIGHTEST_PIXEL)

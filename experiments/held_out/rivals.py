@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 WEIGHT_DECAY = 0.05
 WARM_UP_SHARE = 0.05
+CONVOLUTIONS = nn.Conv1d | nn.Conv2d | nn.ConvTranspose2d
 
 
 class Scheduled:
@@ -40,14 +41,14 @@ class RoundedProducts(TorchFunctionMode):
 
 
 class Muon(Scheduled):
-    """On matrices, and on filters taken as matrices, at the size of AdamW's step. Embeddings and the rest get AdamW."""
+    """On hidden matrices, and on filters taken as matrices, at the size of AdamW's step. The rest get AdamW."""
 
     def __init__(self, model: nn.Module, steps: int, rate: float) -> None:
-        tables = {layer.weight for layer in model.modules() if isinstance(layer, nn.Embedding | nn.EmbeddingBag)}
+        outer = outer_weights(model)
         self._views = {
             weight: weight.detach().view(len(weight), -1)
             for weight in trained(model)
-            if weight not in tables and 1 < len(weight) < weight.numel()
+            if weight not in outer and 1 < len(weight) < weight.numel()
         }
         rest = [weight for weight in trained(model) if weight not in self._views]
         optimizers = [torch.optim.AdamW(rest, rate, weight_decay=WEIGHT_DECAY)]
@@ -61,6 +62,14 @@ class Muon(Scheduled):
             view.grad = weight.grad.reshape(view.shape)
         with RoundedProducts():
             super().step()
+
+
+def outer_weights(model: nn.Module) -> set[nn.Parameter]:
+    """Those that Muon's authors leave to AdamW: embeddings, a first convolution and the last layer."""
+    tables = [layer for layer in model.modules() if isinstance(layer, nn.Embedding | nn.EmbeddingBag)]
+    layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear | CONVOLUTIONS)]
+    first_convolution = [layer for layer in layers[:1] if isinstance(layer, CONVOLUTIONS)]
+    return {layer.weight for layer in tables + first_convolution + layers[-1:]}
 
 
 def adamw(model: nn.Module, steps: int, rate: float) -> Scheduled:

@@ -1,6 +1,7 @@
 """How a trial went."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -80,9 +81,9 @@ class TrialResult:
 def ranked(results: Iterable[TrialResult]) -> list[TrialResult]:
     """Best first. Trials that were pruned come after those that weren't, and then those that diverged or failed.
 
-    Ties go by the trials' numbers, which start their tags.
+    Ties go by the folders' names, which stay as they are when a grid is widened.
     """
-    return sorted(results, key=lambda result: (_rank(result), int(result.tag.partition("_")[0])))
+    return sorted(results, key=lambda result: (_rank(result), _natural_order(result.folder.name)))
 
 
 def as_loss(score: float | None, mode: str) -> float:
@@ -96,3 +97,9 @@ def _rank(result: TrialResult) -> tuple[float, ...]:
     score = result.score
     setbacks = (result.state == FAILED, result.state == DIVERGED, score is None, result.cause == PRUNED)
     return (*setbacks, as_loss(score, result.mode))
+
+
+def _natural_order(name: str) -> list[str | float]:
+    """It puts `width=8` before `width=16`."""
+    parts = re.split(r"(\d+(?:\.\d+)?)", name)
+    return [float(part) if place % 2 else part for place, part in enumerate(parts)]

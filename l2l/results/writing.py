@@ -61,9 +61,8 @@ class TrialWriter:
         if not records.read(self._folder / records.PARAMS):
             records.write(self._folder / records.PARAMS, params)
         warn_of_damaged_checkpoint(self._folder)
-        # It may have been found under an older identity, or have another number in a wider grid.
-        is_outdated = (self._record["group"], self._record["tag"]) != (self._result.group, self._result.tag)
-        if is_outdated or (self._origin["code"] and "code" not in self._record):
+        has_older_identity = self._record["group"] != self._result.group
+        if has_older_identity or (self._origin["code"] and "code" not in self._record):
             self._write_record()
 
     def begin(self, params: Json) -> None:

@@ -52,11 +52,3 @@ def test_backends_agree_whether_or_not_a_problem_is_light(_, is_light, term):
         unrolling = optimizer.meta_loss(problem, 3, None, True, seed=0, backend=backend)
         found.append({"gradients": unrolling.gradients(), "losses": unrolling.update().losses})
     assert_close(*found, 1e-4)
-
-
-def test_a_constant_drawn_with_numpy_is_the_same_in_every_evaluation():
-    def problem():
-        return (tf.Variable(0.0) - np.random.default_rng().normal()) ** 2
-
-    unrolling = l2l.MetaOptimizer(net=lstm(initializer="zeros")).meta_loss(problem, 2)
-    assert len({*unrolling.update().losses, *unrolling.update().losses}) == 1

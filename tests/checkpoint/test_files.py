@@ -65,7 +65,7 @@ def test_an_option_that_is_an_object_must_be_given_again():
 @parameterized.expand(
     [
         ({"net": "planted:Net"}, "import planted first"),
-        ({"format_version": 2}, "upgrade l2l"),
+        ({"format_version": 3}, "upgrade l2l"),
         ({"net_options": {"layers": [3]}}, "doesn't fit"),
         ({"net_options": {"preprocess_name": "py_function"}}, "unknown preprocessing"),
         ({"variables": 3}, "damaged"),

@@ -1,6 +1,5 @@
 """A folder holds one optimizer, and only damage is called damage."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -26,13 +25,12 @@ def test_saving_beside_another_optimizer_is_refused():
     assert contents("nets") == before
 
 
-def test_of_two_that_were_saved_together_only_the_last_is_loaded():
+def test_a_folder_with_two_optimizers_is_refused():
     bound_once("b", 0.1).save("nets")
-    os.utime("nets/b.l2l", (0, 0))
     shutil.copy(*bound_once("a", 0.25).save("other"), "nets")
-    with pytest.warns(UserWarning, match=r"left out: b\.l2l"):
-        loaded = l2l.MetaOptimizer.load("nets")
-    assert loaded.meta_loss(problems.simple(), 1).update().x["x"] == 0.5
+    with pytest.raises(l2l.UserError, match=r"several optimizers \(a\.l2l; b\.l2l\)"):
+        l2l.MetaOptimizer.load("nets")
+    assert l2l.MetaOptimizer.load("nets/a.l2l").meta_loss(problems.simple(), 1).update().x["x"] == 0.5
 
 
 @pytest.mark.parametrize("error", [AttributeError("no such method"), OSError(24, "Too many open files")])

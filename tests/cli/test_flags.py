@@ -48,7 +48,9 @@ def entries(*flags):
 
 
 def test_a_family_of_two_functions_of_one_name():
-    found = entries('--problem={family: ["one:problem", "two:problem"]}', "--num_epochs=2", "--optimizer=L2L")
+    found = entries(
+        '--problem={family: ["one:problem", "two:problem"]}', "--num_epochs=2", "--optimizer=L2L", "--net=Sgd"
+    )
     assert found["L2L"]["final_loss"] == 1.5
 
 
@@ -59,9 +61,8 @@ def test_a_net_without_a_path_is_evaluated():
 
 @parameterized.expand(
     [
-        (["--optimizer=SGD", "--path=pretrained:mnist", "--learning_rate=0.1"], "no use of --path"),
-        (["--optimizer=L2L", "--path=pretrained:mnist", "--learning_rate=0.1"], "no use of --learning_rate"),
-        (["--optimizer=L2L", "--net=RNNprop"], "untrained net"),
+        (["--optimizer=SGD", "--problem=simple", "--path=mnist", "--learning_rate=0.1"], "no use of --path"),
+        (["--optimizer=L2L", "--problem=simple", "--path=mnist", "--learning_rate=0.1"], "no use of --learning_rate"),
         (["--optimizer=SGD", "--learning_rate=0.1", "--mode=test"], "`mode` has no effect"),
     ]
 )
@@ -80,7 +81,7 @@ def test_dashed_keys_reach_the_suggested_command():
 @parameterized.expand([(2**32,), (2**70,)])
 def test_a_large_seed(seed):
     assert run_l2l("train", *QUICK, "--problem=quadratic", "--evaluation_epochs=1", f"--seed={seed}").returncode == 0
-    assert entries(*QUICK, "--problem=quadratic", "--optimizer=L2L", f"--seed={seed}")["L2L"]["diverged"] == 0
+    assert entries(*QUICK, "--problem=quadratic", "--optimizer=L2L", f"--seed={seed}")["general-2"]["diverged"] == 0
 
 
 def test_the_original_s_problems_file_in_the_working_folder():

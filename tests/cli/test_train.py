@@ -68,7 +68,7 @@ def test_evaluation_pairs_the_episodes_and_tunes_the_baselines():
     problem = ["--problem", "{name: quadratic, options: {batch_size: 4}}", "--num_steps=30"]
     assert "fused backend" in run_l2l("train", *QUICK, *problem, "--save_path=nets", "--second_derivatives=True").stdout
     found = evaluate(*problem, "--path=nets", "--plot=plots/curves.png")
-    assert list(found) == ["L2L", "SGD", "Nesterov", "RMSprop", "Adam", "Adam+decay"]
+    assert list(found) == ["L2L", "general-2", "SGD", "Nesterov", "RMSprop", "Adam", "Adam+decay", "AdamW", "Muon"]
     assert len({entry["curve"][0] for entry in found.values()}) == 1
     for entry in found.values():
         assert (len(entry["curve"]), entry["diverged"]) == (30, 0)
@@ -184,7 +184,7 @@ def test_problems_are_listed_without_their_data():
 def test_pretrained_nets_beat_tuned_adam_on_mnist():
     names = ["mnist", "mnist-2", "mnist-lstm", "mnist-lstm-averaging"]
     paths = [f"--path={name}=pretrained:{name}" for name in names]
-    data = ["--problem=mnist", "--data-dir", real_data("mnist"), "--num_epochs=10"]
+    data = ["--problem=mnist", "--data-dir", real_data("mnist"), "--num_epochs=10", "--target=training"]
     found = evaluate(*data, *paths, "--baselines=Adam", "--tuning_epochs=3")
     adam = found["Adam"]
     for learned in (found[name] for name in names):
@@ -194,7 +194,9 @@ def test_pretrained_nets_beat_tuned_adam_on_mnist():
 
 def test_an_lstm_trained_on_one_layer_beats_tuned_adam_on_two():
     problem = ["--problem={name: mnist, options: {layers: [20, 20]}}", "--data-dir", real_data("mnist")]
-    found = evaluate(*problem, "--path=pretrained:mnist-lstm-2", "--optimizer=L2L,Adam", "--num_epochs=20")
+    found = evaluate(
+        *problem, "--path=pretrained:mnist-lstm-2", "--optimizer=L2L,Adam", "--num_epochs=20", "--target=training"
+    )
     assert found["L2L"]["final_loss"] < found["Adam"]["final_loss"]
 
 

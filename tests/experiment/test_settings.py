@@ -16,7 +16,7 @@ from tests.problems.datasets import write_all
 
 
 @parameterized.expand(list(PRESETS))
-@pytest.mark.filterwarnings("error:These variables have no net")
+@pytest.mark.filterwarnings("error:.*have no net")
 def test_every_preset_assigns_each_variable_once(name):
     write_all("data")
     settings = train_settings({"problem": name, "data_dir": "data"})
@@ -32,7 +32,7 @@ def test_every_preset_assigns_each_variable_once(name):
 
 @parameterized.expand(
     [
-        ({}, {"cw": (22, 80)}),
+        ({"recipe": "original"}, {"cw": (22, 80)}),
         ({"net_options": {"layers": [3]}}, {"cw": (5, 12)}),
         ({"net_options": {"layers": [3], "preprocess_name": "tanh"}}, {"cw": (4, 12)}),
         ({"nets": {"cw": {"net_options": {"layers": [3]}}}}, {"cw": (5, 12)}),
@@ -101,5 +101,6 @@ def test_weights_are_chosen_on_the_held_out_problem():
         "problem": "simple",
         "evaluation_problem": lambda: 7 * tf.square(tf.Variable(1.0)),
         "evaluation_epochs": 1,
+        "recipe": "original",
     }
     assert Trainer(train_settings(settings)).evaluate()["evaluation_loss"] == 7

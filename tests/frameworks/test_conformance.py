@@ -5,6 +5,7 @@ Other processes have the package of `optimizers/`, and can import neither Tensor
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -15,6 +16,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 
 import l2l
@@ -47,7 +49,11 @@ def requirements(path):
 
 
 def run_without_tensorflow(framework, more="", **variables):
-    (wheel,) = WheelBuilder(str(ROOT / "optimizers")).build(directory="dist", versions=["standard"])
+    (source,) = SdistBuilder(str(ROOT / "optimizers")).build(directory="dist", versions=["standard"])
+    shutil.unpack_archive(source, "source", filter="data")
+    (wheel,) = WheelBuilder(str(next(Path("source").absolute().iterdir()))).build(
+        directory="dist", versions=["standard"]
+    )
     zipfile.ZipFile(wheel).extractall("installed")
     left_out = requirements(ROOT / "pyproject.toml") - requirements(ROOT / "optimizers/pyproject.toml")
     absent = sorted(MODULES.get(name, name) for name in left_out - KERAS_NEEDS - {"scipy"})  # JAX brings SciPy.

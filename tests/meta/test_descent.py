@@ -36,7 +36,7 @@ def test_soap_goes_on_exactly_from_a_checkpoint(tmp_path):
         trainer.run_epoch()
     assert_close(first.optimizer.save(), second.optimizer.save(), 0)
     with pytest.raises(l2l.UserError, match="not trained with adam"):
-        Trainer(train_settings(values)).set_state(first.get_state())
+        Trainer(train_settings(values | {"descent": "adam"})).set_state(first.get_state())
 
 
 def test_soap_s_bits_do_not_depend_on_blas_s_threads():

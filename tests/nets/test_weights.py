@@ -124,10 +124,13 @@ def test_a_frozen_layer_is_saved_but_not_trained():
     assert not np.array_equal(after["layers/1"]["kernel"], before["layers/1"]["kernel"])
 
 
-def test_a_file_from_before_they_were_saved_opens_with_a_warning():
+def test_a_file_that_lacks_them_is_refused_unless_it_is_of_version_1():
     (file,) = optimizer_with("in_a_keras_layer").save("nets")
     with safetensors.safe_open(file, "numpy") as opened:
         header = json.loads(opened.metadata()["l2l"])
     safetensors.numpy.save_file({}, file, {"l2l": json.dumps(header)})
+    with pytest.raises(l2l.UserError, match="the net has layer/kernel"):
+        l2l.MetaOptimizer.load("nets")
+    safetensors.numpy.save_file({}, file, {"l2l": json.dumps(header | {"format_version": 1})})
     with pytest.warns(UserWarning, match="no values for layer/kernel"):
         l2l.MetaOptimizer.load("nets")

@@ -165,3 +165,11 @@ def test_bad_own_data(content, message):
     with pytest.raises(ProblemError, match=message):
         problems.classification("data.npz")
     assert not Path("ran").exists()
+
+
+@parameterized.expand([("data.csv", "not an .npz file"), ("data.npy", "not an .npz file"), (".", "is a folder")])
+def test_a_sound_file_of_another_kind_is_not_called_damaged(name, message):
+    Path("data.csv").write_text("a,b,y\n1,2,0\n")
+    np.save("data.npy", np.ones((2, 3)))
+    with pytest.raises(problems.ProblemError, match=f"{message}.*np.savez"):
+        problems.classification(name)

@@ -10,6 +10,9 @@ import problems
 from problems.algorithmic import sample
 from problems.algorithmic.parts import Part
 from problems.algorithmic.parts import sample as sample_part
+from problems.data.sources import Split
+from problems.models import Network
+from problems.supervised import _Data, _Supervised
 from tests.helpers import sgd
 
 # Each example has a row of weights to itself, and the classes are sorted.
@@ -69,3 +72,15 @@ def test_the_neural_gpu_has_a_validation_loss():
 def test_one_example_is_too_few():
     with pytest.raises(problems.ProblemError, match="at least 2"):
         problems.regression(([[1.0]], [1.0]))(validation=True)
+
+
+def test_batch_normalization_s_test_metrics_use_the_training_data_s_statistics():
+    """The test inputs are all far above the training inputs, which their own statistics would hide."""
+    inputs = np.array([[1.0], [3.0]], np.float32)
+    splits = {"train": Split(inputs, np.zeros((2, 1), "f")), "test": Split(inputs + 10, np.zeros((2, 1), "f"))}
+    network = Network(channels=(), layers=(1,), activation=tf.identity, batch_norm=True, stddev=None)
+    problem = _Supervised(_Data(splits), network, batch_size=2, mode="train")
+    running = l2l.MetaOptimizer(net={"net": "Sgd", "net_options": {"learning_rate": 0}}).meta_loss(problem, 1, seed=0)
+    first, last = (running.update().x[f"mlp/linear_{layer}/w"].item() for layer in (0, 1))
+    standardized = np.array([9, 11]) * first / np.sqrt(first**2 + 0.001)
+    assert running.metrics()["held_out_loss"] == pytest.approx(np.mean((last * standardized) ** 2), rel=1e-3)

@@ -18,7 +18,14 @@ WEIGHT_DECAY = 0.01
 
 def arrays():
     random = np.random.default_rng(0)
-    shapes = {"inputs": (20, 6), "targets": (20, 4), "filter": (2, 3, 9), "bias": (9,), "head": (9, 4)}
+    shapes = {
+        "inputs": (20, 6),
+        "targets": (20, 4),
+        "filter": (2, 3, 9),
+        "bias": (9,),
+        "head": (9, 4),
+        "second_filter": (3, 3, 9),
+    }
     return {name: random.normal(size=shape).round(2) for name, shape in shapes.items()}
 
 
@@ -28,25 +35,26 @@ def share_of_rate(step):
     return (1 + math.cos(math.pi * (step - WARM_UP) / (STEPS - WARM_UP))) / 2
 
 
-def optimizers(name, matrices, bias):
+def optimizers(name, hidden, others):
     if name == "ScheduleFree":
-        return [schedulefree.AdamWScheduleFree([*matrices, bias], RATES[name])]
+        return [schedulefree.AdamWScheduleFree([hidden, *others], RATES[name])]
     if name == "Prodigy":
-        return [prodigyopt.Prodigy([*matrices, bias], RATES[name])]
+        return [prodigyopt.Prodigy([hidden, *others], RATES[name])]
     options = {"lr": RATES[name], "weight_decay": WEIGHT_DECAY}
     if name == "AdamW":
-        return [torch.optim.AdamW([*matrices, bias], **options)]
-    return [torch.optim.Muon(matrices, adjust_lr_fn="match_rms_adamw", **options), torch.optim.AdamW([bias], **options)]
+        return [torch.optim.AdamW([hidden, *others], **options)]
+    return [torch.optim.Muon([hidden], adjust_lr_fn="match_rms_adamw", **options), torch.optim.AdamW(others, **options)]
 
 
 def curve(name):
     given = {key: torch.tensor(array) for key, array in arrays().items()}
     first, bias, head = (own.requires_grad_() for own in (given["filter"].reshape(6, 9), given["bias"], given["head"]))
+    second = given["second_filter"].reshape(9, 9).requires_grad_()
 
     def loss():
-        return (torch.tanh(given["inputs"] @ first + bias) @ head - given["targets"]).square().mean()
+        return (torch.tanh(given["inputs"] @ first + bias) @ second @ head - given["targets"]).square().mean()
 
-    chosen = optimizers(name, [first, head], bias)
+    chosen = optimizers(name, second, [first, bias, head])  # Muon's authors give it hidden matrices only.
     is_scheduled = name in ("AdamW", "Muon")
     schedules = [torch.optim.lr_scheduler.LambdaLR(own, share_of_rate) for own in chosen if is_scheduled]
     losses = []

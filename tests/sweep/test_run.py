@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -43,11 +44,10 @@ def test_only_new_trials_run_and_one_worker_runs_them_all():
     assert before.items() <= contents("runs").items()
 
 
-@pytest.mark.filterwarnings("ignore:stop. no trial reported")
 def test_a_raised_stop_goes_on_from_the_checkpoint():
     spec = COUNT | {"config": {"x": 0, "steps": 9}}
     for limit in (2, 2, 5):
-        (result,) = sweep.run(spec | {"stop": {"training_iteration": limit, "never_reported": 0}})
+        (result,) = sweep.run(spec | {"stop": {"training_iteration": limit}})
         assert (result.state, len(result.rows), len(steps())) == ("stopped", limit, limit)
     (restored,) = sweep.run(spec | {"restore": str(result.folder)})
     assert (len(restored.rows), len(steps())) == (4, 9)
@@ -64,7 +64,7 @@ def test_states_differ_and_only_crashes_are_retried():
     results = {result.config["fate"]: result for result in sweep.run(spec)}
     assert [results[fate].state for fate in fates] == ["failed", "failed", "diverged", "failed", "done", "done"]
     assert [sum(step[0] == fate for step in steps()) for fate in fates] == [2, 2, 1, 1, 2, 2]
-    assert results["raises"].cause == "RuntimeError: out of cheese"
+    assert re.fullmatch(r"RuntimeError: out of cheese \(at .*trainables.py, line \d+\)", results["raises"].cause)
     assert "Traceback" in results["raises"].log.read_text()
     assert "killed by signal 9" in results["dies"].cause
 

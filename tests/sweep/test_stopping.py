@@ -1,8 +1,10 @@
 import itertools
 import time
+from pathlib import Path
 
 import pytest
 
+import l2l
 from l2l import sweep
 
 
@@ -39,6 +41,23 @@ def test_reporting_done_ends_a_trial():
         assert (result.state, len(result.rows)) == ("done", 3)
 
 
-def test_a_stop_key_that_no_trial_reports_gets_a_warning():
-    with pytest.warns(UserWarning, match=r"no trial reported steps \(they reported: step, done"):
-        sweep.run({"run": endless, "config": {"last": 9}, "stop": {"steps": 1, "training_iteration": 2}})
+def test_a_misspelt_stop_key_is_an_error_at_the_first_trial_s_end():
+    spec = {"run": endless, "config": {"last": sweep.grid_search([1, 2])}, "stop": {"steps": 1}}
+    with pytest.raises(l2l.UserError, match='stop: unknown result "steps"; did you mean "step"'):
+        sweep.run(spec)
+    assert len(list(Path("runs").glob("*/*/trial.json"))) == 1
+
+
+def test_or_in_the_end_if_the_trial_has_none():
+    with pytest.raises(l2l.UserError, match='did you mean "step"'):
+        sweep.run({"run": lambda config: ({"step": step} for step in itertools.count()), "stop": {"steps": 1}})
+
+
+def test_halving_stops_a_trial_whose_metric_is_nan():
+    def fit(config):
+        for _ in range(27):
+            yield {"loss": float("nan") if config["rate"] > 0.5 else config["rate"]}
+
+    search = {"repeat": 8, "search": {"sampler": "random", "halving": True}, "config": {"rate": sweep.uniform(0, 1)}}
+    trials = sweep.run({"run": fit, "metric": "loss"} | search)
+    assert {(trial.state, len(trial.rows)) for trial in trials if trial.config["rate"] > 0.5} == {("diverged", 1)}

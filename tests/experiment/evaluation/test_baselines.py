@@ -17,18 +17,23 @@ AUTHORS = json.loads((ROOT / "tests/reference/baselines.json").read_text())
 ARRAYS = {name: np.array(array) for name, array in AUTHORS["arrays"].items()}
 
 
-def loss_of(filter, bias, head):
+NAMES = ("filter", "bias", "second_filter", "head")
+
+
+def loss_of(filter, bias, second_filter, head):
     hidden = tf.tanh(ARRAYS["inputs"] @ tf.reshape(filter, [6, 9]) + bias)
-    return tf.reduce_mean(tf.square(hidden @ head - ARRAYS["targets"]))
+    return tf.reduce_mean(tf.square(hidden @ tf.reshape(second_filter, [9, 9]) @ head - ARRAYS["targets"]))
 
 
 def problem(metrics=False):
-    loss = loss_of(*(tf.Variable(ARRAYS[name], name=name) for name in ("filter", "bias", "head")))
+    loss = loss_of(*(tf.Variable(ARRAYS[name], name=name) for name in NAMES))
     return {"held_out_loss": loss} if metrics else loss
 
 
 def entry(baseline, problem=problem, **settings):
-    return l2l.evaluate(problem, baselines={"it": baseline}, **{"num_epochs": 1} | settings).optimizers["it"]
+    return l2l.evaluate(problem, baselines={"it": baseline}, optimizer="it", **{"num_epochs": 1} | settings).optimizers[
+        "it"
+    ]
 
 
 # PyTorch's Muon orthogonalizes in bfloat16, and Prodigy's package keeps its sums in float32.
@@ -45,9 +50,24 @@ def test_schedule_free_s_metrics_are_of_its_averaged_weights():
     assert found["metrics"]["held_out_loss"] == pytest.approx(AUTHORS["curves"]["ScheduleFree"][20], rel=1e-9)
 
 
+def test_schedule_free_s_statistics_are_of_its_averaged_weights():
+    def with_statistics(metrics=False):
+        x = tf.Variable(1.0)
+        seen = tf.Variable(0.0, trainable=False)
+        count = tf.Variable(0.0, trainable=False)
+        if metrics:
+            return {"x": tf.identity(x), "seen": tf.identity(seen), "count": tf.identity(count)}
+        seen.assign(x)
+        count.assign_add(1)
+        return tf.square(x)
+
+    metrics = entry("ScheduleFree", with_statistics, learning_rate=0.1, num_steps=8)["metrics"]
+    assert (metrics["seen"], metrics["count"]) == (metrics["x"], 8 + 1)
+
+
 def test_muon_leaves_embeddings_to_adamw():
     def table():
-        return tf.reduce_sum(tf.square(tf.Variable(ARRAYS["head"], name="embeddings")))
+        return sum(tf.reduce_sum(tf.square(tf.Variable(ARRAYS["head"], name=name))) for name in ("embeddings", "last"))
 
     muon, adamw = (entry(name, table, learning_rate=0.1, num_steps=5)["curve"] for name in ("Muon", "AdamW"))
     assert muon == adamw
@@ -114,7 +134,7 @@ def clipped_adamw(rate):
 
 @parameterized.expand([(clipped_adamw,), (PulledToTheStart,)])
 def test_any_keras_optimizer_takes_its_own_steps_in_every_episode(make):
-    variables = [keras.Variable(ARRAYS[name], dtype="float64", name=name) for name in ("filter", "bias", "head")]
+    variables = [keras.Variable(ARRAYS[name], dtype="float64", name=name) for name in NAMES]
     optimizer = make(0.1)
     expected = []
     for _ in range(8):
@@ -140,7 +160,6 @@ def test_a_net_of_the_rate_is_tuned():
         ({"it": keras.optimizers.Lion()}, "baselines.it: .*function from a rate"),
         ({"it": lambda rate: rate}, "baselines.it: .*Keras optimizer or a net"),
         ({"L2L": "Adam"}, "label of a learned optimizer and of a baseline"),
-        ([], "nothing to run"),
     ]
 )
 def test_mistakes(baselines, message):

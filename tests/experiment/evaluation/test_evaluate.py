@@ -85,13 +85,14 @@ def test_traces():
 
 
 def test_runs_that_blow_up_leave_the_plot_readable():
-    optimizers = {"huge": descent(2), "$not finite": descent(1e9), "good": descent(0.1)}
+    optimizers = {"huge": descent(2), "$not finite": descent(1e9), "_good": descent(0.1)}
     comparison = l2l.evaluate(from_anywhere, optimizers, [], num_steps=15, num_epochs=3)
     assert [episode["diverged"] for episode in comparison.optimizers["$not finite"]["episodes"]] == [True] * 3
     assert comparison.optimizers["huge"]["curve"][-1] > 1e12
     figure = comparison.plot("curves.png")
     assert [axes.get_ylabel() for axes in figure.axes] == ["training loss", "held out loss"]
     assert all(axes.get_ylim()[1] < 20 and axes.collections for axes in figure.axes)
+    assert figure.legends[0].texts[-1].get_text() == "_good"
     assert Path("curves.png").read_bytes() == figure._repr_png_()
     with pytest.raises(l2l.UserError, match="traces=True"):
         comparison.plot_traces()

@@ -12,6 +12,7 @@ from parameterized import parameterized
 import l2l
 from l2l.experiment.settings import train_settings
 from l2l.experiment.training.lanes import Lanes
+from l2l.meta.unroll.loop import Losses
 from tests.helpers import ROOT, assert_close, contents, run_l2l, sgd
 
 
@@ -45,7 +46,7 @@ def updates_of(epochs, **settings):
         for orders in iter(lanes.next_orders, []):
             yield orders
             for order in orders:
-                lanes.advance(order.lane, np.zeros(order.length + 1))
+                lanes.advance(order.lane, Losses(*np.zeros((2, order.length + 1))))
             lanes.end_update([])
 
 
@@ -71,7 +72,7 @@ def test_horizons_are_log_uniform_and_each_episode_runs_to_its_own():
 def test_nets_are_told_the_horizon_in_training_and_in_evaluations():
     settings = {"net": Clocked, "num_steps": 40, "num_epochs": 6, "evaluation_period": 1, "evaluation_epochs": 1}
     result = l2l.train(sloped(1.0), min_num_steps=20, **settings)
-    horizons = {row["training_loss"] for row in result.history}
+    horizons = {row["training_loss"] for row in result.history[1:]}
     assert (len(horizons) > 3, horizons <= set(range(20, 41))) == (True, True)
     assert {row["evaluation_loss"] for row in result.history} == {40}
     comparison = l2l.evaluate(sloped(1.0), result.optimizer, [], num_steps=3, num_epochs=1)
@@ -102,7 +103,7 @@ def test_the_history_has_each_member_s_loss_and_time(capsys):
     family = [lambda size=size: size + 0 * tf.Variable(1.0) for size in (1.0, 5.0, 9.0)]
     settings = {"nets": {"sgd": sgd(0.1)}, "estimator": "pes", "num_steps": 2, "evaluation_epochs": 1}
     result = l2l.train(family, evaluation_problem=family[1:], num_epochs=4, evaluation_period=3, **settings)
-    first, last = result.history
+    _, first, last = result.history
     assert [first[f"members/{member}/loss"] for member in range(3)] == [1, 5, 9]
     assert [first[f"evaluation_members/{member}/loss"] for member in range(2)] == [5, 9]
     assert sum(first[f"members/{member}/time_share"] for member in range(3)) == pytest.approx(1)
@@ -122,7 +123,7 @@ def test_a_staggered_episode_that_diverges_leaves_the_others_to_train():
     family = [sloped(1.0), sloped(np.inf)]
     settings = {"net": Drift, "num_steps": 4, "unroll_length": 2, "num_epochs": 3, "evaluation_epochs": 1}
     result = l2l.train(family, evaluation_problem=family[0], stagger=True, episodes_per_update=2, **settings)
-    (row,) = result.history
+    _, row = result.history
     assert (row["diverged_episodes"] > 0, row["evaluation_loss"] < 0, row["members/1/loss"]) == (True, True, None)
 
 

@@ -26,10 +26,10 @@ def test_a_lambda_s_run_resumes_with_its_history(capsys):
     whole = l2l.train(towards(1.0), num_epochs=6, save_path="whole", progress=False, **QUICK)
     assert capsys.readouterr().out == ""
 
-    assert [row["epoch"] for row in resumed.history] == [2, 4, 6]
+    assert [row["epoch"] for row in resumed.history] == [0, 2, 4, 6]
     assert (resumed.history, contents(resumed.path)) == (whole.history, contents("whole"))
     on_disk = csv.DictReader((resumed.path / "history.csv").read_text().splitlines())
-    assert [{name: float(cell) for name, cell in row.items()} for row in on_disk] == resumed.history
+    assert [{name: float(cell) if cell else None for name, cell in row.items()} for row in on_disk] == resumed.history
 
 
 def test_another_lambda_is_another_run():
@@ -46,9 +46,12 @@ def test_another_lambda_is_another_run():
 
 
 def test_it_goes_on_with_the_command_s_run_in_the_folder_that_version_1_named():
-    assert run_l2l("train", "--problem=simple-multi", "--num_epochs=1", "--num_steps=2").returncode == 0
-    result = l2l.train("simple-multi", num_epochs=2, num_steps=2)
-    assert ([row["epoch"] for row in result.history], result.path) == ([1, 2], Path("runs/simple-multi-36055346"))
+    assert (
+        run_l2l("train", "--problem=simple-multi", "--recipe=original", "--num_epochs=1", "--num_steps=2").returncode
+        == 0
+    )
+    result = l2l.train("simple-multi", recipe="original", num_epochs=2, num_steps=2)
+    assert ([row["epoch"] for row in result.history], result.path) == ([0, 1, 2], Path("runs/simple-multi-36055346"))
     assert result.optimizer.meta_loss(problems.simple_multi_optimizer(), 1).update().x
 
 
@@ -73,7 +76,7 @@ def test_the_weights_are_chosen_on_the_target():
     end = result.optimizer.meta_loss(apart, 4, target="validation").update()
     assert end.losses[:-1].mean() == pytest.approx(result.history[-1]["best_evaluation_loss"])
     assert end.training_losses[-1] > 1
-    assert l2l.train(apart, **settings).path != result.path
+    assert l2l.train(apart, target="training", **settings).path != result.path
 
 
 def test_the_optimizer_has_the_best_weights_and_not_the_last():
@@ -98,7 +101,7 @@ def test_ctrl_c_saves_and_then_raises():
         l2l.train(problem, num_epochs=12, save_path="nets", **QUICK)
     assert l2l.MetaOptimizer.load("nets").nets
     assert [row["epoch"] for row in l2l.train(problem, num_epochs=12, save_path="nets", **QUICK).history] == [
-        *range(2, 13, 2)
+        *range(0, 13, 2)
     ]
 
 

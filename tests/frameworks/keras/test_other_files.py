@@ -13,8 +13,8 @@ from tests.helpers import assert_close, sgd
 
 
 def tuned():
-    optimizer = l2l.pretrained("general")
-    optimizer.nets["cw"].weights[-1].assign_add(tf.ones(5))
+    optimizer = l2l.pretrained("general-2")
+    optimizer.nets["cw"].weights[-1].assign_add(tf.ones(8))
     return l2l.KerasOptimizer(optimizer)
 
 
@@ -66,7 +66,8 @@ def test_another_optimizer_s_state_is_skipped(name, skip_mismatch):
 
 
 def test_a_config_written_by_hand():
-    optimizer = keras.optimizers.get({"class_name": "l2l>KerasOptimizer", "config": {"weight_decay": 0.01}})
+    config = {"optimizer": "general", "weight_decay": 10}
+    optimizer = keras.optimizers.get({"class_name": "l2l>KerasOptimizer", "config": config})
     x = tf.Variable(1.0)
     optimizer.apply([tf.constant(0.0)], [x])
     assert (type(optimizer), x.numpy()) == (l2l.KerasOptimizer, pytest.approx(0.99))
@@ -74,7 +75,7 @@ def test_a_config_written_by_hand():
 
 def test_a_pretrained_name_beside_a_folder_of_that_name():
     l2l.MetaOptimizer(net=sgd(1.0)).save("mnist")
-    with pytest.warns(UserWarning, match=r'write "\./mnist"'):
+    with pytest.raises(l2l.UserError, match=r'write "pretrained:mnist" or "\./mnist"'):
         l2l.KerasOptimizer("mnist")
     x = tf.Variable(0.0)
     l2l.KerasOptimizer("./mnist").apply([tf.constant(3.0)], [x])

@@ -96,6 +96,6 @@ def test_what_could_not_be_opened_is_not_saved():
 
 def test_a_newer_format_is_refused():
     config = l2l.KerasOptimizer().get_config()
-    config["l2l"]["format_version"] = 2
+    config["l2l"]["format_version"] = 3
     with pytest.raises(l2l.UserError, match="upgrade l2l"):
         l2l.KerasOptimizer.from_config(config)

@@ -41,8 +41,9 @@ def test_assignments_come_from_the_argument_or_the_folder():
 
 
 def test_a_variable_without_a_net_stays():
-    with pytest.warns(UserWarning, match="no net.*model/out/kernel"):
-        model = fitted(plain_sgd(net_assignments={"net": ["*/hidden/*"]}), 1)
+    with pytest.raises(l2l.UserError, match=r"no net.*model/out/kernel"):
+        fitted(plain_sgd(net_assignments={"net": ["*/hidden/*"]}), 1)
+    model = fitted(plain_sgd(net_assignments={"net": ["*/hidden/*"], "frozen": ["*/out/*"]}), 1)
     assert [np.array_equal(*pair) for pair in zip(model.get_weights(), new_model().get_weights(), strict=True)] == [
         False, False, True, True,
     ]  # fmt: skip
@@ -57,7 +58,8 @@ def test_a_variable_without_a_net_stays():
     ]
 )
 def test_keras_s_options_act_as_on_its_own_sgd(options):
-    assert_close(weights_of(fitted(plain_sgd(**options))), weights_of(fitted(keras.optimizers.SGD(**options))), 1e-6)
+    ours = options | {"weight_decay": 1000 * options.get("weight_decay", 0)}
+    assert_close(weights_of(fitted(plain_sgd(**ours))), weights_of(fitted(keras.optimizers.SGD(**options))), 1e-6)
 
 
 def test_a_callback_sets_the_rate():
@@ -73,7 +75,7 @@ def test_a_custom_loop_on_sonnet_and_plain_variables_with_sparse_gradients(wrap)
         table = tf.Variable(X)
         return lambda: tf.reduce_sum(tf.square(scale * linear(tf.gather(table, [1, 5, 1, 7])) - Y[:4]))
 
-    loss, optimizer = build(), l2l.KerasOptimizer()
+    loss, optimizer = build(), l2l.KerasOptimizer("general")
 
     @wrap
     def step():

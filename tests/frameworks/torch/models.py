@@ -4,10 +4,11 @@ from torch import nn
 
 X = torch.tensor(np.random.default_rng(0).normal(size=(32, 6)), dtype=torch.float32)
 Y = torch.sin(X[:, :2] * X[:, 2:4])
+WIDE = 33  # Its hidden matrix has a sharded state, in parts that aren't equal.
 
 
-def new_model():
-    model = nn.Sequential(nn.Linear(6, 5), nn.Tanh(), nn.Linear(5, 5), nn.Tanh(), nn.Linear(5, 2))
+def new_model(width=5):
+    model = nn.Sequential(nn.Linear(6, width), nn.Tanh(), nn.Linear(width, width), nn.Tanh(), nn.Linear(width, 2))
     random = np.random.default_rng(1)
     for parameter in model.parameters():
         parameter.data.copy_(torch.tensor(random.normal(0, 0.4, parameter.shape)))
@@ -19,11 +20,15 @@ def loss_of(model, rows=slice(None)):
     return (model(X[rows].to(dtype)).float() - Y[rows]).square().mean()
 
 
-def train(model, optimizer, steps=4, rows=slice(None)):
+def take_steps(model, optimizer, steps=4, rows=slice(None)):
     for _ in range(steps):
         optimizer.zero_grad()
         loss_of(model, rows).backward()
         optimizer.step()
+
+
+def train(model, optimizer, steps=4, rows=slice(None)):
+    take_steps(model, optimizer, steps, rows)
     return weights_of(model)
 
 

@@ -20,16 +20,17 @@ def weights_after(taken, **options):
     return train(model, l2l.TorchOptimizer(model, **options), taken)
 
 
-def groups_of(model):
-    return [{"params": model[0].parameters(), "lr": 0.3}, {"params": model[2:].parameters(), "weight_decay": 0.5}]
+def groups_of(model, decay):
+    return [{"params": model[0].parameters(), "lr": 0.3}, {"params": model[2:].parameters(), "weight_decay": decay}]
 
 
 @parameterized.expand([(0.1,), (torch.tensor(0.1),)])
 def test_groups_schedulers_and_closures_act_as_on_pytorch_s_own_sgd(rate):
     ends = []
-    for make in (lambda groups: l2l.TorchOptimizer(groups, plain_sgd(), rate), lambda own: torch.optim.SGD(own, 0.1)):
+    makers = {500: lambda own: l2l.TorchOptimizer(own, plain_sgd(), rate), 0.5: lambda own: torch.optim.SGD(own, 0.1)}
+    for decay, make in makers.items():
         model = new_model()
-        first, later = groups_of(model)
+        first, later = groups_of(model, decay)
         optimizer = make([first])
         optimizer.add_param_group(later)
         scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 5)
@@ -101,8 +102,8 @@ def test_sparse_gradients_count_as_dense_ones():
 
 def test_a_parameter_without_a_gradient_waits_and_keeps_its_own_count():
     early, late, alone = (torch.ones(3, 2, requires_grad=True) for _ in range(3))
-    both = l2l.TorchOptimizer([early, late])
-    one = l2l.TorchOptimizer([alone])
+    both = l2l.TorchOptimizer([early, late], "general")
+    one = l2l.TorchOptimizer([alone], "general")
     for step in range(5):
         for parameter in (early, late, alone):
             parameter.grad = torch.arange(6.0).reshape(3, 2) - step if parameter is early or step % 2 else None
@@ -149,7 +150,7 @@ def test_a_state_dict_carries_the_nets_and_goes_on_exactly(dtype):
     assert_close(train(*copies), expected, 0)
 
 
-def test_steps_selects_general_2_and_a_state_dict_carries_how_many_are_left():
+def test_a_state_dict_carries_how_many_steps_are_left():
     whole, resumed = new_model(), new_model()
     expected = train(whole, l2l.TorchOptimizer(whole, "general-2", steps=8), 8)
     first = l2l.TorchOptimizer(resumed, steps=8)
@@ -166,7 +167,7 @@ def test_a_state_dict_of_version_1_goes_on(file, steps):
     model.load_state_dict(saved["model"])
     optimizer = l2l.TorchOptimizer(model, steps=steps)
     optimizer.load_state_dict(saved["optimizer"])
-    assert_close(train(model, optimizer), weights_after(8, steps=steps), 1e-3)
+    assert_close(train(model, optimizer), weights_after(8, optimizer=None if steps else "general", steps=steps), 1e-3)
 
 
 @parameterized.expand(["general", "general-2", "mnist", "mnist-lstm"])
@@ -189,6 +190,53 @@ def test_a_large_model_is_stepped_in_parts():
     assert [np.unique(parameter.detach()).tolist() for parameter in parameters] == [[-1]] * 3
 
 
+@parameterized.expand(["eager", "aot_eager"])
+def test_a_compiled_step_is_the_plain_one(backend):
+    model = new_model()
+    optimizer = l2l.TorchOptimizer(model, steps=4)
+    optimizer.step = torch.compile(optimizer.step, backend=backend)
+    assert_close(train(model, optimizer), weights_after(4, steps=4), 0)
+
+
+def test_lazy_layers():
+    model = new_model()
+    start = model.state_dict()
+    model[0] = nn.LazyLinear(5)
+    optimizer = l2l.TorchOptimizer(model, net_assignments={"cw": ["*.weight", "*.bias"]})
+    optimizer.load_state_dict(optimizer.state_dict())
+    model.load_state_dict(start)
+    assert_close(train(model, optimizer), weights_after(4), 0)
+
+
+def test_hooks_see_the_whole_state_dict_and_their_changes_are_kept():
+    model = new_model()
+    optimizer = l2l.TorchOptimizer(model, steps=9)
+    train(model, optimizer)
+    seen = []
+
+    def rewind(_, saved):
+        seen.append("l2l" in saved)
+        return saved | {"state": {key: own | {"step": own["step"] - 3} for key, own in saved["state"].items()}}
+
+    def look(optimizer):
+        seen.append(optimizer.state[model[0].weight]["step"].item())
+        optimizer.state[model[0].weight]["step"] += 1
+
+    optimizer.register_load_state_dict_pre_hook(rewind)
+    optimizer.register_load_state_dict_post_hook(look)
+    optimizer.load_state_dict(optimizer.state_dict())
+    assert (seen, optimizer.state[model[0].weight]["step"].item()) == ([True, 1], 2)
+
+
+def test_capturing_a_cuda_graph_is_refused(monkeypatch):
+    """No GPU is at hand, so this only shows that the step heeds what PyTorch says."""
+    optimizer = l2l.TorchOptimizer(new_model())
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+    with pytest.raises(RuntimeError, match="not capturable"):
+        optimizer.step()
+
+
 def adams_state():
     model = new_model()
     optimizer = torch.optim.Adam(model.parameters())
@@ -205,7 +253,7 @@ def adams_state():
         (lambda model: l2l.TorchOptimizer(model, net_assignments={"cw": ["0.wieght"]}), 'did you mean "0.weight"'),
         (lambda model: l2l.TorchOptimizer([torch.ones(1, dtype=torch.complex64)]).step(), '"0" is complex'),
         (lambda model: l2l.TorchOptimizer(model).load_state_dict(adams_state()), "another optimizer's"),
-        (lambda model: l2l.TorchOptimizer(model).load_state_dict({"l2l": {"format_version": 2}}), "upgrade l2l"),
+        (lambda model: l2l.TorchOptimizer(model).load_state_dict({"l2l": {"format_version": 3}}), "upgrade l2l"),
     ]
 )
 def test_mistakes(mistake, message):

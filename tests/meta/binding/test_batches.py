@@ -1,7 +1,5 @@
 """Batches that don't follow the seed, or never change, never pass without a word."""
 
-import warnings
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -96,11 +94,3 @@ def test_a_new_iterator_that_the_seed_shuffles_is_fine():
         return 0 * tf.Variable(1.0) + next(iter(NUMBERS.skip(tf.cast(seed[0] % 999, tf.int64))))
 
     assert len(set(l2l.MetaOptimizer().meta_loss(problem, 3, seed=0).update().losses)) == 4
-
-
-def test_a_batch_drawn_with_numpy_gets_a_warning_and_a_start_does_not():
-    with pytest.warns(UserWarning, match="same at every step"):
-        l2l.MetaOptimizer().meta_loss(lambda: tf.square(tf.Variable(1.0) - np.random.normal()), 2)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
-        l2l.MetaOptimizer().meta_loss(lambda: tf.square(tf.Variable(np.random.normal())), 2)

@@ -80,7 +80,7 @@ def test_a_complex_variable_is_named():
     def mixed():
         return tf.square(tf.Variable(1.0, name="x")) + tf.abs(tf.Variable(1j, dtype=tf.complex64, name="z"))
 
-    with pytest.warns(UserWarning, match=r"keep their values: z.*tf\.complex"):
+    with pytest.raises(l2l.UserError, match=r"complex: z.*tf\.complex"):
         l2l.MetaOptimizer().meta_loss(mixed, 1)
     with pytest.raises(l2l.UserError, match=r"tf\.complex"):
         l2l.MetaOptimizer().meta_loss(lambda: tf.abs(tf.Variable(1j)), 1)
