@@ -9,7 +9,8 @@ import threadpoolctl
 from l2l._support.validation import Count, check
 
 THREADS_VARIABLE = "L2L_NUM_THREADS"
-_LIBRARY_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTEROP_THREADS")
+_LIBRARY_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_LEAST_GRAPH_THREADS = 4  # A tf.function within tf.py_function holds one and waits for another.
 
 
 @cache
@@ -25,7 +26,8 @@ def thread_count() -> int:
 
 def limiting_variables(threads: int) -> dict[str, str]:
     """The environment that makes a child process, and the numeric libraries in it, keep to `threads`."""
-    return dict.fromkeys([THREADS_VARIABLE, *_LIBRARY_VARIABLES], str(threads))
+    variables = dict.fromkeys([THREADS_VARIABLE, *_LIBRARY_VARIABLES], str(threads))
+    return variables | {"TF_NUM_INTEROP_THREADS": str(max(threads, _LEAST_GRAPH_THREADS))}
 
 
 def one_blas_thread() -> AbstractContextManager[object]:

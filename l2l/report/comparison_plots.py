@@ -46,8 +46,9 @@ def losses(optimizers: "Entries", title: str) -> Figure:
     width, height = _PANEL_SIZE
     figure = figures.new_figure(columns * width + _LEGEND_WIDTH, rows * height)
     styles = _styles(optimizers)
+    stable = [label for label, entry in optimizers.items() if not entry["diverged"]]
     for axes, panel in zip(figure.subplots(rows, columns, squeeze=False).flat, panels, strict=True):
-        _draw_panel(axes, panel, styles)
+        _draw_panel(axes, panel, styles, stable)
     _finish(figure, title, optimizers, styles)
     return figure
 
@@ -107,7 +108,8 @@ def _styles(optimizers: "Entries") -> dict[str, dict[str, Any]]:
     return styles
 
 
-def _draw_panel(axes: Axes, panel: _Panel, styles: dict[str, dict[str, Any]]) -> None:
+def _draw_panel(axes: Axes, panel: _Panel, styles: dict[str, dict[str, Any]], stable: list[str]) -> None:
+    """The axis fits the optimizers that never diverged, if there are any."""
     figures.prepare(axes, "step", panel.name).set_title(panel.note, loc="right", fontsize="small")
     for label, curve in panel.curves.items():
         means = _numbers(curve.means)
@@ -115,7 +117,9 @@ def _draw_panel(axes: Axes, panel: _Panel, styles: dict[str, dict[str, Any]]) ->
         axes.plot(curve.steps, means, **styles[label])
         axes.fill_between(curve.steps, means - errors, means + errors, color=styles[label]["color"], alpha=0.18, lw=0)
     if "accuracy" not in panel.name:  # It is bounded, and rises.
-        figures.fit_y_axis(axes, [curve.means for curve in panel.curves.values()])
+        figures.fit_y_axis(
+            axes, [curve.means for label, curve in panel.curves.items() if label in stable or not stable]
+        )
 
 
 def _draw_traces(

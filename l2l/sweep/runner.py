@@ -228,7 +228,7 @@ def _cause(error: BaseException) -> str:
 def _users_line(error: BaseException) -> str:
     """The last line of the user's own that led to the error, if there is one."""
     places = [
-        f" (at {frame.f_code.co_filename}, line {line})"
+        f" (at {frame.f_globals.get('__file__', frame.f_code.co_filename)}, line {line})"
         for frame, line in traceback.walk_tb(error.__traceback__)
         if is_users_module(frame.f_globals.get("__name__"))
     ]

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from importlib import import_module
+from typing import Any
 
 from l2l._support.importing import path_of
 from l2l._support.readable import as_numpy, is_array, is_random_key
@@ -10,6 +11,7 @@ from l2l.checkpoint.state import StateTree
 
 _KIND = "__l2l_kind__"  # marks a dict that stands for something else
 _PACKAGES = ("torch", "jaxlib", "jax", "tensorflow")
+_WITH_NAMED_TUPLES = ("optax", "flax")
 
 
 def stored(state: object) -> StateTree:
@@ -31,18 +33,14 @@ def stored(state: object) -> StateTree:
 
 
 def restored(state: StateTree) -> object:
-    """Undoes `stored`. A named tuple whose class hasn't been imported returns as a plain tuple."""
+    """Undoes `stored`."""
     if isinstance(state, list | tuple):
         return type(state)(map(restored, state))
     if not isinstance(state, dict):
         return state
     match state.get(_KIND):
         case "named tuple":
-            items = tuple(map(restored, state["items"]))
-            module, _, name = state["class"].partition(":")
-            found = vars(sys.modules[module]).get(name) if module in sys.modules else None
-            is_named_tuple = isinstance(found, type) and issubclass(found, tuple) and hasattr(found, "_make")
-            return found._make(items) if is_named_tuple else items  # type: ignore[union-attr]
+            return _named_tuple(state["class"], tuple(map(restored, state["items"])))
         case "torch":
             torch = import_module("torch")
             return torch.tensor(state["array"]).to(getattr(torch, state["dtype"]))
@@ -53,3 +51,14 @@ def restored(state: StateTree) -> object:
         case "tensorflow":
             return import_module("tensorflow").cast(state["array"], state["dtype"])
     return {key: restored(item) for key, item in state.items()}
+
+
+def _named_tuple(path: str, items: tuple[object, ...]) -> tuple[object, ...]:
+    """A file can't have any other package imported, so a class that isn't defined yet gives a plain tuple."""
+    module, _, name = path.partition(":")
+    package = module.partition(".")[0]
+    if package in _WITH_NAMED_TUPLES:
+        import_module(package)
+    found: Any = vars(sys.modules[module]).get(name) if module in sys.modules else None
+    is_named_tuple = isinstance(found, type) and issubclass(found, tuple) and hasattr(found, "_make")
+    return found._make(items) if is_named_tuple else items

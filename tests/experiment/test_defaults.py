@@ -98,17 +98,20 @@ def test_the_history_s_columns_hold_what_they_say():
     )
 
 
-def test_a_run_that_gains_nothing_says_so_and_keeps_its_last_nets_too(capsys):
-    def far():
-        return tf.square(tf.Variable(0.0) - 0.02)
+class Descent(l2l.nets.Rule):
+    def initial_weights(self):
+        return {"rate": 0.5}
 
-    result = l2l.train("simple", evaluation_problem=far, learning_rate=0.3, **QUICK | {"num_steps": 20})
-    assert "no better than it began" in capsys.readouterr().out
-    assert result.history[-1]["best_evaluation_loss"] == result.history[0]["evaluation_loss"]
-    best, last = (
-        l2l.MetaOptimizer.load(folder).save()["cw"]["linear"]["b"] for folder in (result.path, result.path / "last")
-    )
-    assert (best.any(), last.any()) == (False, True)
+    def step(self, xp, weights, gradient, state, context):
+        return -weights["rate"] * gradient, state
+
+
+def test_a_run_that_gains_nothing_says_so_and_keeps_its_last_nets_too(capsys):
+    """The first rate is the best for x², and training on a flatter problem raises it."""
+    result = l2l.train(lambda: 0.1 * tf.square(tf.Variable(1.0)), evaluation_problem="simple", net=Descent, **QUICK)
+    assert "no better than it began, at an evaluation loss of 0.25" in capsys.readouterr().out
+    best, last = (l2l.MetaOptimizer.load(result.path / name).save()["cw"]["net"]["rate"] for name in (".", "last"))
+    assert best == 0.5 < last
 
 
 def test_nets_that_stay_at_chance_say_so():

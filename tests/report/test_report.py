@@ -61,8 +61,10 @@ def test_the_page_stands_alone_and_text_stays_text():
 
 def test_tied_trials_rank_alike_in_a_sweep_and_its_report():
     widths = sweep.grid_search([16, 8, 128])
-    results = sweep.run({"run": lambda config: {"loss": 1.0}, "metric": "loss", "config": {"width": widths}})
-    reported = csv.DictReader(run_l2l("report", "runs", "--csv=-").stdout.splitlines())
+    results = sweep.run(
+        {"run": lambda config: {"loss": 1.0}, "metric": "loss", "local_dir": "own", "config": {"width": widths}}
+    )
+    reported = csv.DictReader(run_l2l("report", "own", "--csv=-").stdout.splitlines())
     assert [result.config["width"] for result in results] == [int(row["width"]) for row in reported] == [8, 16, 128]
 
 
@@ -70,6 +72,8 @@ def test_a_variant_that_diverged_once_has_no_mean():
     def fit(config, trial):
         return {"loss": float("nan") if config["rate"] > 1 and trial.repeat else 1 / config["rate"]}
 
-    sweep.run({"run": fit, "metric": "loss", "repeat": 2, "config": {"rate": sweep.grid_search([1, 2])}})
-    reported = csv.DictReader(run_l2l("report", "runs", "--csv=-").stdout.splitlines())
+    sweep.run(
+        {"run": fit, "metric": "loss", "local_dir": "own", "repeat": 2, "config": {"rate": sweep.grid_search([1, 2])}}
+    )
+    reported = csv.DictReader(run_l2l("report", "own", "--csv=-").stdout.splitlines())
     assert [(row["rate"], row["mean"]) for row in reported] == [("1", "1.0"), ("2", "")]

@@ -13,7 +13,7 @@ from tests.helpers import run_l2l
 def test_it_names_the_problem_starts_at_epoch_0_and_draws_baselines():
     net_options = {"layers": [], "scale": 1e-4}
     config = {"problem": "digits", "target": "validation", "num_steps": 3, "num_epochs": 1, "net_options": net_options}
-    results = sweep.run({"run": "train", "seeds": 2, "config": config | {"evaluation_epochs": 1}})
+    results = sweep.run({"run": "train", "seeds": 2, "config": config | {"evaluation_epochs": 1, "recipe": "original"}})
     assert len({result.score for result in results}) == 2
 
     done = run_l2l("report", "runs", "--baseline=Adam", "--baseline", "chance=2.3")

@@ -50,6 +50,7 @@ def test_arrays_and_named_tuples_return_from_a_checkpoint_as_they_were():
 
     sweep.run({"resumed": spec(2)})
     resumed, whole = sweep.run({"resumed": spec(4), "whole": spec(4)})
+    assert resumed.cause is None
     assert (resumed.rows, resumed.result["torch"]) == (whole.rows, 4)
 
 
@@ -68,7 +69,7 @@ def test_the_seed_fixes_every_framework_s_draws_and_a_function_may_call_itself_t
 
 
 def ray_s_space():
-    return pytest.importorskip("ray.tune").uniform(0, 1)
+    return pytest.importorskip("ray.tune", exc_type=ImportError).uniform(0, 1)
 
 
 @parameterized.expand([(lambda: optuna.distributions.FloatDistribution(0, 1),), (ray_s_space,)])

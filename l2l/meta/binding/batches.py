@@ -93,14 +93,19 @@ def _restarts_on_one_batch(binding: Binding) -> bool:
 
 
 def _has_frozen_draws(binding: Binding) -> bool:
+    """Traces the problem twice, and compares its losses at one start, which may itself be drawn in Python."""
+    start = binding.draw(key=0)
+
     def loss(python_seed: int) -> Nest:
-        def evaluate(x: graphs.Tensors) -> Nest:
+        def evaluate() -> Nest:
             seed = tf.constant(seed_pair(0))
-            validation = binding.target_loss(x, seed, python_seed) if binding.validates else ()
-            binding.set_x(x)
+            binding.load(start)
+            validation = binding.target_loss(start.x, seed, python_seed) if binding.validates else ()
+            binding.set_x(start.x)
             return validation, binding.call(seed, python_seed)
 
-        return _from_the_start(binding, graphs.compiled(evaluate))
+        with binding.untouched():
+            return graphs.compiled(evaluate)()
 
     return not _all_close([loss(python_seed=0), loss(python_seed=1)])
 

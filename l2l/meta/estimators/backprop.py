@@ -5,6 +5,7 @@ A name that starts with `d_` is the meta-loss's derivative by what follows.
 
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from l2l._support.memory import check_room
@@ -66,7 +67,7 @@ class Backprop:
         self._check_room(episode, length)
         episode, losses, swept = self._unroll.run(episode, length, self._sweep_back)
         self._objective.check(losses.target)
-        if not swept.has_repeated:
+        if not swept.has_repeated and np.isfinite(losses.training).all():  # A NaN never repeats.
             raise UserError(
                 f"second derivatives evaluate each step again, but the problem gave another loss. {batches.ADVICE}"
             )
