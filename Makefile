@@ -21,8 +21,7 @@ $(INSTALLED): $(FOR_DEMO)
 
 demo: $(FOR_DEMO)
 	$(BIN)/l2l sweep experiments/demo.yaml --workers 2
-	$(BIN)/l2l evaluate --problem digits --target validation --path runs/demo --num_epochs 20 \
-	  --baselines SGD,Nesterov,RMSprop,Adam,Adam+decay,AdamW,Muon --plot runs/demo/curves.png
+	$(BIN)/l2l evaluate --path runs/demo --num_epochs 20 --plot runs/demo/curves.png
 
 # The tests start many processes, which shouldn't each compile the source.
 test: $(INSTALLED)

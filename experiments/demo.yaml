@@ -3,8 +3,6 @@ demo:
   run: train
   config:
     problem: digits
-    target: validation
-    recipe: recommended
     net: {grid_search: [FeatureMLP, TensorMLP]}
     learning_rate: {grid_search: [0.003, 0.01]}
     num_epochs: 80

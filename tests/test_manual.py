@@ -14,7 +14,11 @@ from parameterized import parameterized
 import l2l
 from tests.helpers import ROOT, run_l2l
 
-PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")) if path.name != "api.md")]
+PAGES = [
+    "README.md",
+    "CHANGELOG.md",
+    *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")) if path.name != "api.md"),
+]
 BLOCK = re.compile(r"(?P<before>[^\n]*(?:\n[^\n]+)?)\n\n```(?P<kind>\w*)\n(?P<text>.*?)```", re.DOTALL)
 SAVED_AS = re.compile(r"Save this as\s`(.+?)`")
 # The examples run as they are written, but for fewer episodes.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 import jax
@@ -131,6 +132,6 @@ def _with_explicit_sharding(
         return plan.step(gradients, state, leaves, given)
     specs = [sharding.spec for sharding in shardings], jax.tree.map(lambda own: jax.typeof(own).sharding.spec, state)
     out_sharding = jax.tree.map(lambda spec: jax.sharding.NamedSharding(mesh, spec), specs)
-    return jax.sharding.auto_axes(plan.step, axes=mesh.explicit_axes, out_sharding=out_sharding)(
-        gradients, state, leaves, given
-    )
+    module = jax.sharding if hasattr(jax.sharding, "auto_axes") else import_module("jax.experimental.shard")  # JAX 0.6
+    step = module.auto_axes(plan.step, axes=mesh.explicit_axes, out_sharding=out_sharding)
+    return step(gradients, state, leaves, given)

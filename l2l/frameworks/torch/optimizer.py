@@ -94,8 +94,6 @@ class TorchOptimizer(torch.optim.Optimizer):
         param_group[_STEPS_LEFT] = self.param_groups[0][_STEPS_LEFT]
         self._asked_rates.append(_number_or_zero(param_group["lr"]))
 
-    # Dynamo mistakes one parameter's bookkeeping for another's, and compiling the step would gain nothing.
-    @torch.compiler.disable
     def step(self, closure: Callable[[], float] | None = None) -> float | None:
         """Steps each parameter that has a gradient.
 
@@ -109,10 +107,16 @@ class TorchOptimizer(torch.optim.Optimizer):
             UserError: If the rate follows a schedule that was written for AdamW.
             RuntimeError: While a CUDA graph is being captured.
         """
-        if torch.cuda.is_available() and torch.cuda.is_current_stream_capturing():
-            raise RuntimeError("TorchOptimizer is not capturable: a CUDA graph would freeze its count of steps")
         with torch.enable_grad():
             loss = closure() if closure else None
+        self._step()
+        return loss
+
+    # Dynamo mistakes one parameter's bookkeeping for another's, and compiling the step would gain nothing.
+    @torch.compiler.disable
+    def _step(self) -> None:
+        if torch.cuda.is_available() and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError("TorchOptimizer is not capturable: a CUDA graph would freeze its count of steps")
         self._check_rates()
         self._assign()
         with torch.no_grad():
@@ -125,7 +129,6 @@ class TorchOptimizer(torch.optim.Optimizer):
         for group in self.param_groups:
             if group[_STEPS_LEFT] is not None:
                 group[_STEPS_LEFT] -= 1
-        return loss
 
     def state_dict(self) -> StateDict:
         """PyTorch's usual one, with the nets and each parameter's layout as plain values under the key `l2l`."""
