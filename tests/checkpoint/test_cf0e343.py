@@ -20,6 +20,7 @@ from l2l.checkpoint import state
 from l2l.experiment import version_1
 from l2l.experiment.settings import TrainSettings
 from tests import stored_models as models
+from tests.frameworks.keras.models import fitted, go_on, weights_of
 from tests.helpers import ROOT, assert_close, contents, run_l2l
 
 STORED = ROOT / "tests/reference/cf0e343"
@@ -93,6 +94,12 @@ def test_a_keras_model_with_attention(kind):
     if kind == "checkpoint":
         tf.train.Checkpoint(model=model, optimizer=model.optimizer).read(str(STORED / "attention"))
     assert_close(models.keras_steps(model), ENDS["keras"], 1e-5)
+
+
+def test_a_checkpoint_without_counts_goes_on_in_today_s_format():
+    model = fitted(l2l.KerasOptimizer(steps=8), 4)
+    model.optimizer.variables[-1].assign(np.zeros(4))  # as a `tf.train.Checkpoint` of version 1 leaves them
+    assert_close(weights_of(go_on(model)), weights_of(fitted(l2l.KerasOptimizer(steps=8), 8)), 0)
 
 
 @parameterized.expand([("default", []), ("default", ["--recipe=original"]), ("validated", ["--save_path=validated"])])

@@ -127,7 +127,7 @@ class Run:
 
     def _set_old_results_aside(self) -> None:
         nets = list(net_file.in_folder(self.folder).values())
-        if not nets:
+        if not nets and not (self._is_fresh and self._checkpoint.exists()):
             return
         others = [self.folder / name for name in (checkpoints.FILE, *HISTORY_FILES, MEMBERS_FILE, records.LAST_NETS)]
         place = set_aside([*nets, *filter(Path.exists, others)], self.folder)

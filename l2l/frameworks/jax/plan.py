@@ -96,8 +96,13 @@ class Plan:
 
     def _first_states(self, leaves: Leaves) -> StackedStates:
         values = self._variables(leaves)
-        states = list(map(self._stepper.first_states, self._net_ids, values))
-        return self._stepper.stacked(self._stepper.groups(values, self._net_ids), states)
+
+        def of_batch(net_id: str, places: list[int]) -> Leaves:
+            first_state = jax.vmap(lambda value: self._stepper.first_states([net_id], value)[net_id])
+            return first_state(jnp.stack([values[place] for place in places]))
+
+        groups = self._stepper.groups(values, self._net_ids)
+        return [[of_batch(group.net_id, places) for places in group.batches] for group in groups]
 
     def _stored(self, states: StackedStates, roundings: Leaves) -> StackedStates:
         """What half-precision leaves lack of their float32 values comes last, as one more group."""

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import keras
+import optree
 
 from l2l._support.naming import unique_name
 from l2l._support.readable import Json
@@ -170,25 +171,30 @@ class Plan:
             return states, clock.counts
 
         def start() -> tuple[list[States], Array]:
-            each = zip(variables, kept, self.backend.xp.unstack(clock.counts), strict=True)
-            pairs = [self._start_one(variable.value, own, count, clock.iterations) for variable, own, count in each]
-            return [own for own, _ in pairs], keras.ops.stack([count for _, count in pairs])
+            counts = _mended_counts(clock, next(filter(None, kept)))
+            each = zip(variables, kept, self.backend.xp.unstack(counts == 0), strict=True)
+            return [self._first_if(is_new, variable.value, own) for variable, own, is_new in each], counts
 
         chosen, counts = keras.ops.cond(keras.ops.all(clock.counts > 0), lambda: (kept, clock.counts), start)
         return [own | own_chosen for own, own_chosen in zip(states, chosen, strict=True)], counts
 
-    def _start_one(self, value: Array, states: States, count: Array, iterations: Array) -> tuple[States, Array]:
-        """A `tf.train.Checkpoint` of version 1 has no counts, so a new variable must also have a state of zeros."""
-        is_new = count == 0
-        for leaves in states.values():
-            for leaf in leaves:
-                is_new = keras.ops.logical_and(is_new, keras.ops.logical_not(keras.ops.any(leaf != 0)))
-        first = self._stepper.first_states(states, value)
-        chosen = {
-            key: [keras.ops.where(is_new, *pair) for pair in zip(first[key], own, strict=True)]
-            for key, own in states.items()
-        }
-        return chosen, keras.ops.where(keras.ops.logical_or(is_new, count > 0), count, iterations)
+    def _first_if(self, is_new: Array, value: Array, states: States) -> States:
+        """A new variable's states are zeros. Most of its first ones are too, and a compiler drops those from a sum."""
+        xp = self.backend.xp
+
+        def chosen(first: Array, old: Array) -> Array:
+            if keras.backend.is_float_dtype(old.dtype):
+                return old + xp.where(is_new, first, xp.zeros_like(first))
+            return xp.where(is_new, first, old)
+
+        return optree.tree_map(chosen, self._stepper.first_states(states, value), states)
+
+
+def _mended_counts(clock: Clock, states: States) -> Array:
+    """A `tf.train.Checkpoint` of version 1 brings no counts. It shows in a variable's states that aren't all zeros."""
+    has_state = sum(keras.ops.count_nonzero(leaf) for leaf in optree.tree_leaves(states)) > 0
+    lacks_counts = keras.ops.logical_and(has_state, keras.ops.all(clock.counts == 0))
+    return keras.ops.where(lacks_counts, clock.iterations, clock.counts)
 
 
 def _decayed(xp: Arrays, value: Array, rate: Array, decay: float | None) -> Array:

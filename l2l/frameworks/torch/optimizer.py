@@ -221,7 +221,8 @@ class TorchOptimizer(torch.optim.Optimizer):
     def _assign(self) -> None:
         """Finds the layouts and nets of any parameters that are new, or that a lazy layer has now made."""
         parameters = self._parameters()
-        if all(parameter in self._slots for parameter in parameters if parameter.requires_grad) and self._slots:
+        trained = [parameter for parameter in parameters if parameter.requires_grad or parameter.grad is not None]
+        if self._slots and all(parameter in self._slots for parameter in trained):
             return
         self._find_kinds()
         given_names = [name for group in self.param_groups for name in group.get("param_names", [])]
