@@ -132,3 +132,17 @@ def test_a_command_s_script_counts_too():
 def test_fresh_runs_a_finished_sweep_again():
     spec = {"run": lambda config: {"files": len(list(Path("runs").rglob("result.json")))}}
     assert [sweep.run(spec, fresh=fresh)[0].result["files"] for fresh in (False, False, True)] == [1, 1, 2]
+
+
+def test_data_that_a_module_draws_follows_the_seed_and_an_edit_to_it_counts():
+    source = (
+        "import tensorflow as tf\nGOAL = tf.random.normal([]) + {}\nproblem = lambda: (tf.Variable(0.0) - GOAL) ** 2"
+    )
+    for epochs in (1, 2):
+        sys.modules.pop("mine", None)
+        Path("mine.py").write_text(source.format(0))
+        assert len(l2l.train("mine:problem", save_path="run", **QUICK | {"num_epochs": epochs}).history) == 1 + epochs
+    sys.modules.pop("mine")
+    Path("mine.py").write_text(source.format(1))
+    with pytest.raises(l2l.UserError, match="change to mine:GOAL"):
+        l2l.train("mine:problem", save_path="run", **QUICK)

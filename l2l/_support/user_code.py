@@ -22,6 +22,7 @@ PYTHON = "Python"  # the key of its version, which decides the bytecode
 _DIGITS = 12
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _CONSTANT_TYPES = (bool, int, float, str, bytes, type(None), np.generic, np.ndarray)
+_TENSOR_TYPES = ("EagerTensor", "Tensor", "ArrayImpl")  # TensorFlow's, PyTorch's and JAX's
 _WRITES = ("STORE_GLOBAL", "STORE_DEREF")
 
 
@@ -161,7 +162,8 @@ def _is_constant(value: object) -> bool:
     if type(value) in (list, dict, tuple):
         items = list(value.values() if isinstance(value, dict) else value)  # type: ignore[call-overload]
         return bool(items) and all(item is not value and _is_constant(item) for item in items)
-    return value is not None and issubclass(type(value), _CONSTANT_TYPES)
+    is_tensor = type(value).__name__ in _TENSOR_TYPES and not getattr(value, "requires_grad", False)
+    return is_tensor or (value is not None and issubclass(type(value), _CONSTANT_TYPES))
 
 
 def _cells_of(function: FunctionType) -> dict[str, object]:

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from l2l._support.importing import import_object
+from l2l._support.seeds import seed_frameworks, seed_globals
 from l2l._support.user_code import Digests, code_digests, file_digests, users_file
 from l2l.sweep.spec import TRAIN, Config
 from l2l.sweep.trials import Trial
@@ -67,6 +68,8 @@ class TrialCode:
 class _Importer:
     def digests(self, path: str) -> Digests:
         """It is empty if the import fails, which the trial's check will report."""
+        seed_globals(0)  # The module may draw its data.
+        seed_frameworks(0)
         with suppress(Exception, SystemExit), ending_forks():
             return code_digests(import_object(path))
         return {}

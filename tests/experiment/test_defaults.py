@@ -29,7 +29,8 @@ def test_on_digits_the_default_net_beats_tuned_adamw_and_the_lstm_tuned_adam():
     """Both have a fraction of their default episodes."""
     done = run_l2l("train", "--problem=digits", "--save_path=mlp", "--num_epochs=25")
     assert re.search(r"epoch 25 of 25: validation loss .*, 0 s left", done.stdout)
-    run_l2l("train", "--problem=digits", "--save_path=lstm", "--num_epochs=150", "--net=CoordinateWiseDeepLSTM")
+    lstm = ["--net=CoordinateWiseDeepLSTM", "--evaluation_period=50"]
+    run_l2l("train", "--problem=digits", "--save_path=lstm", "--num_epochs=150", *lstm)
     found = evaluated(
         "--path=mlp", "--path=lstm=lstm", "--baselines=Adam,AdamW", "--num_epochs=20", "--tuning_epochs=2"
     )

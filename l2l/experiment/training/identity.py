@@ -52,14 +52,14 @@ def plain_settings(settings: TrainSettings) -> dict[str, Json]:
     return {name: readable(value) for name, value in settings if name not in _FREE_TO_CHANGE and _is_plain(value)}
 
 
-def code_of(settings: TrainSettings) -> Digests:
-    """Digests of the user's code and files that a run's problems and nets come from."""
+def named_code_digests(settings: TrainSettings) -> Digests:
+    """Those of the modules and files that the settings name. The run must have imported them, under its seed."""
     named = named_code(dict(settings))
     imported = []
     for path in named.import_paths:
-        with suppress(UserError):  # It gets its error where it is used.
+        with suppress(UserError):  # It only looks like a path.
             imported.append(import_object(path))
-    return code_digests([dict(settings), imported]) | file_digests(named.files)
+    return code_digests(imported) | file_digests(named.files)
 
 
 def default_of(name: str) -> Json:

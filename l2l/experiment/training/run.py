@@ -10,7 +10,7 @@ from types import FrameType
 
 from l2l._support.files import owning, remove_partial_files, set_aside, write_atomically
 from l2l._support.readable import readable
-from l2l._support.user_code import edited
+from l2l._support.user_code import code_digests, edited
 from l2l.checkpoint import net_file
 from l2l.checkpoint import state as checkpoints
 from l2l.checkpoint.state import StateTree
@@ -43,10 +43,11 @@ class Run:
 
     def __init__(self, written: Mapping[str, object], is_fresh: bool = False, owns_process: bool = False) -> None:
         settings = train_settings(written)
-        self._code = identity.code_of(settings)  # before any of that code has run
+        self._code = code_digests(dict(settings))  # before any of that code has run
         self._is_fresh = is_fresh
         if is_fresh or not self._prepare_for_version_1(written, settings):
             self._prepare(settings)
+        self._code |= identity.named_code_digests(settings)
         self._saved_run()  # for its errors
         self._owns_process = owns_process
         self.history: list[Row] = []
