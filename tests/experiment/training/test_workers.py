@@ -41,6 +41,9 @@ BROAD = {
 }
 
 
+SEED_WITH_IT_LAST = 0  # The first episode is then of a family's first member.
+
+
 def results(folder):
     """All but the shares of time."""
     rows = map(json.loads, Path(folder, "history.jsonl").read_text().splitlines())
@@ -122,7 +125,7 @@ def test_a_full_worker_is_replaced_and_one_whose_problem_differs_is_refused():
 
     settings = {"num_steps": 2, "num_epochs": 2, "evaluation_epochs": 1, "workers": 1, "worker_memory": 0.1}
     with pytest.warns(UserWarning, match="outgrew 0.1 GiB"), pytest.raises(l2l.UserError, match="other losses"):
-        l2l.train([problems.simple(), problems.quadratic(1, 1)], evaluation_problem=unseeded, **settings)
+        l2l.train([problems.quadratic(1, 1), unseeded], evaluation_problem="simple", seed=SEED_WITH_IT_LAST, **settings)
 
 
 def test_a_problem_that_cannot_travel_is_refused():
