@@ -17,7 +17,7 @@ This page is the whole public surface in Python. `python docs/make_api.py` gener
 MODULES = ("l2l", "l2l.nets", "l2l.sweep", "problems", "problems.algorithmic")
 OTHER_SECTIONS = {
     "What these return": (
-        "l2l.experiment.training.train.TrainingResult",
+        "l2l.training.train.TrainingResult",
         "l2l.report.comparison.Comparison",
         "l2l.meta.bound.BoundOptimizer",
         "l2l.meta.bound.TrainingOptimizer",

@@ -1,66 +1,38 @@
 """Train optimizers instead of designing them."""
 
 from collections.abc import Callable
-from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
+import lazy_loader
 import wrapt
 
-from l2l.errors import DivergedError, UserError
-from l2l.frameworks.keras import announce
+from l2l.errors import UserError
+from l2l.frameworks.keras import register_optimizer_name
 
-if TYPE_CHECKING:
-    from l2l import nets, sweep
-    from l2l.experiment.evaluation.evaluate import evaluate
-    from l2l.experiment.training.train import train
-    from l2l.frameworks.jax.optimizer import optax_optimizer
-    from l2l.frameworks.keras.optimizer import KerasOptimizer
-    from l2l.frameworks.torch.optimizer import TorchOptimizer
-    from l2l.meta.optimizer import MetaOptimizer, pretrained
+# A framework takes seconds to load, so the names in `__init__.pyi` wait until something asks for them.
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-__all__ = [
-    "DivergedError",
-    "KerasOptimizer",
-    "MetaOptimizer",
-    "TorchOptimizer",
-    "UserError",
-    "evaluate",
-    "nets",
-    "optax_optimizer",
-    "pretrained",
-    "sweep",
-    "train",
-]
-
-# A framework takes seconds to load, so these wait until something asks for them. Each has a module, and a need.
-_LAZY_PACKAGES = ("nets", "sweep")
-_LAZY_NAMES = {
-    "KerasOptimizer": ("l2l.frameworks.keras.optimizer", "keras"),
-    "MetaOptimizer": ("l2l.meta.optimizer", "tensorflow"),
-    "TorchOptimizer": ("l2l.frameworks.torch.optimizer", "torch"),
-    "evaluate": ("l2l.experiment.evaluation.evaluate", "tensorflow"),
-    "optax_optimizer": ("l2l.frameworks.jax.optimizer", "optax"),
-    "pretrained": ("l2l.meta.optimizer", "tensorflow"),
-    "train": ("l2l.experiment.training.train", "tensorflow"),
+_NEEDS = {
+    "KerasOptimizer": "keras",
+    "TorchOptimizer": "torch",
+    "optax_optimizer": "optax",
+    **dict.fromkeys(["MetaOptimizer", "evaluate", "pretrained", "train"], "tensorflow"),
 }
 
-wrapt.register_post_import_hook(announce, "keras")
+wrapt.register_post_import_hook(register_optimizer_name, "keras")
 
 
 def __getattr__(name: str) -> object:
-    if name in _LAZY_PACKAGES:
-        return import_module(f"l2l.{name}")
-    if name not in _LAZY_NAMES:
-        raise AttributeError(f"module 'l2l' has no attribute {name!r}")
-    module, need = _LAZY_NAMES[name]
-    return getattr(import_module(module), name) if find_spec(need) else _lacking(name, need)
+    is_usable = name not in _NEEDS or find_spec(_NEEDS[name])
+    return _load(name) if is_usable else _unavailable(name)
 
 
-def _lacking(name: str, need: str) -> Callable[..., NoReturn]:
-    """The error waits for a call, so that `from l2l import *` works without every framework."""
+def _unavailable(name: str) -> Callable[..., NoReturn]:
+    """Makes a stand-in that fails only when it is called, so that `from l2l import *` works without every framework."""
 
     def refuse(*arguments: object, **options: object) -> NoReturn:
+        need = _NEEDS[name]
         install = "pip install . in the l2l folder" if need == "tensorflow" else f"pip install {need}"
         raise UserError(f"l2l.{name} needs {need}, which is not installed; run: {install}")
 

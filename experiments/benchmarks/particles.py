@@ -100,12 +100,12 @@ class Jax:
 
         from l2l.frameworks.jax.arrays import JAX
         from l2l.nets import Context
-        from l2l.nets.rules.base import start_of
-        from l2l.nets.rules.steered.tensor_mlp import TensorMLP
+        from l2l.nets.built_in.tensor_mlp import TensorMLP
+        from l2l.nets.rule import initial_weight_arrays
 
         rule = TensorMLP(**NET["net_options"])
         weights = {
-            name: value * (not name.startswith("linear/")) for name, value in start_of(rule).items()
+            name: value * (not name.startswith("linear/")) for name, value in initial_weight_arrays(rule).items()
         }  # as l2l's start
         first_x = start(sizes)
 

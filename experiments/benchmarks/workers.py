@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 import psutil
+from l2l.training.orders import Order, Request
 
 import problems
-from l2l.experiment.settings import train_settings
-from l2l.experiment.training.orders import Order, Request
-from l2l.experiment.training.trainer import Trainer
-from l2l.workers.placement import Job, Placement
+from l2l.specs.settings import train_settings
+from l2l.training.placement import Job, Placement
+from l2l.training.trainer import Trainer
 
 STEPS = 100
 SETTINGS = {"net": "TensorMLP", "estimator": "nres", "particles": 16, "num_steps": STEPS, "unroll_length": STEPS}

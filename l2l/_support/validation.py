@@ -1,16 +1,19 @@
 """Checks of values and settings, reported as UserError."""
 
+import inspect
 import operator
 import reprlib
-from collections.abc import Mapping
-from functools import cache
-from typing import Annotated, Any, SupportsIndex, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, wraps
+from typing import Annotated, Any, NoReturn, ParamSpec, SupportsIndex, TypeVar
 
 import pydantic
 
 from l2l.errors import UserError, inside, unknown
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def _as_number(value: object) -> object:
@@ -42,19 +45,30 @@ def _adapter(kind: Any) -> pydantic.TypeAdapter[object]:
 
 
 def check(kind: object, value: object, place: str = "") -> Any:
-    """Returns `value` as the type `kind`, or raises a UserError at `place`."""
+    """Converts `value` to the type `kind`, or raises a UserError at `place`."""
     try:
         return _adapter(kind).validate_python(value)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
-    with inside(place), inside(".".join(map(str, first["loc"]))):
-        cause = first.get("ctx", {}).get("error")
-        if isinstance(cause, UserError):
-            raise cause
-        if first["type"] == "missing":
-            raise UserError("is required")
-        message = first["msg"].removeprefix("Input ").removeprefix("Value error, ")
-        raise UserError(f"{message}; got {reprlib.repr(first['input'])}")
+    with inside(place):
+        _raise_user_error(first, first["loc"])
+
+
+def validated(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Pydantic's `validate_call`, with a UserError that names the first wrong argument."""
+    checked = pydantic.validate_call(config=pydantic.ConfigDict(arbitrary_types_allowed=True))(function)
+    names = dict(enumerate(inspect.signature(function).parameters))
+
+    @wraps(function)
+    def call(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        try:
+            return checked(*arguments, **named)
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+        argument, *within = first["loc"]
+        _raise_user_error(first, [names.get(argument, argument), *within])  # type: ignore[arg-type]
+
+    return call
 
 
 def parse(model: type[Model], values: object, kind: str = "option") -> Model:
@@ -65,3 +79,14 @@ def parse(model: type[Model], values: object, kind: str = "option") -> Model:
         if key not in model.model_fields:
             raise unknown(kind, key, model.model_fields, str(key))
     return check(model, dict(values))
+
+
+def _raise_user_error(error: Mapping[str, Any], path: Sequence[object]) -> NoReturn:
+    with inside(".".join(map(str, path))):
+        cause = error.get("ctx", {}).get("error")
+        if isinstance(cause, UserError):
+            raise cause
+        if error["type"].startswith("missing"):
+            raise UserError("is required")
+        message = error["msg"].removeprefix("Input ").removeprefix("Value error, ")
+        raise UserError(f"{message}; got {reprlib.repr(error['input'])}")

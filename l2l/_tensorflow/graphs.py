@@ -85,11 +85,6 @@ def assign(variables: Sequence[tf.Variable], values: Sequence[tf.Tensor]) -> Non
             variable.assign(value, read_value=False)
 
 
-def subtract(variable: tf.Variable, amount: np.ndarray) -> None:
-    """`variable.assign_sub`, also without the checks."""
-    tf.raw_ops.AssignSubVariableOp(resource=variable.handle, value=amount)
-
-
 @contextmanager
 def restoring(variables: Sequence[tf.Variable]) -> Iterator[None]:
     """Gives the variables their values back afterwards."""

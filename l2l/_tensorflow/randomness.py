@@ -49,17 +49,6 @@ def following(seed: tf.Tensor) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def keeping_global_seed() -> Iterator[None]:
-    """For code that calls `tf.random.set_seed`. The caller's later draws follow their own seed, or none."""
-    is_seeded = private.global_seed() is not None
-    later_seed = int(tf.random.uniform([], maxval=tf.int32.max, dtype=tf.int32)) if is_seeded else None
-    try:
-        yield
-    finally:
-        tf.random.set_seed(later_seed)
-
-
 def is_swapped_out(op: tf.Operation) -> bool:
     """Such an operation stays in its graph, unused."""
     return op.type in (*_TWINS, _SHUFFLE) and not op.outputs[0].consumers()

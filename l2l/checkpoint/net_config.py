@@ -17,11 +17,11 @@ from l2l._support.validation import Settings, parse
 from l2l.checkpoint import net_file, pretrained
 from l2l.checkpoint.net_file import Description
 from l2l.errors import UserError, inside, listing
-from l2l.nets import registry
-from l2l.nets.arrays import name_of
-from l2l.nets.base import Net
-from l2l.nets.registry import NetClass
-from l2l.nets.weights import get_weights, module_variables, set_weights
+from l2l.nets.modules import building
+from l2l.nets.modules.arrays import name_of
+from l2l.nets.modules.building import NetClass
+from l2l.nets.modules.net import Net
+from l2l.nets.modules.weights import get_weights, module_variables, set_weights
 
 Options = dict[str, Any]  # a net's constructor's arguments
 
@@ -29,7 +29,7 @@ Options = dict[str, Any]  # a net's constructor's arguments
 class NetConfig(Settings):
     """What a user writes for one net."""
 
-    net: Any = None  # a name or a class; the registry checks it
+    net: Any = None  # a name or a class; `building.find_class` checks it
     net_options: Options | None = None
     net_path: Path | None = None
 
@@ -70,7 +70,7 @@ def configure(written: object) -> ConfiguredNet:
     with inside("net_options"):
         options = config.net_options or {}
         options = complete_options(net_class, _merged(options, saved, path) if saved else options)
-        net = registry.build(net_class, options)
+        net = building.build(net_class, options)
     code = code_digests(net_class)
     if saved:
         net_file.warn_if_edited(saved, code)
@@ -81,12 +81,12 @@ def configure(written: object) -> ConfiguredNet:
 
 def _net_class(given: object, saved: Description | None, path: Path | None) -> NetClass:
     if given is None and saved:
-        return registry.find_saved_class(saved.net)
+        return building.find_saved_class(saved.net)
     if given is None:
         reason = f", since {path} doesn't say which net it holds" if path else ""
-        raise UserError(f"is required{reason} (built in: {listing(registry.BUILT_IN)})")
-    net_class = registry.find_class(given)
-    name = registry.class_name(net_class)
+        raise UserError(f"is required{reason} (built in: {listing(building.BUILT_IN)})")
+    net_class = building.find_class(given)
+    name = building.class_name(net_class)
     if saved and _without_module(saved.net) != _without_module(name):
         raise UserError(f"is {name}, but {path} holds a {saved.net}")
     return net_class

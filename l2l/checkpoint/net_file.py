@@ -13,8 +13,8 @@ from l2l._support.naming import Weights, flattened, nested
 from l2l._support.readable import Json
 from l2l._support.user_code import PYTHON, Digests, edited
 from l2l._support.validation import Settings, parse
-from l2l.checkpoint import original
 from l2l.checkpoint.container import Format
+from l2l.checkpoint.legacy import original
 from l2l.errors import UserError, listing
 from l2l.nets.assignments import FROZEN, NamesByNet
 

@@ -17,10 +17,10 @@ from l2l.checkpoint import net_file, pretrained
 from l2l.checkpoint.folders import saved_files
 from l2l.checkpoint.net_config import ConfiguredNet, configure
 from l2l.errors import UserError, inside, listing
-from l2l.nets import registry
 from l2l.nets.assignments import FROZEN, NamesByNet
-from l2l.nets.base import Net
-from l2l.nets.weights import get_weights
+from l2l.nets.modules import building
+from l2l.nets.modules.net import Net
+from l2l.nets.modules.weights import TrainedWeights, get_weights, set_weights
 
 _NET_ID = re.compile(r"\w[\w .+-]{0,99}")
 
@@ -95,12 +95,23 @@ class NetSet:
             write_atomically(file, contents[net_id])
         return {str(file): weights[net_id] for net_id, file in files.items()}
 
+    def restore(self, weights: Mapping[str, Weights]) -> None:
+        """Sets all of the nets' weights to what `save` returned without a path."""
+        if weights.keys() != self.nets.keys():
+            raise UserError(f"it holds the nets {listing(weights)}, but this run has {listing(self.nets)}")
+        for net_id, net in self.nets.items():
+            set_weights(net, weights[net_id])
+
+    def trained_weights(self) -> TrainedWeights:
+        """Gives access to the weights that meta-training changes."""
+        return TrainedWeights(self.nets)
+
     def describe(self, net_id: str) -> net_file.Description:
         """What the net's file would say of it."""
         configured = self._configured[net_id]
         options, unsaved = configured.saved_options()
         return net_file.Description(
-            net=registry.class_name(configured.net_class),
+            net=building.class_name(configured.net_class),
             net_options=options,
             unsaved_options=unsaved,
             variables=self._variables.get(net_id, []),
@@ -139,6 +150,6 @@ class NetSet:
         try:
             with seeded_globals(seed):
                 for net_id, own in drawn.items():
-                    self._configured[net_id] = own._replace(net=registry.build(own.net_class, own.options))
+                    self._configured[net_id] = own._replace(net=building.build(own.net_class, own.options))
         finally:
             tf.random.set_seed(trial_seed)

@@ -14,8 +14,8 @@ from l2l._support.validation import parse
 from l2l.cli.flags import Flag, Imports, flags_for, import_all, values_of
 from l2l.cli.output import load_tensorflow
 from l2l.errors import UserError, listing
-from l2l.experiment.settings import LEARNED, EvaluateSettings
 from l2l.report.screen import say, screen_width
+from l2l.specs.settings import LEARNED, EvaluateSettings
 
 _PATH_HELP = "A folder of nets, a sweep's folder or a pretrained name. It may be repeated."
 
@@ -37,7 +37,7 @@ def evaluate(
     for image in images:
         _check_image(image)
     load_tensorflow()
-    from l2l.experiment.evaluation import evaluate as library
+    from l2l.evaluation import evaluate as library
 
     # The user's own code may print, and --json promises nothing else on the output.
     with redirect_stdout(sys.stderr):

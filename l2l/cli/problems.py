@@ -9,13 +9,13 @@ import typer
 from l2l._support.validation import parse
 from l2l.cli.flags import values_of
 from l2l.cli.output import load_tensorflow, show_table
-from l2l.experiment.presets import PRESETS, Preset
-from l2l.experiment.settings import ProblemSettings
 from l2l.report.screen import say
 from l2l.report.tables import Table
+from l2l.specs.presets import PRESETS, Preset
+from l2l.specs.settings import ProblemSettings
 
 if TYPE_CHECKING:
-    from l2l.experiment.catalogue import Entry
+    from l2l.specs.catalogue import Entry
 
 
 def problems(
@@ -25,7 +25,7 @@ def problems(
     """List the problems, with their options and their variables' names and sizes."""
     settings = parse(ProblemSettings, values_of(ProblemSettings, {"problem": problem or None}) | {"data_dir": data_dir})
     load_tensorflow()
-    from l2l.experiment import catalogue
+    from l2l.specs import catalogue
 
     if problem:
         _show(problem, catalogue.describe(settings.problem, settings))

@@ -100,7 +100,7 @@ def _baseline(written: str, summary: Summary) -> tuple[str, float]:
     if not summary.problem or summary.metric not in ("evaluation_loss", "best_evaluation_loss"):
         raise UserError(f"{summary.name} isn't ranked by the evaluation loss of `run: train`; give LABEL=VALUE")
     load_tensorflow()
-    from l2l.experiment.evaluation.evaluate import baseline_loss
+    from l2l.evaluation.evaluate import baseline_loss
 
     best = summary.variants[0].trials[0]
     version = records.read(best.folder / records.TRIAL).get("defaults_version", 1)

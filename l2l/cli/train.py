@@ -2,23 +2,25 @@
 
 import typer
 
+from l2l.checkpoint.legacy import defaults as version_1
 from l2l.cli import INTERRUPTED
 from l2l.cli.flags import Flag, Fresh, Imports, flags_for, import_all, values_of
 from l2l.cli.output import load_tensorflow
-from l2l.experiment.settings import TrainSettings, train_settings
 from l2l.report.command import evaluate_command
 from l2l.report.screen import say
+from l2l.specs.settings import TrainSettings, train_settings
 
 
 @flags_for(TrainSettings)
 def train(fresh: Fresh = False, imports: Imports = None, **flags: Flag) -> None:
     """Train nets on a problem and keep the best. Run the same command again to resume."""
     values = values_of(TrainSettings, flags)
-    train_settings(values)  # for its errors, before TensorFlow is loaded
+    # This is for its errors, before TensorFlow is loaded. A stored run may have a recipe that new ones can't.
+    train_settings(values | {"defaults_version": 1} if values.get("recipe") in version_1.RECIPES else values)
     load_tensorflow()
     import_all(imports)
-    from l2l.experiment.training.run import Run
-    from l2l.experiment.training.train import complete
+    from l2l.training.run import Run
+    from l2l.training.train import complete
 
     run = Run(values, fresh, owns_process=True)
     complete(run)

@@ -21,8 +21,8 @@ from l2l.checkpoint.folders import saved_files
 from l2l.checkpoint.net_file import Description
 from l2l.errors import UserError, inside, listing, unknown
 from l2l.nets.assignments import Assignments, NamesByNet, patterns_of
-from l2l.nets.rules.base import Rule, start_of
-from l2l.nets.rules.registry import BUILT_IN_RULES, find_rule
+from l2l.nets.registry import BUILT_IN_RULES, find_rule
+from l2l.nets.rule import Rule, initial_weight_arrays
 from l2l.results.reading import holds_nets, nets_within
 
 if TYPE_CHECKING:
@@ -148,11 +148,8 @@ def _from_file(net_id: str, path: Path, adapt: Adapter) -> LoadedNet:
     if not rule_class or description.unsaved_options:
         return adapt(net_id, path)
     net_file.warn_if_edited(description, code_digests(rule_class))
-    options = description.net_options
-    if description.net in BUILT_IN_RULES:
-        options = {name: value for name, value in options.items() if name not in net_file.START_ONLY}
     try:
-        rule = rule_class(**complete_options(rule_class, options))
+        rule = rule_class(**complete_options(rule_class, description.net_options))
         return LoadedNet(rule, _fitted(rule, flattened(net_file.read(path).weights)), description)
     except UserError as error:
         raise UserError(f"{path} doesn't fit its net: {error}", net_id) from None
@@ -166,7 +163,7 @@ def _description(path: Path) -> Description:
 
 
 def _fitted(rule: Rule, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    start = start_of(rule)
+    start = initial_weight_arrays(rule)
     expected = {in_a_layer(name): weight.shape for name, weight in start.items()}
     found = {name: array.shape for name, array in arrays.items()}
     if found != expected:

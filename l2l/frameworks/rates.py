@@ -15,11 +15,12 @@ class RateCheck:
 
     Args:
         patience: How many rates in a row may fail to rise.
-        is_default: Whether the nets are the default optimizer's. Those of a user may need any rate.
+        is_default: Whether the nets are the default optimizer's. A user's own may need any rate.
+        is_over: Whether the rates have passed the check.
     """
 
-    def __init__(self, patience: int, is_default: bool) -> None:
-        self.is_over = False
+    def __init__(self, patience: int, is_default: bool, is_over: bool = False) -> None:
+        self.is_over = is_over
         self._patience = patience
         self._least_rate = _LEAST_RATE if is_default else 0.0
         self._peak = 0.0

@@ -10,9 +10,9 @@ from l2l.kernels import features
 from l2l.kernels.features import ADAM, CLOCKS, GRADIENT, MEAN_ROWS, MEMORY_ROWS
 from l2l.kernels.stack import Buffers, Cells, Derivatives, new_stack
 from l2l.kernels.vectors import TILE
-from l2l.nets.rules.arrays import Shape
-from l2l.nets.rules.feature_mlp import ADAM_SHARE, CLOCK_STEPS, DECAYS, LOG_SCALE, FeatureMLP
-from l2l.nets.rules.maths import EPSILON, corrected_share, matrix_shape
+from l2l.nets.arrays import Shape
+from l2l.nets.built_in.feature_mlp import ADAM_SHARE, CLOCK_STEPS, DECAYS, LOG_SCALE, FeatureMLP
+from l2l.nets.maths import EPSILON, corrected_share, matrix_shape
 
 
 class Memory(NamedTuple):

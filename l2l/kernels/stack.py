@@ -12,7 +12,7 @@ from l2l.kernels import passes, threads
 from l2l.kernels.layout import Layout
 from l2l.kernels.threads import PassArguments
 from l2l.kernels.vectors import TILE
-from l2l.nets.rules.layered import LayeredRule
+from l2l.nets.layers import LayeredRule
 
 _WORK_PER_THREAD = 2_000_000  # multiply-adds; less than this is done before a helper joins in
 _MOST_CHUNKS = 64

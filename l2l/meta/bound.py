@@ -2,36 +2,35 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
 from l2l._support.naming import Weights, nested
-from l2l._support.seeds import derive_seed
 from l2l._support.validation import Whole, check
-from l2l.checkpoint.state import StateTree
 from l2l.errors import UserError
-from l2l.meta.assembly import Assembly
-from l2l.meta.binding.binding import Binding
-from l2l.meta.estimators.base import Estimator, Outcome
-from l2l.meta.options import Length
-from l2l.meta.order import lot_of
-from l2l.meta.traces import Trace, trace
-from l2l.meta.unroll.loop import Episode
-from l2l.meta.update import Updater, mean_gradients
+from l2l.nets.modules.weights import TrainedWeights
+from l2l.outer.estimators import backend_of, new_estimators
+from l2l.outer.unrolls import Unroller, UnrollRequest, UnrollResult
+from l2l.outer.update import LearningRate, OuterOptimizer, mean_gradients
+from l2l.tasks.base import Episode, InnerLoop, InnerOptimizer, Task
+from l2l.tasks.options import Length, TrainingOptions, UnrollOptions
+from l2l.tasks.sampling import sample_episode
 
 
 @dataclass(frozen=True)
 class Result:
-    """One unroll. With several episodes or particles, the losses are their means, and `x` is the first episode's.
+    """The result of one unroll.
+
+    With several episodes or particles, the losses are their means, and `x` is the first episode's.
 
     Attributes:
         loss: The meta-loss.
         fx: The target's loss after the last step, f_T.
         x: The variables after the last step, by name.
-        losses: The target's, f_0 … f_T. A `step` of evolution strategies on the `final` objective has no use for
+        losses: The target's losses, f_0 … f_T. A `step` of evolution strategies on the `final` objective has no use for
             the validation losses before f_T, and leaves them as NaN.
-        training_losses: Those that the steps followed. Under the training target, they are `losses`.
+        training_losses: The losses whose gradients the steps followed. Under the training target, they are `losses`.
     """
 
     loss: float
@@ -39,12 +38,6 @@ class Result:
     x: dict[str, np.ndarray]
     losses: np.ndarray
     training_losses: np.ndarray
-
-
-class _Running(NamedTuple):
-    member: int
-    estimator: Estimator
-    episode: Episode
 
 
 class _UnpackingError(UserError, TypeError):
@@ -59,15 +52,19 @@ class BoundOptimizer:
         path: In words, how the particles of the last unroll's first episode ran. It is None without particles.
     """
 
-    def __init__(self, assembly: Assembly, bindings: list[Binding], length: int, seed: int) -> None:
-        self.backend = assembly.wiring.backend
-        self.path: str | None = None
-        self._estimators = assembly.estimators(bindings)
-        self._weights = assembly.weights
-        self._length = length
+    def __init__(
+        self, tasks: list[Task], optimizer: InnerOptimizer, options: UnrollOptions, unroll_length: int, seed: int
+    ) -> None:
+        self._tasks = tasks
+        self._estimators = new_estimators(tasks, optimizer, options)
+        self._unroller = Unroller(self._estimators.__getitem__)
+        self._weights = TrainedWeights(optimizer.nets)
+        self._unroll_length = unroll_length
         self._seed = seed
-        self._episodes_per_update = assembly.wiring.options.episodes_per_update
+        self._episodes_per_update = options.episodes_per_update
         self._horizon: int | None = None
+        self.backend = backend_of(self._estimators)
+        self.path: str | None = None
         self.reset(0)
 
     def reset(self, episode: int | None = None, horizon: int | None = None) -> None:
@@ -75,18 +72,16 @@ class BoundOptimizer:
 
         Args:
             episode: Its number, which with the seed fixes all of its draws. By default it is the next.
-            horizon: The number of steps that the nets are told it has. It holds until another is given.
+            horizon: The number of steps that the nets plan for. It holds until another is given.
         """
         if horizon is not None:
             self._horizon = check(Length, horizon, "horizon")
         self._number: int = self._number + 1 if episode is None else check(Whole, episode, "episode")
         first = self._number * self._episodes_per_update
-        self._running = [self._start(index) for index in range(first, first + self._episodes_per_update)]
-
-    def reseed(self, seed: int) -> None:
-        """Starts episode 0 of another seed, and keeps the graphs."""
-        self._seed = seed
-        self.reset(0)
+        numbers = range(first, first + self._episodes_per_update)
+        self._samples = [sample_episode(self._seed, number, len(self._tasks)) for number in numbers]
+        for slot, (task, key) in enumerate(self._samples):
+            self._unroller.episodes[slot] = self._estimators[task].loop.start(key, self._horizon)
 
     def update(self, length: int | None = None) -> Result:
         """Takes one unroll, and keeps where it ended. The weights don't change.
@@ -97,34 +92,36 @@ class BoundOptimizer:
         Returns:
             The losses, and where the variables are.
         """
-        return self._keep(self._unroll(length, differentiate=False))
+        return self._result(self._unroller(self._weights.get(), self._requests(length)))
 
     def gradients(self) -> dict[str, Weights]:
-        """The next unroll's meta-gradient. Nothing changes.
+        """Computes the next unroll's meta-gradient. Nothing changes.
 
         Returns:
             `{net id: {layer: {field: array}}}`, for each net that has weights.
         """
+        weights = self._weights.get()
+        by_episode = []
         with ExitStack() as stack:
-            for running in self._running:
-                stack.enter_context(running.estimator.binding.untouched())
-            outcomes = self._unroll(None, differentiate=True)
-        gradients = mean_gradients(self._weights, [outcome.estimate.gradients for outcome in outcomes])
-        return {key: nested(dict(zip(self._weights[key], own, strict=True))) for key, own in gradients.items()}
+            for slot, (task, _) in enumerate(self._samples):
+                stack.enter_context(self._tasks[task].untouched())
+                episode = self._unroller.episodes[slot]
+                _, estimate = self._estimators[task].run(weights, episode, self._unroll_length, differentiate=True)
+                by_episode.append(estimate)
+        self.path = by_episode[0].path
+        means = mean_gradients(weights, [estimate.gradients for estimate in by_episode])
+        return {
+            key: nested(dict(zip(names, means[key], strict=True))) for key, names in self._weights.variables.items()
+        }
 
     def metrics(self) -> dict[str, float]:
-        """What the problem reports besides its loss, where the first episode stands.
+        """Measures what the problem reports besides its loss, where the first episode stands.
 
         Returns:
             Its metrics by name. There are none unless it has a `metrics` parameter.
         """
-        _, estimator, episode = self._running[0]
-        return estimator.binding.metrics(estimator.values(episode), derive_seed(episode.key, "metrics"))
-
-    def trace(self) -> dict[str, Trace]:
-        """What each step of the first episode's next unroll does to each variable. Nothing changes."""
-        _, estimator, episode = self._running[0]
-        return trace(estimator, episode, self._length)
+        loop, episode = self._first_episode()
+        return loop.metrics(episode)
 
     def __iter__(self) -> NoReturn:
         raise _UnpackingError(
@@ -132,28 +129,26 @@ class BoundOptimizer:
             "call its reset(), update() and step(), and read fx and x from what these return"
         )
 
-    def _start(self, index: int) -> _Running:
-        member, key = lot_of(self._seed, index, len(self._estimators))
-        estimator = self._estimators[member]
-        return _Running(member, estimator, estimator.start(key)._replace(horizon=self._horizon))
+    def _first_episode(self) -> tuple[InnerLoop, Episode]:
+        return self._estimators[self._samples[0].task].loop, self._unroller.episodes[0]
 
-    def _unroll(self, length: int | None, differentiate: bool) -> list[Outcome]:
-        length = self._length if length is None else check(Length, length, "length")
-        outcomes = [estimator.run(episode, length, differentiate) for _, estimator, episode in self._running]
-        self.path = outcomes[0].estimate.path
-        return outcomes
+    def _requests(self, length: int | None) -> list[UnrollRequest]:
+        length = self._unroll_length if length is None else check(Length, length, "length")
+        return [
+            UnrollRequest(task, key, self._horizon, length, slot, self._unroller.episodes[slot].step, is_last=False)
+            for slot, (task, key) in enumerate(self._samples)
+        ]
 
     @np.errstate(all="ignore")
-    def _keep(self, outcomes: list[Outcome]) -> Result:
-        pairs = zip(self._running, outcomes, strict=True)
-        self._running = [running._replace(episode=outcome.episode) for running, outcome in pairs]
-        _, estimator, episode = self._running[0]
-        arrays = [np.asarray(value.numpy()) for value in estimator.values(episode).x]
-        losses, training_losses = np.mean([outcome.estimate.losses for outcome in outcomes], axis=0)
+    def _result(self, results: list[UnrollResult]) -> Result:
+        estimates = [result.estimate for result in results]
+        self.path = estimates[0].path
+        loop, episode = self._first_episode()
+        losses, training_losses = np.mean([estimate.losses for estimate in estimates], axis=0)
         return Result(
-            loss=sum(outcome.estimate.loss for outcome in outcomes) / len(outcomes),
+            loss=sum(estimate.loss for estimate in estimates) / len(estimates),
             fx=float(losses[-1]),
-            x=dict(zip(estimator.binding.variables, arrays, strict=True)),
+            x=loop.variables(episode),
             losses=losses,
             training_losses=training_losses,
         )
@@ -166,9 +161,17 @@ class TrainingOptimizer(BoundOptimizer):
         diverged: How many episodes were cut short.
     """
 
-    def __init__(self, assembly: Assembly, bindings: list[Binding], length: int, seed: int, updater: Updater) -> None:
-        super().__init__(assembly, bindings, length, seed)
-        self._updater = updater
+    def __init__(
+        self,
+        tasks: list[Task],
+        optimizer: InnerOptimizer,
+        options: TrainingOptions,
+        unroll_length: int,
+        seed: int,
+        learning_rate: LearningRate,
+    ) -> None:
+        super().__init__(tasks, optimizer, options, unroll_length, seed)
+        self._outer_optimizer = OuterOptimizer(self._weights.get(), learning_rate, options)
         self.diverged = 0
 
     def step(self, length: int | None = None) -> Result:
@@ -186,20 +189,11 @@ class TrainingOptimizer(BoundOptimizer):
             UserError: If the log objective meets a negative loss, or second derivatives meet batches that don't
                 follow the seed.
         """
-        is_first_unroll = self._running[0].episode.step == 0
-        outcomes = self._unroll(length, differentiate=True)
-        result = self._keep(outcomes)
-        members = [running.member for running in self._running]
-        if not self._updater.learn(members, [outcome.estimate for outcome in outcomes], is_first_unroll):
+        step = self._outer_optimizer.step(self._unroller, self._weights.get(), self._requests(length))
+        result = self._result(step.results)
+        if all(step.was_used):
+            self._weights.set(step.weights)
+        else:
             self.diverged += 1
             self.reset()
         return result
-
-    def get_state(self) -> StateTree:
-        """With the weights and the episode's number, all that a run needs to go on from an episode's start."""
-        return self._updater.get_state() | {"diverged": self.diverged}
-
-    def set_state(self, state: StateTree) -> None:
-        """Goes on from what `get_state` returned."""
-        self._updater.set_state(state)
-        self.diverged = state["diverged"]

@@ -10,14 +10,13 @@ from l2l._support.validation import NonNegative, Whole, check, parse
 from l2l.checkpoint.net_set import NetSet
 from l2l.checkpoint.pretrained import file_of
 from l2l.errors import UserError, inside
-from l2l.meta.assembly import Assembly, Wiring, wire
-from l2l.meta.binding import batches
-from l2l.meta.binding.binding import Binding
-from l2l.meta.binding.family import Problems, bind
 from l2l.meta.bound import BoundOptimizer, TrainingOptimizer
-from l2l.meta.options import DEFAULT_NET, Length, TrainingOptions, UnrollOptions, check_particle_options
-from l2l.meta.update import LearningRate, Updater
-from l2l.nets.assignments import FROZEN, Assignments, NamesByNet, assign, patterns_of, unassigned, unassigned_message
+from l2l.meta.task import Problems, tasks_of
+from l2l.nets.assignments import FROZEN, Assignments, assign, patterns_of, unassigned, unassigned_message
+from l2l.nets.registry import DEFAULT_NET
+from l2l.outer.update import LearningRate
+from l2l.tasks.base import InnerOptimizer, Task
+from l2l.tasks.options import Length, TrainingOptions, UnrollOptions, check_particle_options
 
 _SEED_LIMIT = 2**62
 
@@ -74,9 +73,8 @@ class MetaOptimizer(NetSet):
         """
         checked = parse(UnrollOptions, {"second_derivatives": second_derivatives, **options})
         length = check(Length, len_unroll, "len_unroll")
-        bindings, seed = self._bind(problem, seed, checked)
-        wiring = self.wire(bindings, net_assignments, checked, may_leave_out=net_assignments is not None)
-        return BoundOptimizer(Assembly(self.nets, wiring), bindings, length, seed)
+        tasks, optimizer, seed = self._bind(problem, net_assignments, seed, checked)
+        return BoundOptimizer(tasks, optimizer, checked, length, seed)
 
     def meta_minimize(
         self,
@@ -93,11 +91,11 @@ class MetaOptimizer(NetSet):
         Args:
             problem: As for `meta_loss`.
             len_unroll: The steps that one meta-gradient covers.
-            learning_rate: That of the optimizer that trains the nets. It may be a function of the updates so far.
+            learning_rate: The outer optimizer's rate. It may be a function of the updates so far.
             net_assignments: As for `meta_loss`.
             second_derivatives: As for `meta_loss`.
             seed: As for `meta_loss`.
-            **options: Those of `meta_loss`, and `descent`, `clip_norm`, `net_decay`, `first_unroll_weight` and
+            **options: The options of `meta_loss`, and `descent`, `clip_norm`, `net_decay`, `first_unroll_weight` and
                 `scale_differences`.
 
         Returns:
@@ -110,54 +108,27 @@ class MetaOptimizer(NetSet):
             learning_rate = check(NonNegative, learning_rate, "learning_rate")
         checked = parse(TrainingOptions, {"second_derivatives": second_derivatives, **options})
         length = check(Length, len_unroll, "len_unroll")
-        bindings, seed = self._bind(problem, seed, checked)
-        wiring = self.wire(bindings, net_assignments, checked, may_leave_out=net_assignments is not None)
-        assembly = Assembly(self.nets, wiring)
-        return TrainingOptimizer(assembly, bindings, length, seed, Updater(assembly.weights, learning_rate, checked))
+        tasks, optimizer, seed = self._bind(problem, net_assignments, seed, checked)
+        return TrainingOptimizer(tasks, optimizer, checked, length, seed, learning_rate)
 
     def keep_assignments(self) -> None:
         """Makes the net assignments that it was last bound with its default, as saving and loading it would."""
         self._saved_assignments = self.net_assignments
 
-    def wire(
-        self,
-        bindings: list[Binding],
-        assignments: Assignments | None,
-        options: UnrollOptions,
-        may_leave_out: bool = False,
-    ) -> Wiring:
-        """Gives each net its variables in the bound problems.
+    def inner_optimizer(
+        self, tasks: list[Task], assignments: Assignments | None, may_leave_out: bool = False
+    ) -> InnerOptimizer:
+        """Gives each net its variables in these tasks, and keeps their names for saving.
 
         A variable that has no net and isn't listed as frozen is an error. With `may_leave_out` it is frozen with a
         warning, since the original's `net_assignments` freeze variables by leaving them out.
         """
-        check_particle_options(options)
-        return wire(self.nets, bindings, self._assign(assignments, bindings, may_leave_out), options)
-
-    def check_assignments(self, bindings: list[Binding], assignments: Assignments | None) -> None:
-        """Raises a UserError if a variable would have no net and isn't listed as frozen."""
-        self._assign(assignments, bindings, may_leave_out=False)
-
-    def _bind(self, problem: Problems, given_seed: int | None, options: UnrollOptions) -> tuple[list[Binding], int]:
-        if given_seed is None:
-            seed = int(tf.random.uniform([], maxval=_SEED_LIMIT, dtype=tf.int64))
-        else:
-            seed = check(Whole, given_seed, "seed")
-            self._seed_start(seed)
-        bindings = bind(problem, derive_seed(seed, "bind"), options.target == "validation")
-        if given_seed is not None:
-            batches.warn_of_iterators(bindings)
-        return bindings, seed
-
-    def _assign(self, assignments: Assignments | None, bindings: list[Binding], may_leave_out: bool) -> NamesByNet:
-        """The names of each net's variables. They are kept for saving."""
         if assignments is None:
             assignments = self._saved_assignments
-        models = [binding.model for binding in bindings]
-        nets = {net_id: own.net for net_id, own in self._configured.items()}  # `self.nets` would fix their start.
+        models = [task.model for task in tasks]
         with inside("net_assignments"):
-            patterns = patterns_of(assignments, list(nets))
-            assigned = assign(patterns, nets, models)
+            patterns = patterns_of(assignments, list(self.nets))
+            assigned = assign(patterns, self.nets, models)
             left_out = unassigned(patterns, assigned, models)
             if left_out and not may_leave_out:
                 raise UserError(unassigned_message(left_out))
@@ -165,8 +136,22 @@ class MetaOptimizer(NetSet):
             self._warn_once_of(left_out)
             patterns[FROZEN] = patterns.get(FROZEN, []) + left_out
         self._variables = assigned
-        self._patterns = {} if assignments is None else {net_id: [] for net_id in nets} | patterns
-        return assigned
+        self._patterns = {} if assignments is None else {net_id: [] for net_id in self.nets} | patterns
+        return InnerOptimizer(self.nets, assigned)
+
+    def _bind(
+        self, problem: Problems, assignments: Assignments | None, given_seed: int | None, options: UnrollOptions
+    ) -> tuple[list[Task], InnerOptimizer, int]:
+        check_particle_options(options)
+        if given_seed is None:
+            seed = int(tf.random.uniform([], maxval=_SEED_LIMIT, dtype=tf.int64))
+        else:
+            seed = check(Whole, given_seed, "seed")
+            self._seed_start(seed)
+        tasks = tasks_of(problem, derive_seed(seed, "bind"), options.target == "validation")
+        for task in tasks if given_seed is not None else ():
+            task.warn_if_unseeded()
+        return tasks, self.inner_optimizer(tasks, assignments, may_leave_out=assignments is not None), seed
 
     def _warn_once_of(self, left_out: list[str]) -> None:
         new = [name for name in left_out if name not in self._warned_of]
@@ -176,7 +161,7 @@ class MetaOptimizer(NetSet):
 
 
 def pretrained(name: str) -> MetaOptimizer:
-    """One of the optimizers that come with l2l. Each binds to any problem's variables, and its weights never change.
+    """Loads an optimizer that comes with l2l. Each binds to any problem's variables, and its weights never change.
 
     Args:
         name: `general-2`, `general`, `mnist`, `mnist-2`, `mnist-lstm`, `mnist-lstm-2`, `mnist-lstm-averaging` or

@@ -1,25 +1,24 @@
-"""Nets: what turns a variable's gradient into a step. `Rule`, `Arrays` and `Context` need no TensorFlow."""
+"""Nets turn a variable's gradient into a step.
+
+`Rule`, `Arrays` and `Context` need no TensorFlow. Each built-in net is written once, as a `Rule` in `built_in`, and is
+exported here as a Sonnet module that holds the rule's weights.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from l2l.nets.rules.arrays import Arrays
-from l2l.nets.rules.base import Context, Rule
+from l2l.nets.arrays import Arrays
+from l2l.nets.rule import Context, Rule
 
 if TYPE_CHECKING:
-    from l2l.nets.base import Net
-    from l2l.nets.built_in import (
-        Adam,
-        AveragingLSTM,
-        CoordinateWiseDeepLSTM,
-        FeatureMLP,
-        HorizonMLP,
-        KernelDeepLSTM,
-        RNNprop,
-        Sgd,
-        StandardDeepLSTM,
-        TensorMLP,
-    )
+    from l2l.nets.built_in.averaging_lstm import AveragingLSTM
+    from l2l.nets.built_in.classic import Adam, Sgd
+    from l2l.nets.built_in.feature_mlp import FeatureMLP
+    from l2l.nets.built_in.horizon_mlp import HorizonMLP
+    from l2l.nets.built_in.lstm import CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM
+    from l2l.nets.built_in.rnnprop import RNNprop
+    from l2l.nets.built_in.tensor_mlp import TensorMLP
+    from l2l.nets.modules.net import Net
 
 __all__ = [
     "Adam",
@@ -42,4 +41,5 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'l2l.nets' has no attribute {name!r}")
-    return getattr(import_module("l2l.nets.base" if name == "Net" else "l2l.nets.built_in"), name)
+    building = import_module("l2l.nets.modules.building")
+    return building.Net if name == "Net" else building.BUILT_IN[name]

@@ -1,50 +1,101 @@
-"""TensorFlow's functions, for rules."""
+"""The functions that a rule may call, whichever framework's arrays it is given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-import tensorflow as tf
+Array = Any  # a tensor of TensorFlow's or PyTorch's, or an array of JAX's
+Nest = Any  # arrays within any lists, tuples and dicts
+Shape = tuple[int, ...]
+Elementwise = Callable[[Array], Array]
 
-from l2l.nets.rules.arrays import Arrays, find_elementwise, plain_lerp
-
-
-def _swap_axes(tensor: tf.Tensor, axis: int, other_axis: int) -> tf.Tensor:
-    order = list(range(tensor.shape.rank))
-    order[axis], order[other_axis] = order[other_axis], order[axis]
-    return tf.transpose(tensor, order)
-
-
-def _split(tensor: tf.Tensor, sizes: Sequence[int], axis: int) -> list[tf.Tensor]:
-    """Equal parts have a cheaper operation and gradient."""
-    return tf.split(tensor, len(sizes) if len(set(sizes)) == 1 else list(sizes), axis)
-
-
-TENSORFLOW = Arrays(
-    elementwise=find_elementwise([tf.math, tf.nn], identity=tf.identity),
-    zeros=lambda shape, like: tf.zeros(shape, like.dtype),
-    constant=lambda numbers, like: tf.constant(numbers, like.dtype),
-    eye=lambda size, like: tf.eye(size, dtype=like.dtype),
-    cast=lambda tensor, like: tf.cast(tensor, like.dtype),
-    widened=lambda tensor: tf.cast(tensor, tf.float32) if tensor.dtype.size < tf.float32.size else tensor,
-    epsilon=lambda like: float(tf.experimental.numpy.finfo(like.dtype).eps),
-    stop_gradient=tf.stop_gradient,
-    where=tf.where,
-    maximum=tf.maximum,
-    clip=tf.clip_by_value,
-    lerp=plain_lerp,
-    sum=tf.reduce_sum,
-    mean=tf.reduce_mean,
-    matmul=tf.matmul,
-    reshape=lambda tensor, shape: tensor if tuple(tensor.shape) == tuple(shape) else tf.reshape(tensor, shape),
-    broadcast_to=tf.broadcast_to,
-    swap_axes=_swap_axes,
-    stack=tf.stack,
-    concat=lambda tensors, axis: tf.concat(list(tensors), axis),
-    unstack=tf.unstack,
-    split=_split,
-    map=lambda function, nest: tf.vectorized_map(function, nest, warn=False),
+_MATH = (
+    "abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp expm1 floor log log1p log_sigmoid negative "
+    "reciprocal rint round rsqrt sigmoid sign sin sinh softplus sqrt square tan tanh"
 )
+_ACTIVATIONS = "elu gelu leaky_relu relu relu6 selu silu softsign swish"
+ELEMENTWISE = ("identity", *_MATH.split(), *_ACTIVATIONS.split())
+LEAKY_SLOPE = 0.2  # TensorFlow's
 
 
-def name_of(function: object) -> str | None:
-    """The name of an element-wise function of TensorFlow's, if a file can hold it."""
-    return next((name for name, known in TENSORFLOW.elementwise.items() if known is function), None)
+@dataclass(frozen=True, eq=False)
+class Arrays:
+    """What a rule gets as `xp`. Arrays also have `shape`, slices, and arithmetic with one another and with numbers.
+
+    It has TensorFlow's element-wise functions by their names, such as `exp`, `rsqrt`, `sigmoid`, `sign` and `elu`.
+
+    Attributes:
+        zeros: `(shape, like)`. Here and below, `like` is an array whose type and device the result has.
+        constant: `(numbers, like)`, from a number or from tuples of them.
+        eye: `(size, like)`.
+        cast: `(array, like)`.
+        widened: `(array)`, as float32 if it has half precision.
+        epsilon: `(like)`, the type's machine epsilon as a number.
+        stop_gradient: `(array)`.
+        where: `(condition, array, other)`.
+        maximum: `(array, number)`.
+        clip: `(array, low, high)`, between two numbers.
+        lerp: `(start, end, share)`, which is start + share · (end − start).
+        sum: `(array, axis=None, keepdims=False)`.
+        mean: Likewise.
+        matmul: `(a, b, transpose_a=False)`.
+        reshape: `(array, shape)`.
+        broadcast_to: `(array, shape)`.
+        swap_axes: `(array, axis, other_axis)`.
+        stack: `(arrays, axis=0)`.
+        concat: `(arrays, axis)`.
+        unstack: `(array)`, along its first axis.
+        split: `(array, sizes, axis)`.
+        map: `(function, nest)` calls the function on each row of the nest's arrays, all at once.
+    """
+
+    elementwise: Mapping[str, Elementwise]
+    zeros: Callable[[Shape, Array], Array]
+    constant: Callable[[Any, Array], Array]
+    eye: Callable[[int, Array], Array]
+    cast: Callable[[Array, Array], Array]
+    widened: Elementwise
+    epsilon: Callable[[Array], float]
+    stop_gradient: Elementwise
+    where: Callable[[Array, Array, Array], Array]
+    maximum: Callable[[Array, float], Array]
+    clip: Callable[[Array, float, float], Array]
+    lerp: Callable[[Array, Array, Array], Array]
+    sum: Callable[..., Array]
+    mean: Callable[..., Array]
+    matmul: Callable[..., Array]
+    reshape: Callable[[Array, Shape], Array]
+    broadcast_to: Callable[[Array, Shape], Array]
+    swap_axes: Callable[[Array, int, int], Array]
+    stack: Callable[..., Array]
+    concat: Callable[[Sequence[Array], int], Array]
+    unstack: Callable[[Array], Sequence[Array]]
+    split: Callable[[Array, Sequence[int], int], Sequence[Array]]
+    map: Callable[[Callable[[Nest], Nest], Nest], Nest]
+
+    def zeros_like(self, array: Array) -> Array:
+        """Zeros of its shape and type."""
+        return self.zeros(shape_of(array), array)
+
+    def __getattr__(self, name: str) -> Elementwise:
+        if name not in ELEMENTWISE:
+            raise AttributeError(f"xp has no function {name!r}; the API reference lists those of l2l.nets.Arrays")
+        return self.elementwise[name]
+
+
+def shape_of(array: Array) -> Shape:
+    """As a plain tuple."""
+    return tuple(array.shape)
+
+
+def find_elementwise(modules: Sequence[object], **others: Elementwise) -> dict[str, Elementwise]:
+    """Each element-wise function, from the first module that has it, unless it is among `others`."""
+    return {
+        name: others.get(name) or next(getattr(module, name) for module in modules if hasattr(module, name))
+        for name in ELEMENTWISE
+    }
+
+
+def plain_lerp(start: Array, end: Array, share: Array) -> Array:
+    """For frameworks that have none."""
+    return start + share * (end - start)

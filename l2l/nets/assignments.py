@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeGuard
 
 from l2l.errors import UserError, inside, listing, unknown
-from l2l.nets.rules.arrays import Shape
+from l2l.nets.arrays import Shape
 
 Assignments = Sequence[tuple[str, Sequence[str]]] | Mapping[str, Sequence[str]]  # as users write them
 NamesByNet = dict[str, list[str]]

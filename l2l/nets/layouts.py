@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from l2l._support.instances import living_instances
-from l2l.nets.rules.arrays import Shape
+from l2l.nets.arrays import Shape
 
 _ATTENTION_INPUTS = ("query", "key", "value")
 _ATTENTION_OUTPUTS = ("attention_output", "out")

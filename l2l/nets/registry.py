@@ -1,67 +1,51 @@
-"""Net classes by name."""
+"""Rules by the names that files give their nets."""
 
-import inspect
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TypeVar
 
-from l2l._support.importing import import_object, path_of
-from l2l.errors import UserError, unknown
-from l2l.nets import built_in
-from l2l.nets.base import Net, example_step
-from l2l.nets.rule_net import RuleNet
-from l2l.nets.rules.base import Rule
-from l2l.nets.rules.registry import BUILT_IN_RULES, find_rule, subclasses
+from l2l._support.importing import path_of
+from l2l.nets.built_in.averaging_lstm import AveragingLSTM
+from l2l.nets.built_in.classic import Adam, Sgd
+from l2l.nets.built_in.feature_mlp import FeatureMLP
+from l2l.nets.built_in.horizon_mlp import HorizonMLP
+from l2l.nets.built_in.lstm import CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM
+from l2l.nets.built_in.rnnprop import RNNprop
+from l2l.nets.built_in.tensor_mlp import TensorMLP
+from l2l.nets.rule import Rule
 
-NetClass = type[Net] | type[Rule]
+Base = TypeVar("Base")
 
-BUILT_IN: dict[str, type[Net]] = {name: getattr(built_in, name) for name in BUILT_IN_RULES}
-
-
-def is_built_in(net: Net) -> bool:
-    """A subclass of a built-in net is not."""
-    return type(net) in BUILT_IN.values()
-
-
-def class_name(net_class: NetClass) -> str:
-    """What a file calls the class."""
-    return net_class.__name__ if net_class in BUILT_IN.values() else path_of(net_class)
-
-
-def find_class(written: object) -> NetClass:
-    """The class for what a user wrote: a built-in name, `package.module:Class` or a class."""
-    found = written
-    if isinstance(written, str):
-        if ":" not in written and written not in BUILT_IN:
-            raise unknown("net", written, BUILT_IN)
-        found = BUILT_IN.get(written) or import_object(written)
-    if not isinstance(found, type) or not issubclass(found, Net | Rule) or inspect.isabstract(found):
-        raise UserError(
-            "should be a subclass of l2l.nets.Net that defines __call__, "
-            f"or of l2l.nets.Rule that defines step; got {found!r}"
-        )
-    return found
+BUILT_IN_RULES: dict[str, type[Rule]] = {
+    rule.__name__: rule
+    for rule in (
+        CoordinateWiseDeepLSTM,
+        AveragingLSTM,
+        KernelDeepLSTM,
+        StandardDeepLSTM,
+        RNNprop,
+        FeatureMLP,
+        TensorMLP,
+        HorizonMLP,
+        Sgd,
+        Adam,
+    )
+}
 
 
-def find_saved_class(name: str) -> NetClass:
-    """The class that a file names. Only the user may cause an import, so it must be defined already."""
-    defined = {class_name(net_class): net_class for net_class in subclasses(Net)}  # type: ignore[type-abstract]
-    found = defined.get(name) or find_rule(name)
-    if not found:
-        module = name.partition(":")[0]
-        raise UserError(f'it needs the net "{name}"; import {module} first (--import on the command line)')
-    return found
+DEFAULT_NET: dict[str, Any] = {  # the original's
+    "net": "CoordinateWiseDeepLSTM",
+    "net_options": {"layers": (20, 20), "preprocess_name": "LogAndSign", "preprocess_options": {"k": 5}, "scale": 0.01},
+}
 
 
-def build(net_class: NetClass, options: Mapping[str, Any]) -> Net:
-    """A net with all of its weights made."""
-    name = options.get("name")
-    if name is not None and not (isinstance(name, str) and name.isidentifier()):
-        raise UserError(f"should be made of letters, digits and underscores; got {name!r}", "name")
-    return as_net(net_class(**options))
+def find_rule(name: str) -> type[Rule] | None:
+    """A built-in rule, or one of the user's that is defined already."""
+    defined = {path_of(rule): rule for rule in subclasses(Rule)}  # type: ignore[type-abstract]
+    return BUILT_IN_RULES.get(name) or defined.get(name)
 
 
-def as_net(made: Net | Rule) -> Net:
-    """A net with all of its weights made, from a new net or rule."""
-    net = RuleNet(made, name=type(made).__name__.lower()) if isinstance(made, Rule) else made
-    example_step(net)
-    return net
+def subclasses(base: type[Base]) -> Iterator[type[Base]]:
+    """At any depth."""
+    for subclass in base.__subclasses__():
+        yield subclass
+        yield from subclasses(subclass)

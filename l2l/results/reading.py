@@ -6,7 +6,8 @@ from pathlib import Path
 from l2l.checkpoint import net_file, state
 from l2l.errors import DamagedError, UserError, listing
 from l2l.results import records
-from l2l.results.rows import RESULTS, Row, mended, read_rows
+from l2l.results.folder import RunFolder
+from l2l.results.rows import Row, mended
 from l2l.results.trials import DIVERGED, RUNNING, TrialResult, ranked
 
 _EXPERIMENT_FIELDS = {"name", "metric", "mode"}
@@ -74,14 +75,14 @@ def nets_within(place: Path) -> Path:
 
 
 def _recorded_rows(folder: Path, record: records.Record) -> list[Row]:
-    rows = read_rows(folder)
+    rows = RunFolder(folder).read_rows()
     if record["state"] == RUNNING:
         return rows
     whole = mended(rows, record["rows"], record["last_row"])
     if whole is not None:
         return whole
     warnings.warn(
-        f"{folder / RESULTS} is damaged or cut short: it has {len(rows)} of its {record['rows']} rows. "
+        f"{RunFolder(folder).lines} is damaged or cut short: it has {len(rows)} of its {record['rows']} rows. "
         f"The last comes from {records.TRIAL}",
         stacklevel=1,
     )

@@ -13,8 +13,8 @@ from l2l._support.user_code import edited
 from l2l.errors import listing
 from l2l.results import records, uploads
 from l2l.results.rows import flat
+from l2l.results.trial_folder import trial_records
 from l2l.results.trials import FAILED, TrialResult, ranked
-from l2l.results.writing import trial_records
 from l2l.sweep import stopping
 from l2l.sweep.code import TrialCode
 from l2l.sweep.experiments import Experiment, Source, load
@@ -103,11 +103,12 @@ def run_experiments(
         plans = {experiment: plan.jobs for experiment, plan in planned.items()}
         unfinished = [job for jobs in plans.values() for job in jobs if not job.is_finished]
         requests = list(dict.fromkeys(job.resources for job in unfinished))
-        place = held.enter_context(closing(new_executor(executor, workers, address, is_needed=bool(unfinished))))
-        pool = held.enter_context(closing(Pool(place, TrialRunner, requests, most_workers=len(unfinished))))
+        place = new_executor(executor, workers, address, is_needed=bool(unfinished))
+        pool = held.enter_context(closing(Pool(place, TrialRunner, requests, size=len(unfinished))))
+        pool.ready()  # for its errors, which are no one experiment's
         for experiment, jobs in plans.items():
             with experiment.naming_errors():  # Every worker takes part, so that they all load their libraries at once.
-                pool.run([job for job in jobs if not job.is_finished], _check_thoroughly)
+                pool.share([job for job in jobs if not job.is_finished], _check_thoroughly)
 
         for folder in new_folders:
             held.enter_context(owning(folder))
@@ -127,10 +128,10 @@ def dry_run(experiments: list[Experiment], fresh: bool) -> dict[Experiment, list
     """Each experiment's trials, checked as far as they can be without data."""
     code = TrialCode()
     plans = {experiment: _plan(experiment, code, fresh).jobs for experiment in experiments}
-    with closing(Pool(LocalExecutor(workers=1), TrialRunner, requests=[], most_workers=1)) as pool:
+    with closing(Pool(LocalExecutor(workers=1), TrialRunner, requests=[], size=1)) as pool:
         for experiment, jobs in plans.items():
             with experiment.naming_errors():
-                pool.run(jobs, lambda worker, job: job.check(worker, Resources(), thorough=False))
+                pool.share(jobs, lambda worker, job: job.check(worker, Resources(), thorough=False))
     return plans
 
 
@@ -229,7 +230,7 @@ def _run_experiment(
                 stopping.check_keys(job.trial.stopping_criterion, list(reported))
 
     try:
-        pool.run(next_jobs(), work)
+        pool.share(next_jobs(), work)
     finally:
         _warn_of_doubts(experiment, started)
     return ranked(job.result for job in started)

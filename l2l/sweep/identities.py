@@ -8,16 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from l2l._support.fingerprints import fingerprint, function_outline, version_1_fingerprint
+from l2l._support.fingerprints import fingerprint, function_outline
 from l2l._support.importing import import_object
+from l2l.checkpoint.legacy.trials import find_by_params
 from l2l.errors import UserError
+from l2l.results import records
 from l2l.results.records import Record
+from l2l.space.placeholders import storable
 from l2l.space.tags import safe_name
 from l2l.sweep.spec import DEFAULTS_VERSION, TRAIN, WORKER_SETTINGS, Config
 from l2l.sweep.trials import Trial, repetition
 
 _DIGITS = 12
-_SETTINGS_PATH = "l2l.experiment.settings:lasting_settings"
+_SETTINGS_PATH = "l2l.specs.settings:lasting_settings"
 _WORKER_KEYS = WORKER_SETTINGS | {name.replace("_", "-") for name in WORKER_SETTINGS}
 
 
@@ -38,22 +41,30 @@ class Identities:
         self._experiment_folder = experiment_folder
         self._stored = stored
         # A folder's name ends with its identity, unless its record has a newer one.
-        self._folders = {own.get("identity", folder.name.rpartition("_")[2]): folder for folder, own in stored.items()}
-        self._trainings = [own for own in stored.values() if own.get("run") == TRAIN and "config" in own]
+        self._folders = {
+            record.get("identity", folder.name.rpartition("_")[2]): folder for folder, record in stored.items()
+        }
+        self._trainings = [record for record in stored.values() if record.get("run") == TRAIN and "config" in record]
         # New trials get the defaults of the old, beside which they will be ranked.
         self._defaults_version = min(map(_defaults_version, self._trainings), default=DEFAULTS_VERSION)
-        self._current = _Namer(fingerprint)
-        self._respelled = _Namer(fingerprint)
-        self._version_1 = _Namer(version_1_fingerprint)
+        self._without_identity = {
+            folder: (record, records.read(folder / records.PARAMS))
+            for folder, record in stored.items()
+            if record and "identity" not in record
+        }
+        self._current = _Namer()
+        self._respelled = _Namer()
 
     def of(self, trial: Trial) -> Identity:
         """The next trial's identity."""
         identity, group = self._current.name(_run_identity(trial), trial)
-        old_identity = self._version_1.name(trial.trainable_name, trial)[0] if self._stored else ""
         folder = self._folders.pop(identity, None) or self._with_same_settings(trial)
-        is_inherited = folder is None and old_identity in self._folders
-        if is_inherited:
-            folder = self._folders.pop(old_identity)
+        is_inherited = False
+        if folder is None and self._without_identity and not trial.seed_index:
+            folder = find_by_params(self._without_identity, trial.trainable_name, trial.repeat, storable(trial.config))
+            is_inherited = folder is not None
+        if folder:
+            self._without_identity.pop(folder, None)
         if folder is None:
             values = safe_name(trial.label.partition("_")[2])
             folder = self._experiment_folder / (f"{values}_{identity}" if values else identity)
@@ -73,7 +84,10 @@ class Identities:
 
     @cached_property
     def _configs_by_settings(self) -> dict[str | None, Config]:
-        digests = [(_settings_digest(own["config"], _defaults_version(own)), own["config"]) for own in self._trainings]
+        digests = [
+            (_settings_digest(record["config"], _defaults_version(record)), record["config"])
+            for record in self._trainings
+        ]
         return {digest: config for digest, config in digests if digest}
 
 
@@ -90,15 +104,14 @@ def _settings_digest(config: Config, defaults_version: int) -> str | None:
 
 
 class _Namer:
-    def __init__(self, digest: Callable[[object], str]) -> None:
-        self._digest = digest
+    def __init__(self) -> None:
         self._occurrences: Counter[tuple[str, tuple[int, ...]]] = Counter()  # A grid may list a variant twice.
 
     def name(self, run: object, trial: Trial) -> tuple[str, str]:
-        variant = self._digest([run, _lasting_config(trial), trial.restore_path])
+        variant = fingerprint([run, _lasting_config(trial), trial.restore_path])
         numbers = repetition(trial.repeat, trial.seed_index)
         self._occurrences[variant, numbers] += 1
-        identity = self._digest([variant, *numbers, self._occurrences[variant, numbers]])
+        identity = fingerprint([variant, *numbers, self._occurrences[variant, numbers]])
         return identity[:_DIGITS], variant[:_DIGITS]
 
 

@@ -14,8 +14,8 @@ from l2l.checkpoint.state import StateTree
 from l2l.errors import UserError, inside
 from l2l.results import uploads
 from l2l.results.rows import Row, flat, is_number
+from l2l.results.trial_folder import TrialWriter
 from l2l.results.trials import FAILED, PRUNED, STOPPED, TrialResult
-from l2l.results.writing import TrialWriter
 from l2l.space.placeholders import storable
 from l2l.sweep import stopping
 from l2l.sweep.experiments import Experiment

@@ -23,8 +23,8 @@ from l2l.checkpoint.state import StateTree
 from l2l.errors import DivergedError, UserError, inside
 from l2l.results import records
 from l2l.results.rows import Row
+from l2l.results.trial_folder import OWN_FILES
 from l2l.results.trials import DIVERGED, DONE, FAILED, STOPPED
-from l2l.results.writing import OWN_FILES
 from l2l.sweep import commands, trial_state
 from l2l.sweep.spec import TRAIN, Runnable
 from l2l.sweep.stopping import TIME, Ending
@@ -33,7 +33,7 @@ from l2l.workers.processes import ending_forks, write_output_to
 
 CRASHED = "crashed"  # an ending that is worth another attempt
 
-_TRAIN_PATH = "l2l.experiment.training.trial:train"
+_TRAIN_PATH = "l2l.training.trial:train"
 _NO_MORE_REPORTS = object()
 
 

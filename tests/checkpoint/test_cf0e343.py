@@ -17,8 +17,8 @@ from parameterized import parameterized
 import l2l
 from l2l import sweep
 from l2l.checkpoint import state
-from l2l.experiment import version_1
-from l2l.experiment.settings import TrainSettings
+from l2l.checkpoint.legacy import defaults as version_1
+from l2l.specs.settings import TrainSettings
 from tests import stored_models as models
 from tests.frameworks.keras.models import fitted, go_on, weights_of
 from tests.helpers import ROOT, assert_close, contents, run_l2l

@@ -87,19 +87,19 @@ ROUNDS = ROOT / "experiments/general_2/rounds.yaml"  # It is no sweep.
 
 
 def test_the_rounds_of_general_2_are_valid(monkeypatch):
-    from l2l.experiment.problem_specs import members_of
-    from l2l.experiment.settings import train_settings
+    from l2l.specs.problem_specs import factories_of
+    from l2l.specs.settings import train_settings
 
     monkeypatch.syspath_prepend(ROUNDS.parent)
     spec = YAML(typ="safe").load(ROUNDS)
     for own in spec["rounds"]:
-        (member,) = members_of(train_settings(spec["every_round"] | own).problem, None)
+        (member,) = factories_of(train_settings(spec["every_round"] | own).problem, None)
         assert len(member.function(**member.options)) == member.options["count"]
 
 
 @parameterized.expand([(str(path),) for path in sorted({*ROOT.glob("experiments/**/*.yaml")} - {ROUNDS})])
 def test_the_shipped_specs_are_valid(path):
-    from l2l.experiment.training.trial import train
+    from l2l.training.trial import train
 
     with mock.patch.object(sys, "path", [*sys.path, str(Path(path).parent)]):
         for experiment in load(path):

@@ -9,7 +9,7 @@ import torch
 import l2l
 from l2l.frameworks.jax.arrays import JAX
 from l2l.frameworks.torch.arrays import TORCH
-from l2l.nets.rules.arrays import ELEMENTWISE
+from l2l.nets.arrays import ELEMENTWISE
 from tests.helpers import lstm, python
 
 POINTS = np.array([-7, -2.5, -0.5, 0, 0.3, 1.5, 2.5, 7], np.float32)

@@ -20,7 +20,7 @@ from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 
 import l2l
-from l2l.nets.registry import BUILT_IN
+from l2l.nets.modules.building import BUILT_IN
 from tests.frameworks import cases
 from tests.frameworks.keras.models import go_on, weights_of
 from tests.helpers import ROOT, assert_close

@@ -24,10 +24,10 @@ from l2l.kernels.feature_stack import FeatureStack
 from l2l.kernels.stack import Derivatives, Stack, new_stack
 from l2l.kernels.vectors import FEATURES, TILE
 from l2l.nets import Context
-from l2l.nets.initializers import initial_weights
-from l2l.nets.rule_net import RuleNet
-from l2l.nets.rules.feature_mlp import FeatureMLP
-from l2l.nets.rules.layered import Layer, LayeredRule
+from l2l.nets.built_in.feature_mlp import FeatureMLP
+from l2l.nets.layers import Layer, LayeredRule
+from l2l.nets.modules.initializers import initial_weights
+from l2l.nets.modules.rule_net import RuleNet
 from tests.helpers import BACKENDS, ROOT, assert_close, lstm, python
 
 

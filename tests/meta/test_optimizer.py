@@ -108,7 +108,7 @@ def test_clipping_scales_a_meta_gradient_to_the_norm(clip_norm, factor):
     training = optimizer.meta_minimize(problems.simple(), 2, clip_norm=clip_norm)
     training.step()
     # x stays at 1, so the meta-loss's slope by the bias is 2·(0 + 1 + 2), and by w it is that times the gradient, 2.
-    assert training.get_state()["mean"] == pytest.approx(0.1 * factor * np.array([12, 6]))
+    assert training._outer_optimizer.get_state()["mean"] == pytest.approx(0.1 * factor * np.array([12, 6]))
 
 
 def test_the_first_unroll_s_weight():

@@ -10,7 +10,7 @@ from parameterized import parameterized
 
 import l2l
 from l2l.nets import Context, Net
-from l2l.nets.registry import BUILT_IN
+from l2l.nets.modules.building import BUILT_IN
 from tests.frameworks.cases import Anchored
 from tests.helpers import assert_close
 
@@ -100,7 +100,7 @@ def test_second_derivatives_agree_with_finite_differences(kind):
     unrolling = both.meta_loss(problem_for(optimizer, tf.float64), 4, {"net": "x", "other": "x"}, True, seed=0)
     gradients, random = unrolling.gradients(), np.random.default_rng(0)
     for key, own in gradients.items():
-        for name, variable in l2l.nets.weights.named_variables(both.nets[key]).items():
+        for name, variable in l2l.nets.modules.weights.named_variables(both.nets[key]).items():
             layer, field = name.split("/")
             start, direction, losses = variable.numpy(), random.normal(size=variable.shape), []
             for size in (5e-4, -5e-4):

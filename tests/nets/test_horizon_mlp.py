@@ -10,7 +10,7 @@ from torch import nn
 import l2l
 from l2l.frameworks.torch import optimizer as torch_optimizer
 from l2l.frameworks.torch.arrays import TORCH
-from l2l.nets.rules.steered.trained import how_trained
+from l2l.nets.built_in.horizon_mlp import trained_score
 from tests.helpers import assert_close
 
 
@@ -47,7 +47,7 @@ def test_without_a_horizon_steps_fall_as_the_root_of_time():
 def test_a_random_start_is_not_taken_for_trained(start, shape):
     torch.manual_seed(0)
     starts = [getattr(nn.init, f"{start}_")(torch.empty(shape)) for _ in range(20)]
-    assert np.mean([how_trained(TORCH, own) for own in starts]) < 0.05
+    assert np.mean([trained_score(TORCH, own) for own in starts]) < 0.05
 
 
 def test_trained_weights_are():
@@ -59,7 +59,7 @@ def test_trained_weights_are():
         adam.zero_grad()
         nn.functional.cross_entropy(model(images.float() / 16), labels).backward()
         adam.step()
-    assert how_trained(TORCH, model[0].weight) > 0.8
+    assert trained_score(TORCH, model[0].weight) > 0.8
 
 
 def first_of(*others):

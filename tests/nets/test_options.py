@@ -8,8 +8,8 @@ from parameterized import parameterized
 
 import l2l
 from l2l.nets import CoordinateWiseDeepLSTM, FeatureMLP, RNNprop, StandardDeepLSTM
-from l2l.nets.arrays import TENSORFLOW
-from l2l.nets.rules.preprocess import make_preprocess
+from l2l.nets.modules.arrays import TENSORFLOW
+from l2l.nets.preprocess import make_preprocess
 from tests.helpers import lstm
 
 

@@ -4,9 +4,8 @@ import tensorflow as tf
 from parameterized import parameterized
 
 import l2l
-from l2l.nets import Context
-from l2l.nets.arrays import TENSORFLOW
-from l2l.nets.rules import maths
+from l2l.nets import Context, maths
+from l2l.nets.modules.arrays import TENSORFLOW
 from tests.helpers import assert_close
 
 

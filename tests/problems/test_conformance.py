@@ -10,8 +10,7 @@ from parameterized import parameterized
 
 import l2l
 import problems
-from l2l.experiment.problem_specs import FUNCTIONS
-from l2l.meta.binding.family import bind
+from l2l.specs.problem_specs import FUNCTIONS
 from tests.helpers import assert_close, lstm, sgd
 from tests.problems.datasets import write_all
 
@@ -45,10 +44,7 @@ def test_conformance(name):
     assert loss.shape == ()
     assert np.isfinite(loss)
 
-    bindings = bind(problem, 0)
-    adam = l2l.MetaOptimizer(net={"net": "Adam", "net_options": {"learning_rate": 0.01}}).meta_loss(
-        bindings, 60, seed=3
-    )
+    adam = l2l.MetaOptimizer(net={"net": "Adam", "net_options": {"learning_rate": 0.01}}).meta_loss(problem, 60, seed=3)
     first = adam.update()
     assert first.losses[-10:].mean() < 0.95 * first.losses[:3].mean()
     adam.reset()
@@ -59,7 +55,7 @@ def test_conformance(name):
     for second_derivatives in (False, True):
         optimizer = l2l.MetaOptimizer(net=lstm(layers=(2,), scale=0.01))
         before = optimizer.save()["net"]["linear"]["w"]
-        result = optimizer.meta_minimize(bindings, 2, 0.01, None, second_derivatives, seed=3).step()
+        result = optimizer.meta_minimize(problem, 2, 0.01, None, second_derivatives, seed=3).step()
         assert result.losses[0] == pytest.approx(first.losses[0], rel=1e-6)
         assert (optimizer.save()["net"]["linear"]["w"] != before).all()
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from l2l.nets.rules.arrays import LEAKY_SLOPE, Arrays, find_elementwise, plain_lerp
+from l2l.nets.arrays import LEAKY_SLOPE, Arrays, find_elementwise, plain_lerp
 
 
 def _matmul(a: jax.Array, b: jax.Array, transpose_a: bool = False) -> jax.Array:

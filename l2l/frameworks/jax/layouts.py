@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from l2l._support.naming import unique_name
+from l2l.nets.arrays import Shape
 from l2l.nets.layouts import attention_input_axes, shape_by_name
-from l2l.nets.rules.arrays import Shape
 
 KeyPath = tuple[Any, ...]
 

@@ -14,8 +14,8 @@ from l2l.frameworks.jax.arrays import JAX, full_precision, rounded
 from l2l.frameworks.jax.layouts import Layout, layouts_of, leaf_names
 from l2l.frameworks.jax.state import LearnedState, marked, unmarked
 from l2l.frameworks.rates import ADAMW_RATE
-from l2l.frameworks.stepper import Inputs, Setting, StackedStates, Stepper
 from l2l.nets.assignments import NamesByNet
+from l2l.nets.stepper import StackedStates, Stepper, StepSettings, VariableInputs
 
 Leaves = list[jax.Array]
 
@@ -134,11 +134,13 @@ class Plan:
         """A step for each leaf, and the next states."""
         stepped = [own if ids else leaf for own, leaf, ids in zip(gradients, leaves, self._leaf_net_ids, strict=True)]
         values = self._variables(leaves)
-        inputs = [Inputs(own, value, count) for own, value in zip(self._variables(stepped), values, strict=True)]
+        inputs = [
+            VariableInputs(own, value, count) for own, value in zip(self._variables(stepped), values, strict=True)
+        ]
         groups = self._stepper.groups(values, self._net_ids)
         steps_left = None if steps is None else steps - count
-        setting = Setting(self._weights, steps_left, self._stepper.stacked_totals(values, groups, states))
-        net_steps, states = self._stepper.step_stacked(setting, inputs, groups, states)
+        settings = StepSettings(self._weights, steps_left, self._stepper.stacked_totals(values, groups, states))
+        net_steps, states = self._stepper.step_stacked(settings, inputs, groups, states)
         remaining = iter(net_steps)
         pairs = zip(self._layouts, leaves, strict=True)
         return [layout.join(list(islice(remaining, _count_of(layout))), leaf.shape) for layout, leaf in pairs], states

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from l2l.frameworks.stepper import StackedStates
+from l2l.nets.stepper import StackedStates
 
 _MARKS = 1021  # Two sets of nets have the same mark once in this many times.
 

@@ -14,6 +14,6 @@ class _StandIn:
         return import_module("l2l.frameworks.keras.optimizer").KerasOptimizer.from_config(config)
 
 
-def announce(keras: ModuleType) -> None:
+def register_optimizer_name(keras: ModuleType) -> None:
     """Tells Keras of the optimizer's name, once Keras has been imported."""
     keras.saving.get_custom_objects().setdefault(REGISTERED_NAME, _StandIn)

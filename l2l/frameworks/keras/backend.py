@@ -9,7 +9,7 @@ import keras
 
 from l2l.errors import UserError
 from l2l.frameworks import nets
-from l2l.nets.rules.arrays import Array, Arrays, Nest
+from l2l.nets.arrays import Array, Arrays, Nest
 
 
 class Backend(NamedTuple):

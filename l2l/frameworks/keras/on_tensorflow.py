@@ -12,13 +12,13 @@ from l2l._tensorflow import graphs
 from l2l._tensorflow.private import plain_variable
 from l2l.frameworks.keras.backend import Backend
 from l2l.frameworks.nets import LoadedNet
-from l2l.nets.arrays import TENSORFLOW
-from l2l.nets.rules.arrays import Array, Arrays, Shape
-from l2l.nets.rules.base import Context, NamedWeights, Rule, State
+from l2l.nets.arrays import Array, Arrays, Shape
+from l2l.nets.modules.arrays import TENSORFLOW
+from l2l.nets.rule import Context, NamedWeights, Rule, State
 
 if TYPE_CHECKING:
     from l2l.checkpoint.net_set import NetSet
-    from l2l.nets.base import Net
+    from l2l.nets.modules.net import Net
 
 
 class TensorFlowRule(Rule):
@@ -57,7 +57,7 @@ def _unmirrored() -> Iterator[None]:
 
 def _adapt(net_id: str, source: "NetSet | Path") -> LoadedNet:
     from l2l.checkpoint.net_set import NetSet  # Only such a net needs Sonnet.
-    from l2l.nets.weights import named_variables
+    from l2l.nets.modules.weights import named_variables
 
     with _unmirrored():
         net_set = NetSet(**{net_id: {"net_path": source}}) if isinstance(source, Path) else copy.deepcopy(source)

@@ -16,9 +16,9 @@ from l2l.frameworks import nets
 from l2l.frameworks.keras import backend as backends
 from l2l.frameworks.keras.plan import Clock, ModelVariable, Plan, Stepped
 from l2l.frameworks.rates import ADAMW_RATE, RateCheck
-from l2l.frameworks.stepper import Totals
+from l2l.nets.arrays import Array
 from l2l.nets.assignments import Assignments
-from l2l.nets.rules.arrays import Array
+from l2l.nets.stepper import Totals
 
 FORMAT_VERSION = 2
 

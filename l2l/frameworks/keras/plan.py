@@ -12,10 +12,10 @@ from l2l._support.readable import Json
 from l2l.errors import UserError
 from l2l.frameworks import nets
 from l2l.frameworks.keras.backend import Backend
-from l2l.frameworks.stepper import Inputs, Setting, States, Stepper, Totals, Weights
+from l2l.nets.arrays import Array, Arrays, Shape
 from l2l.nets.assignments import Assignments
 from l2l.nets.layouts import net_shapes
-from l2l.nets.rules.arrays import Array, Arrays, Shape
+from l2l.nets.stepper import States, Stepper, StepSettings, Totals, VariableInputs, Weights
 
 ModelVariable = Any  # Keras's or TensorFlow's
 
@@ -148,9 +148,9 @@ class Plan:
             clock, [own._replace(value=value) for own, value in zip(variables, values, strict=True)]
         )
         steps_left = None if self.steps is None else self.steps - clock.iterations
-        setting = Setting(weights, steps_left, totals or self._stepper.totals(values, states))
-        inputs = list(map(Inputs, gradients, values, xp.unstack(counts)))
-        steps, next_states = self._stepper.step(setting, inputs, states)
+        settings = StepSettings(weights, steps_left, totals or self._stepper.totals(values, states))
+        inputs = list(map(VariableInputs, gradients, values, xp.unstack(counts)))
+        steps, next_states = self._stepper.step(settings, inputs, states)
 
         results = []
         for variable, value, step, own_states in zip(variables, values, steps, next_states, strict=True):

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 import torch
 from torch.nn import functional
 
-from l2l.nets.rules.arrays import LEAKY_SLOPE, Arrays, find_elementwise
+from l2l.nets.arrays import LEAKY_SLOPE, Arrays, find_elementwise
 
 MOST_CONSTANTS = 1024
 

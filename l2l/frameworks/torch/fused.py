@@ -7,16 +7,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 
-from l2l.frameworks.stepper import Inputs, Setting, States, Stepper
 from l2l.frameworks.torch.arrays import TORCH
 from l2l.frameworks.torch.numpy_arrays import NUMPY
-from l2l.kernels import steered
-from l2l.nets.rules.maths import EPSILON, corrected_share, orthogonalized
-from l2l.nets.rules.steered import horizon_controls
-from l2l.nets.rules.steered.horizon_controls import DriftMeans, Notes, Sight, Steering
-from l2l.nets.rules.steered.horizon_mlp import HorizonMLP
-from l2l.nets.rules.steered.tensor_controls import Controls, Means, Memory, numbers_in
-from l2l.nets.rules.steered.tensor_step import SQUARE_DECAY, kinds_of
+from l2l.kernels import horizon_mlp
+from l2l.nets.built_in.horizon_mlp import ControllerInputs, ControllerOutputs, DriftMeans, HorizonMLP, SlowStatistics
+from l2l.nets.built_in.tensor_mlp import SQUARE_DECAY, ControllerState, Hyperparameters, TensorMeans, shape_features
+from l2l.nets.maths import EPSILON, columns_of, corrected_share, orthogonalized
+from l2l.nets.stepper import States, Stepper, StepSettings, VariableInputs
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _MOST_NUMPY_PRODUCTS = 64**3  # Beyond this, OpenBLAS starts threads that would compete with PyTorch's.
@@ -26,13 +23,13 @@ class _Leaves(NamedTuple):
     """A variable's state, flattened."""
 
     steps: torch.Tensor
-    start_square: torch.Tensor
+    initial_square: torch.Tensor
     statistics: torch.Tensor
     momentum: torch.Tensor
-    square: torch.Tensor
+    second_moment: torch.Tensor
     drift: torch.Tensor
-    notes: torch.Tensor
-    shared: torch.Tensor
+    slow_statistics: torch.Tensor
+    weighted_features: torch.Tensor
 
 
 class _Flat(NamedTuple):
@@ -41,7 +38,7 @@ class _Flat(NamedTuple):
     g: np.ndarray
     value: np.ndarray
     momentum: np.ndarray
-    square: np.ndarray
+    second_moment: np.ndarray
     drift: np.ndarray
 
 
@@ -60,90 +57,93 @@ class FusedStepper(Stepper):
 
     @np.errstate(all="ignore")
     def step(
-        self, setting: Setting, variables: Sequence[Inputs], states: Sequence[States]
+        self, settings: StepSettings, variables: Sequence[VariableInputs], states: Sequence[States]
     ) -> tuple[list[torch.Tensor], list[States]]:
         if not all(map(_suits, variables)):
-            return super().step(setting, variables, states)
+            return super().step(settings, variables, states)
         laid_out = [_laid_out(own, _Leaves(*state[self._net_id])) for own, state in zip(variables, states, strict=True)]
         leaves, flats = zip(*laid_out, strict=True)
-        steering = self._steer(setting, variables, leaves, flats)
-        matrices = _steps(leaves, flats, steering)
+        outputs = self._run_controller(settings, variables, leaves, flats)
+        matrices = _steps(leaves, flats, outputs)
         steps = [torch.from_numpy(step.reshape(own.value.shape)) for step, own in zip(matrices, variables, strict=True)]
-        return steps, [{self._net_id: list(own)} for own in _with_memories(leaves, steering)]
+        return steps, [{self._net_id: list(own)} for own in _with_next_states(leaves, outputs)]
 
     def _shared(self, net_id: str, value: torch.Tensor, leaves: list[torch.Tensor]) -> torch.Tensor:
-        return _Leaves(*leaves).shared
+        return _Leaves(*leaves).weighted_features
 
-    def _steer(
-        self, setting: Setting, variables: Sequence[Inputs], leaves: Sequence[_Leaves], flats: Sequence[_Flat]
-    ) -> Steering:
+    def _run_controller(
+        self,
+        settings: StepSettings,
+        variables: Sequence[VariableInputs],
+        leaves: Sequence[_Leaves],
+        flats: Sequence[_Flat],
+    ) -> ControllerOutputs:
         columns = _Leaves(*zip(*leaves, strict=True))
-        memory = Memory(_rows(columns.steps) + 1, _rows(columns.start_square), _rows(columns.statistics))
-        shares = corrected_share(SQUARE_DECAY, memory.steps.ravel())
-        measured = [steered.measure(*flat, share, EPSILON) for flat, share in zip(flats, shares, strict=True)]
-        means = numbers_in(NUMPY, np.array(measured, np.float32)[:, None])
+        state = ControllerState(_rows(columns.steps) + 1, _rows(columns.initial_square), _rows(columns.statistics))
+        shares = corrected_share(SQUARE_DECAY, state.steps.ravel())
+        measured = [horizon_mlp.measure(*flat, share, EPSILON) for flat, share in zip(flats, shares, strict=True)]
+        means = columns_of(NUMPY, np.array(measured, np.float32)[:, None])
         step = _rows([variable.step for variable in variables]).astype(np.float32)
-        horizon = None if setting.steps_left is None else step + setting.steps_left
-        total = setting.totals[self._net_id].float().numpy(force=True)
-        sight = Sight(
-            means=Means(*means[: len(Means._fields)]),
-            drift_means=DriftMeans(*means[len(Means._fields) :]),
-            kind=kinds_of(NUMPY, [(1, *variable.value.shape) for variable in variables], step),
-            memory=memory,
-            notes=Notes(*numbers_in(NUMPY, _rows(columns.notes))),
-            remaining=horizon_controls.remaining_share(NUMPY, step, horizon),
-            model=horizon_controls.model_means(total),
+        inputs = ControllerInputs(
+            means=TensorMeans(*means[: len(TensorMeans._fields)]),
+            drift_means=DriftMeans(*means[len(TensorMeans._fields) :]),
+            shapes=shape_features(NUMPY, [(1, *variable.value.shape) for variable in variables], step),
+            state=state,
+            slow_statistics=SlowStatistics(*columns_of(NUMPY, _rows(columns.slow_statistics))),
+            step=step,
+            horizon=None if settings.steps_left is None else step + settings.steps_left,
+            weighted_sums=settings.totals[self._net_id].float().numpy(force=True),
         )
-        weights = {name: weight.numpy() for name, weight in setting.weights[self._net_id].items()}
-        return self._rule.steer(NUMPY, weights, sight)
+        weights = {name: weight.numpy() for name, weight in settings.weights[self._net_id].items()}
+        return self._rule.controller(NUMPY, weights, inputs)
 
 
-def _suits(variable: Inputs) -> bool:
+def _suits(variable: VariableInputs) -> bool:
     gradient, value, _ = variable
     is_float32 = gradient.dtype == value.dtype == torch.float32
     return is_float32 and type(value) in _PLAIN_TYPES and value.is_cpu and value.numel() > 0
 
 
-def _laid_out(variable: Inputs, leaves: _Leaves) -> tuple[_Leaves, _Flat]:
+def _laid_out(variable: VariableInputs, leaves: _Leaves) -> tuple[_Leaves, _Flat]:
     """The state's matrices are replaced by copies if they are not yet in the weights' order."""
-    matrices = [leaves.momentum.numpy(), leaves.square.numpy(), leaves.drift.numpy()]
+    matrices = [leaves.momentum.numpy(), leaves.second_moment.numpy(), leaves.drift.numpy()]
     g, value = (tensor.numpy().reshape(matrices[0].shape) for tensor in (variable.gradient, variable.value))
     order: Literal["C", "F"] = "C" if value.flags.c_contiguous else "F"
     if not all(matrix.flags[order] for matrix in matrices):
         matrices = [matrix.copy(order) for matrix in matrices]
-        momentum, square, drift = map(torch.from_numpy, matrices)
-        leaves = leaves._replace(momentum=momentum, square=square, drift=drift)
+        momentum, second_moment, drift = map(torch.from_numpy, matrices)
+        leaves = leaves._replace(momentum=momentum, second_moment=second_moment, drift=drift)
     return leaves, _Flat(*[array.ravel(order) for array in (g, value, *matrices)])
 
 
-def _steps(leaves: Sequence[_Leaves], flats: Sequence[_Flat], steering: Steering) -> list[np.ndarray]:
+def _steps(leaves: Sequence[_Leaves], flats: Sequence[_Flat], outputs: ControllerOutputs) -> list[np.ndarray]:
     """As matrices. Those of one shape and order are orthogonalized together."""
-    controls = np.concatenate(steering.controls, -1)[:, 0]
-    leashes = np.concatenate(steering.leash, -1)[:, 0]
+    hyperparameters = np.concatenate(outputs.hyperparameters, -1)[:, 0]
+    regularizations = np.concatenate(outputs.regularization, -1)[:, 0]
     alike = defaultdict(list)
     for place, own in enumerate(leaves):
         alike[own.drift.shape, own.drift.stride()].append(place)
     steps: dict[int, np.ndarray] = {}
     for places in alike.values():
         like = leaves[places[0]].drift.numpy()
-        moved = _move([flats[place] for place in places], controls[places], leashes[places], like)
+        moved = _move([flats[place] for place in places], hyperparameters[places], regularizations[places], like)
         steps.update(zip(places, moved, strict=True))
     return [steps[place] for place in range(len(leaves))]
 
 
-def _move(flats: list[_Flat], controls: np.ndarray, leashes: np.ndarray, like: np.ndarray) -> np.ndarray:
+def _move(flats: list[_Flat], hyperparameters: np.ndarray, regularizations: np.ndarray, like: np.ndarray) -> np.ndarray:
     """The steps of variables of one shape, stacked."""
     rows = np.empty((len(flats), like.size), np.float32)
     directions = np.ndarray((len(flats), *like.shape), np.float32, rows, strides=(like.nbytes, *like.strides))
-    named = Controls(*controls.T)
-    sizes = named.size * [
-        steered.direct(flat.g, flat.momentum, flat.square, own, EPSILON, row)
-        for flat, own, row in zip(flats, controls, rows, strict=True)
+    named = Hyperparameters(*hyperparameters.T)
+    sizes = named.step_size * [
+        horizon_mlp.direct(flat.g, flat.momentum, flat.second_moment, own, EPSILON, row)
+        for flat, own, row in zip(flats, hyperparameters, rows, strict=True)
     ]
     if min(like.shape) > 1:
         _orthogonalize(directions, named.damping[:, None, None])
-    for flat, size, leash, row in zip(flats, sizes, leashes, rows, strict=True):
-        steered.finish(row, size, flat.value, flat.drift, leash, EPSILON)
+    for flat, size, regularization, row in zip(flats, sizes, regularizations, rows, strict=True):
+        horizon_mlp.finish(row, size, flat.value, flat.drift, regularization, EPSILON)
     return directions
 
 
@@ -157,18 +157,18 @@ def _orthogonalize(directions: np.ndarray, damping: np.ndarray) -> None:
 
 
 def _rows(tensors: Sequence[torch.Tensor]) -> np.ndarray:
-    """As steering lays out its numbers."""
+    """Stacks each variable's numbers as `[variables, 1, numbers]`, which is how the controller takes them."""
     return torch.stack(list(tensors)).numpy().reshape(len(tensors), 1, -1)
 
 
-def _with_memories(leaves: Sequence[_Leaves], steering: Steering) -> list[_Leaves]:
-    steps, start_square, statistics = steering.memory
+def _with_next_states(leaves: Sequence[_Leaves], outputs: ControllerOutputs) -> list[_Leaves]:
+    steps, initial_square, statistics = outputs.state
     columns = {
         "steps": steps[:, 0, 0],
-        "start_square": start_square[:, 0, 0],
+        "initial_square": initial_square[:, 0, 0],
         "statistics": statistics[:, 0],
-        "notes": np.concatenate(steering.notes, -1),
-        "shared": steering.shared,
+        "slow_statistics": np.concatenate(outputs.slow_statistics, -1),
+        "weighted_features": outputs.weighted_features,
     }
     rows = zip(*(torch.from_numpy(column).unbind() for column in columns.values()), strict=True)
     return [own._replace(**dict(zip(columns, row, strict=True))) for own, row in zip(leaves, rows, strict=True)]

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from l2l.frameworks.torch.arrays import MOST_CONSTANTS, TORCH
-from l2l.nets.rules.arrays import plain_lerp
+from l2l.nets.arrays import plain_lerp
 
 _constant = lru_cache(MOST_CONSTANTS)(np.array)
 

@@ -10,16 +10,17 @@ from torch.optim.optimizer import ParamsT
 
 from l2l._support.naming import unique_name
 from l2l._support.validation import NonNegative, check
+from l2l.checkpoint.legacy.torch_states import upgraded_group, upgraded_pickle
 from l2l.errors import UserError
 from l2l.frameworks import nets
-from l2l.frameworks.rates import ADAMW_RATE, RateCheck
-from l2l.frameworks.stepper import Setting, Stepper, Totals
+from l2l.frameworks.rates import RateCheck
 from l2l.frameworks.torch import layouts
 from l2l.frameworks.torch.arrays import TORCH, full_precision
 from l2l.frameworks.torch.parameters import ROUNDING, STEP, DueParameter, Group, Slot
 from l2l.nets.assignments import Assignments
-from l2l.nets.rules.base import Rule
-from l2l.nets.rules.steered.horizon_mlp import HorizonMLP
+from l2l.nets.built_in.horizon_mlp import HorizonMLP
+from l2l.nets.rule import Rule
+from l2l.nets.stepper import Stepper, StepSettings, Totals
 
 FORMAT_VERSION = 2
 
@@ -160,8 +161,7 @@ class TorchOptimizer(torch.optim.Optimizer):
         return super().__getstate__() | own | {"_packed": nets.packed(self._nets)}
 
     def __setstate__(self, state: StateDict) -> None:
-        if "_orders" in state:
-            state = _from_version_1_pickle(state)
+        state = upgraded_pickle(state, RateCheck(_RATE_PATIENCE, is_default=False, is_over=True))
         super().__setstate__({name: value for name, value in state.items() if name != "_packed"})
         if "_packed" in state:
             self._use(nets.unpacked(state["_packed"]))
@@ -176,7 +176,7 @@ class TorchOptimizer(torch.optim.Optimizer):
             if not all(key in (STEP, ROUNDING) or key.rpartition("/")[0] in loaded for key in state):
                 raise UserError(f"the state_dict is another optimizer's: its state has {list(state)}")
         steps_left = own.get(_STEPS_LEFT) if own else self._steps_left_after(state_dict)
-        groups = [_upgraded(group, steps_left) for group in state_dict["param_groups"]]
+        groups = [upgraded_group(group, steps_left) for group in state_dict["param_groups"]]
         return state_dict | {"param_groups": groups, "nets": loaded}
 
     def _steps_left_after(self, state_dict: StateDict) -> int | None:
@@ -257,9 +257,9 @@ class TorchOptimizer(torch.optim.Optimizer):
     def _step_together(self, part: list[DueParameter], totals: Totals) -> None:
         device = part[0].parameter.device
         inputs, states = zip(*(due.begin() for due in part), strict=True)
-        setting = Setting(self._weights_on(device), self.param_groups[0][_STEPS_LEFT], totals)
+        settings = StepSettings(self._weights_on(device), self.param_groups[0][_STEPS_LEFT], totals)
         with full_precision(device):
-            steps, next_states = self._stepper.step(setting, inputs, states)
+            steps, next_states = self._stepper.step(settings, inputs, states)
         for due, step, own_states in zip(part, steps, next_states, strict=True):
             due.finish(step, own_states)
 
@@ -312,26 +312,6 @@ def _in_parts(all_due: list[DueParameter]) -> Iterator[list[DueParameter]]:
 def _number_or_zero(rate: float | torch.Tensor) -> float:
     """Reading a rate from a device would wait for it."""
     return 0.0 if isinstance(rate, torch.Tensor) and not rate.is_cpu else float(rate)
-
-
-def _upgraded(group: Group, steps_left: int | None) -> Group:
-    """A group of version 1 has no count of steps, and its decay is the share that a step takes off."""
-    if _STEPS_LEFT in group:
-        return group
-    return group | {_STEPS_LEFT: steps_left, "weight_decay": group["weight_decay"] / ADAMW_RATE}
-
-
-def _from_version_1_pickle(state: StateDict) -> StateDict:
-    steps_left = state.get("_steps_left")
-    rate_check = RateCheck(_RATE_PATIENCE, is_default=False)
-    rate_check.is_over = True
-    return {name: value for name, value in state.items() if name not in ("_orders", "_steps_left")} | {
-        "defaults": _upgraded(state["defaults"], steps_left),
-        "param_groups": [_upgraded(group, steps_left) for group in state["param_groups"]],
-        "_kinds": {},
-        "_rate_check": rate_check,
-        "_asked_rates": [],
-    }
 
 
 _Slot = Slot  # as pickles of version 1 name it

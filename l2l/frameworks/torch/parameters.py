@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import torch
 
 from l2l.frameworks.rates import ADAMW_RATE
-from l2l.frameworks.stepper import Inputs, States, Stepper
 from l2l.frameworks.torch import layouts, sharding
 from l2l.frameworks.torch.arrays import TORCH, full_precision
+from l2l.nets.stepper import States, Stepper, VariableInputs
 
 Group = dict[str, Any]
 
@@ -57,7 +57,7 @@ class DueParameter:
                 leaves.append(self._state[key])
         return states
 
-    def begin(self) -> tuple[Inputs, States]:
+    def begin(self) -> tuple[VariableInputs, States]:
         """Decays the weights, and returns what the nets take: whole tensors, in at least single precision."""
         self._whole = TORCH.widened(sharding.gathered(self.parameter))
         if self._whole.dtype != self.parameter.dtype and ROUNDING in self._state:
@@ -69,7 +69,7 @@ class DueParameter:
         states = self.states()
         if self._is_sharded:
             states = {net_id: list(map(sharding.gathered, leaves)) for net_id, leaves in states.items()}
-        return Inputs(gradient.permute(self._slot.order), self._value, self._state[STEP]), states
+        return VariableInputs(gradient.permute(self._slot.order), self._value, self._state[STEP]), states
 
     def finish(self, step: torch.Tensor, states: States) -> None:
         """Takes the nets' step, and keeps their next states."""

@@ -21,6 +21,7 @@ ADVICE = (
 _GET_NEXT = {"IteratorGetNext", "IteratorGetNextSync"}
 _UNREPEATABLE_OPS = re.compile("Iterator|Dataset|Queue|PyFunc|Random|Rng|Sample|TruncatedNormal|Multinomial")
 _TRIES = 4
+_NUDGE = 0.1
 _ROUNDING = 1e-4
 
 
@@ -39,15 +40,10 @@ def check(binding: Binding) -> None:
         )
 
 
-def uses_iterator(binding: Binding) -> bool:
-    """Whether the problem takes its batches from one that lives outside it."""
+def warn_of_iterator(binding: Binding) -> None:
+    """Warns that a seed can't fix the batches, if the problem takes them from an iterator that lives outside it."""
     op_types = binding.discovery.op_types
-    return bool(op_types & {*_GET_NEXT, "IteratorGetNextAsOptional"}) and "MakeIterator" not in op_types
-
-
-def warn_of_iterators(bindings: list[Binding]) -> None:
-    """For a user who gave a seed."""
-    if any(map(uses_iterator, bindings)):
+    if op_types & {*_GET_NEXT, "IteratorGetNextAsOptional"} and "MakeIterator" not in op_types:
         warning = f"The seed can't fix batches that come from an iterator, so episodes differ. {ADVICE}"
         warnings.warn(warning, stacklevel=1)
 
@@ -63,10 +59,23 @@ def is_repeatable(binding: Binding) -> bool:
     op_types = [op_type for op_type in binding.discovery.op_types if not op_type.startswith("Stateless")]
     if not any(map(_UNREPEATABLE_OPS.search, op_types)):
         return True
-    return _all_close([first_evaluation(binding) for _ in range(_TRIES)])
+    return _all_close([_first_evaluation(binding) for _ in range(_TRIES)])
 
 
-def first_evaluation(binding: Binding, move: Callable[[tf.Tensor], tf.Tensor] = tf.identity) -> Nest:
+def probe(binding: Binding) -> list[float]:
+    """Gives the norms of the losses and gradients at and near a start, or none if the batches don't follow the seed."""
+    if not is_repeatable(binding):
+        return []
+    results = tf.nest.flatten([_first_evaluation(binding), _first_evaluation(binding, _nudged)])
+    return [float(np.linalg.norm(result)) for result in results]
+
+
+def _nudged(value: tf.Tensor) -> tf.Tensor:
+    """Moves a value off its start, where problems may agree, as (x − 1)² and (x + 1)² do at 0."""
+    return value + _NUDGE * tf.random.stateless_normal(value.shape, [0, 0], dtype=value.dtype)
+
+
+def _first_evaluation(binding: Binding, move: Callable[[tf.Tensor], tf.Tensor] = tf.identity) -> Nest:
     """The losses and gradients for a fixed seed, where `move` takes each variable from a fixed start."""
     seed = tf.constant(seed_pair(0))
 

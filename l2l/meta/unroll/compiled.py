@@ -1,6 +1,6 @@
 """The particles' unroll as one XLA program. It takes the steps of the plain loop, up to rounding.
 
-XLA compiles for fixed shapes, so an unroll is taken in stretches, whose draws fill arrays of one size.
+XLA compiles for fixed shapes, so an unroll is taken in chunks, whose draws fill arrays of one size.
 """
 
 import math
@@ -16,13 +16,14 @@ from l2l._tensorflow.graphs import Compiled, Nest, Tensors
 from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.binding.pure_problem import Draws, PureProblem
 from l2l.meta.binding.tracing import SEED
-from l2l.meta.unroll.loop import Episode, Group, Losses, Position, evaluation_seeds
+from l2l.meta.unroll.loop import Group, Position, evaluation_seeds
 from l2l.meta.unroll.particles import Particles
 from l2l.meta.unroll.runner import Clock, Inputs
-from l2l.nets.base import State
+from l2l.nets.rule import State
+from l2l.tasks.base import Episode, Losses
 
-_LONGEST_STRETCH = 250  # steps
-_MOST_DRAWN_BYTES = 2**24  # in a stretch
+_LONGEST_CHUNK = 250  # steps
+_MOST_DRAWN_BYTES = 2**24  # in a chunk
 _MOST_BATCHED_BYTES = 2**17  # of a particle's variables. Larger ones do better alone, as they then stay in the cache.
 
 
@@ -35,19 +36,19 @@ class _Particle(NamedTuple):
     weights: list[Tensors]  # likewise
 
 
-class _Stretch(NamedTuple):
+class _Chunk(NamedTuple):
     """What all particles share."""
 
     data: Tensors
     draws: Draws  # with a row for each evaluation
     first_step: tf.Tensor
-    horizon: Tensors  # none if the nets aren't told
+    horizon: Tensors  # empty if it is unknown
     length: tf.Tensor
     is_last: tf.Tensor  # of the unroll. Only then does the evaluation after its last step count.
 
 
-class _Ran(NamedTuple):
-    """A stretch's results. The last axis of the losses has the target's, and then the training loss."""
+class _ChunkResult(NamedTuple):
+    """A chunk's results. The last axis of the losses has the target's, and then the training loss."""
 
     particles: _Particle
     losses: tf.Tensor  # before each step
@@ -74,8 +75,8 @@ class CompiledUnroll:
 
         data = graphs.specs_of(binding.data_variables)
         self._one_draw = graphs.compiled(self._problem.draw).get_concrete_function(data, SEED).structured_outputs
-        self._longest = min(_LONGEST_STRETCH, math.ceil(_MOST_DRAWN_BYTES / graphs.bytes_of(self._one_draw)))
-        self._draw = graphs.traced(self._draw_stretch, (data, tf.TensorSpec([None, 2], tf.int32)))
+        self._longest = min(_LONGEST_CHUNK, math.ceil(_MOST_DRAWN_BYTES / graphs.bytes_of(self._one_draw)))
+        self._draw = graphs.traced(self._draw_chunk, (data, tf.TensorSpec([None, 2], tf.int32)))
         self._programs: dict[bool, Compiled] = {
             only_last: graphs.compiled(partial(self._program, only_last), jit_compile=True)
             for only_last in (False, True)
@@ -83,7 +84,7 @@ class CompiledUnroll:
 
     def run(self, episode: Episode, length: int, only_last_target: bool) -> tuple[Episode, Losses[np.ndarray]]:
         """As `Unroll.run` does for a Population."""
-        (x, data, state), net_states = episode.position
+        (x, data, state), net_states = episode.state.position
         particles = _Particle(x, state, net_states, [runner.particle_weights() for runner in self._runners])
         seeds = evaluation_seeds(episode, length)
         horizon = [tf.constant(episode.horizon)] if episode.horizon else []
@@ -92,77 +93,78 @@ class CompiledUnroll:
             end = min(start + self._longest, length)
             draws = self._draw(data, tf.constant(seeds[start : end + 1]))
             first_step, steps, is_last = map(tf.constant, (episode.step + start, end - start, end == length))
-            stretch = _Stretch(data, draws, first_step, horizon, steps, is_last)
+            chunk = _Chunk(data, draws, first_step, horizon, steps, is_last)
             with self._binding.borrowing():
-                particles, losses, last_losses = self._programs[only_last_target](particles, stretch)
+                particles, losses, last_losses = self._programs[only_last_target](particles, chunk)
             parts.append(losses.numpy()[: end - start])
         target, training = np.concatenate([*parts, [last_losses]]).transpose(2, 0, 1)
         position = Position(Values(particles.x, data, particles.state), particles.net_states)
-        return episode._replace(step=episode.step + length, position=position), Losses(target, training)
+        after = episode._replace(step=episode.step + length, state=episode.state._replace(position=position))
+        return after, Losses(target, training)
 
     # What follows runs inside graphs.
 
-    def _draw_stretch(self, data: Tensors, seeds: tf.Tensor) -> Draws:
+    def _draw_chunk(self, data: Tensors, seeds: tf.Tensor) -> Draws:
         def draw(t: tf.Tensor, drawn: graphs.History) -> graphs.History:
             return graphs.write(drawn, t, self._problem.draw(data, seeds[t]))
 
         drawn = graphs.loop(tf.shape(seeds)[0], draw, graphs.history_of(self._one_draw, self._longest + 1))
         return tf.nest.map_structure(lambda array: array.stack(), drawn)
 
-    def _program(self, only_last: bool, particles: _Particle, stretch: _Stretch) -> _Ran:
+    def _program(self, only_last: bool, particles: _Particle, chunk: _Chunk) -> _ChunkResult:
         """XLA compiles anew for each value of an argument that leads to an index, unless a loop changes it.
 
         So all runs within a loop of one pass, which changes every argument.
         """
 
-        def only_pass(_: tf.Tensor, carry: tuple[_Ran, _Stretch]) -> tuple[_Ran, _Stretch]:
-            before, own_stretch = carry
-            ran = self._run_all(before.particles, own_stretch, only_last)
-            return ran, tf.nest.map_structure(tf.zeros_like, own_stretch)
+        def only_pass(_: tf.Tensor, carry: tuple[_ChunkResult, _Chunk]) -> tuple[_ChunkResult, _Chunk]:
+            before, carried_chunk = carry
+            result = self._run_all(before.particles, carried_chunk, only_last)
+            return result, tf.nest.map_structure(tf.zeros_like, carried_chunk)
 
         last_losses = tf.zeros([particles.x[0].shape[0], len(Losses._fields)], tf.float64)
-        nothing_yet = _Ran(particles, tf.zeros([self._longest, *last_losses.shape], tf.float64), last_losses)
-        ran, _ = graphs.loop(tf.constant(1), only_pass, (nothing_yet, stretch))
-        return ran
+        nothing_yet = _ChunkResult(particles, tf.zeros([self._longest, *last_losses.shape], tf.float64), last_losses)
+        result, _ = graphs.loop(tf.constant(1), only_pass, (nothing_yet, chunk))
+        return result
 
-    def _run_all(self, particles: _Particle, stretch: _Stretch, only_last: bool) -> _Ran:
+    def _run_all(self, particles: _Particle, chunk: _Chunk, only_last: bool) -> _ChunkResult:
         if self.is_batched:
-            return self._run(particles, stretch, only_last)
-        dtypes = _Ran(tf.nest.map_structure(lambda leaf: leaf.dtype, particles), tf.float64, tf.float64)
-        ran = tf.map_fn(lambda own: self._run(own, stretch, only_last), particles, fn_output_signature=dtypes)
-        return ran._replace(losses=tf.transpose(ran.losses, [1, 0, 2]))
+            return self._run(particles, chunk, only_last)
+        dtypes = _ChunkResult(tf.nest.map_structure(lambda leaf: leaf.dtype, particles), tf.float64, tf.float64)
+        result = tf.map_fn(
+            lambda particle: self._run(particle, chunk, only_last), particles, fn_output_signature=dtypes
+        )
+        return result._replace(losses=tf.transpose(result.losses, [1, 0, 2]))
 
-    def _run(self, particles: _Particle, stretch: _Stretch, only_last: bool) -> _Ran:
+    def _run(self, particles: _Particle, chunk: _Chunk, only_last: bool) -> _ChunkResult:
         """For the whole batch, or for a single particle."""
 
         def advance(t: tf.Tensor, carry: tuple[_Particle, tf.TensorArray]) -> tuple[_Particle, tf.TensorArray]:
             before, history = carry
-            after, losses = self._for_each(lambda own: self._step(own, stretch, t, not only_last), before)
+            after, losses = self._for_each(lambda particle: self._step(particle, chunk, t, not only_last), before)
             return after, history.write(t, losses)
 
         def finish(particle: _Particle) -> tuple[Tensors, tf.Tensor]:
-            losses, _, state = self._evaluate(particle, stretch, stretch.length, with_target=True)
+            losses, _, state = self._evaluate(particle, chunk, chunk.length, with_target=True)
             return state, losses
 
         batch_shape = particles.x[0].shape[:1] if self.is_batched else []
         history = tf.TensorArray(tf.float64, self._longest, element_shape=[*batch_shape, len(Losses._fields)])
-        particles, history = graphs.loop(stretch.length, advance, (particles, history))
+        particles, history = graphs.loop(chunk.length, advance, (particles, history))
         last_state, last_losses = self._for_each(finish, particles)
-        state = [tf.where(stretch.is_last, last, old) for last, old in zip(last_state, particles.state, strict=True)]
-        return _Ran(particles._replace(state=state), history.stack(), last_losses)
+        state = [tf.where(chunk.is_last, last, old) for last, old in zip(last_state, particles.state, strict=True)]
+        return _ChunkResult(particles._replace(state=state), history.stack(), last_losses)
 
     def _for_each(self, function: Callable[[_Particle], Nest], particles: _Particle) -> Nest:
         return tf.vectorized_map(function, particles, warn=False) if self.is_batched else function(particles)
 
-    def _step(
-        self, particle: _Particle, stretch: _Stretch, t: tf.Tensor, with_target: bool
-    ) -> tuple[_Particle, tf.Tensor]:
-        losses, gradients, state = self._evaluate(particle, stretch, t, with_target)
+    def _step(self, particle: _Particle, chunk: _Chunk, t: tf.Tensor, with_target: bool) -> tuple[_Particle, tf.Tensor]:
+        losses, gradients, state = self._evaluate(particle, chunk, t, with_target)
         x = particle.x
         net_states = []
         for index, group in enumerate(self._groups):
             inputs = Inputs(
-                t, Clock(stretch.first_step + t, *stretch.horizon), group.pick(gradients), group.pick(particle.x)
+                t, Clock(chunk.first_step + t, *chunk.horizon), group.pick(gradients), group.pick(particle.x)
             )
             steps, net_state = self._runners[index].step_one(
                 inputs, particle.net_states[index], particle.weights[index]
@@ -172,13 +174,13 @@ class CompiledUnroll:
         return _Particle(x, state, net_states, particle.weights), losses
 
     def _evaluate(
-        self, particle: _Particle, stretch: _Stretch, t: tf.Tensor, with_target: bool
+        self, particle: _Particle, chunk: _Chunk, t: tf.Tensor, with_target: bool
     ) -> tuple[tf.Tensor, Tensors, Tensors]:
         """The target's and the training loss side by side, the gradients, and the problem's next state."""
-        values = Values(particle.x, stretch.data, particle.state)
-        draws = tf.nest.map_structure(lambda rows: rows[t], stretch.draws)
+        values = Values(particle.x, chunk.data, particle.state)
+        draws = tf.nest.map_structure(lambda rows: rows[t], chunk.draws)
         loss, gradients, state = self._problem.evaluate(values, draws)
         target_loss = loss
         if self._binding.validates:
             target_loss = self._problem.validate(values, draws) if with_target else math.nan
-        return tf.stack([tf.cast(own, tf.float64) for own in (target_loss, loss)]), gradients, state
+        return tf.stack([tf.cast(value, tf.float64) for value in (target_loss, loss)]), gradients, state

@@ -12,19 +12,20 @@ from l2l._tensorflow.graphs import Tensors
 from l2l.kernels.feature_stack import FeatureStack
 from l2l.kernels.stack import Derivatives, Stack, new_stack
 from l2l.meta.unroll.runner import Carry, HostState, InputDerivatives, Inputs, Runner
-from l2l.nets.arrays import TENSORFLOW
-from l2l.nets.base import Context, Net, State
-from l2l.nets.registry import is_built_in
-from l2l.nets.rule_net import RuleNet
-from l2l.nets.rules.arrays import Shape, shape_of
-from l2l.nets.rules.feature_mlp import FeatureMLP
-from l2l.nets.rules.layered import LayeredRule
-from l2l.nets.rules.lstm import CoordinateWiseDeepLSTM
+from l2l.nets.arrays import Shape, shape_of
+from l2l.nets.built_in.feature_mlp import FeatureMLP
+from l2l.nets.built_in.lstm import CoordinateWiseDeepLSTM
+from l2l.nets.layers import LayeredRule
+from l2l.nets.modules.arrays import TENSORFLOW
+from l2l.nets.modules.building import is_built_in
+from l2l.nets.modules.net import Net
+from l2l.nets.modules.rule_net import RuleNet
+from l2l.nets.rule import Context, State
 
 
 def obstacle(net: Net, variables: Iterable[tf.Variable]) -> str | None:
     """Why the kernel can't run this net, if it can't."""
-    if not (is_built_in(net) and isinstance(net, RuleNet) and isinstance(net.rule, LayeredRule)):
+    if not (is_built_in(net) and isinstance(net, RuleNet) and type(net.rule).step is LayeredRule.step):
         return f"it has no code for {type(net).__name__}"
     for variable in variables:
         if variable.dtype != tf.float32:
@@ -35,7 +36,7 @@ def obstacle(net: Net, variables: Iterable[tf.Variable]) -> str | None:
 class FusedRunner(Runner):
     """Its state in the graph is each variable's memory and the layers' last outputs. The kernel has the rest.
 
-    With second derivatives, the sweep back calls the kernel at each step and carries the memories' derivatives.
+    With second derivatives, the backward pass calls the kernel at each step and carries the memories' derivatives.
     Without, it only records the outputs' derivatives, and the kernel then replays the whole unroll.
     """
 
@@ -51,6 +52,9 @@ class FusedRunner(Runner):
         self._forward = Callback(self._stack.forward, rows=self._stack.outputs)
         self._backward = Callback(self._stack.backward, rows=self._stack.inputs)
 
+    def load(self, weights: list[np.ndarray] | None) -> None:
+        self._arrays = weights or list(map(graphs.array_of, self.weights))
+
     def new_kernel(self) -> Stack | FeatureStack:
         """What takes the results of `encode`, and gives the inputs of `decode`."""
         return new_stack(self.rule)
@@ -65,8 +69,7 @@ class FusedRunner(Runner):
     def begin(self, values: Tensors, host_state: HostState, length: int, differentiate: bool) -> HostState:
         start = host_state or self.first_host_state(list(map(shape_of, values)))
         order = Derivatives.SECOND if self._second_derivatives else Derivatives.FIRST
-        weights = [graphs.array_of(weight) for weight in self.net.weights]
-        return self._stack.begin(weights, start, length, order if differentiate else Derivatives.NONE)
+        return self._stack.begin(self._arrays, start, length, order if differentiate else Derivatives.NONE)
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         memories, _ = state
@@ -104,7 +107,8 @@ class FusedRunner(Runner):
 
     def encode(self, inputs: Inputs, memories: list[State]) -> tuple[tf.Tensor, list[State]]:
         """All variables' features side by side, and their next memories."""
-        results = [self.rule.encode(TENSORFLOW, *arguments) for arguments in inputs.each(memories)]
+        variables = zip(inputs.gradients, memories, inputs.contexts(), strict=True)
+        results = [self.rule.encode(TENSORFLOW, *arguments) for arguments in variables]
         return tf.concat([features for features, _ in results], axis=1), [memory for _, memory in results]
 
     def decode(self, outputs: tf.Tensor, memories: list[State], values: Tensors) -> Tensors:
@@ -172,7 +176,7 @@ class _FeatureRunner(FusedRunner):
 
 def runner_for(net: RuleNet, second_derivatives: bool) -> FusedRunner:
     """A user's own preprocessing might look at a whole variable, so it gets them one by one."""
-    if isinstance(net.rule, CoordinateWiseDeepLSTM) and not net.rule.runs_users_code:
+    if type(net.rule) is CoordinateWiseDeepLSTM and not net.rule.runs_users_code:
         return _JoinedRunner(net, second_derivatives)
     if isinstance(net.rule, FeatureMLP):
         return _FeatureRunner(net, second_derivatives)

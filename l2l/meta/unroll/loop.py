@@ -13,17 +13,19 @@ from l2l._tensorflow.graphs import Compiled, History, Nest, Tensors
 from l2l.meta.binding.binding import Values
 from l2l.meta.binding.tracing import SEED
 from l2l.meta.unroll.runner import Clock, HostState, Inputs, Runner
-from l2l.nets.base import Shape, State
+from l2l.nets.arrays import Shape
+from l2l.nets.modules.arrays import TENSORFLOW
+from l2l.nets.rule import State
+from l2l.tasks.base import Episode, Losses
 
 Extra = TypeVar("Extra")
-Series = TypeVar("Series")
 
 _SEEDS = tf.TensorSpec([None, 2], tf.int32)  # so that one graph serves every length
 _WORDS_PER_STEP = 4  # Philox gives this many for each count.
 _DROPPED_BITS = 33  # A 64-bit word becomes an int32 that isn't negative.
 
 
-class Subject(Protocol):
+class Unrollable(Protocol):
     """What is unrolled: a Binding, or a Population of them."""
 
     variables: dict[str, tf.Variable]
@@ -52,15 +54,11 @@ class Position(NamedTuple):
     net_states: list[State]  # one for each group
 
 
-class Episode(NamedTuple):
-    """Where an episode stands. An unroll makes a new one, and leaves the old one as it was."""
+class LoopState(NamedTuple):
+    """An episode's `state` in TensorFlow."""
 
-    key: int  # fixes all of its random draws
-    step: int
     position: Position
     host_states: list[HostState]  # one for each group
-    noise: Nest = None  # for an estimator's own use
-    horizon: int | None = None  # the length that the nets are told it has
 
 
 class Reshape(NamedTuple):
@@ -83,8 +81,9 @@ class Group(NamedTuple):
     reshapes: Mapping[int, Reshape] = {}  # by place
 
     def pick(self, tensors: Sequence[tf.Tensor]) -> Tensors:
-        """Those of its variables, in the shapes that the net sees."""
-        return [self.reshapes[own].of(tensors[own]) if own in self.reshapes else tensors[own] for own in self.places]
+        """Picks the tensors of the net's variables, in the shapes that the net sees."""
+        reshapes = self.reshapes
+        return [reshapes[place].of(tensors[place]) if place in reshapes else tensors[place] for place in self.places]
 
     def add(self, tensors: Tensors, terms: Tensors) -> Tensors:
         """The tensors, with a term added for each of its variables."""
@@ -93,10 +92,10 @@ class Group(NamedTuple):
             sums[place] += tf.reshape(term, sums[place].shape) if place in self.reshapes else term
         return sums
 
-    def with_results(self, x: Tensors, state: State) -> Tensors:
-        """`x`, with its variables where its net would have them reported."""
-        results = dict(zip(self.places, self.runner.results(self.pick(x), state), strict=True))
-        return [results.get(place, value) for place, value in enumerate(x)]
+    def with_averages(self, x: Tensors, state: State) -> Tensors:
+        """Replaces the net's variables in `x` by the averages that it keeps of them."""
+        averages = dict(zip(self.places, self.runner.averaged_values(state), strict=True))
+        return [TENSORFLOW.reshape(averages.get(place, value), value.shape) for place, value in enumerate(x)]
 
 
 class Record(NamedTuple):
@@ -107,13 +106,6 @@ class Record(NamedTuple):
     net_states: list[State]
     snapshot: Tensors
     target_gradients: Tensors  # none if they are the training loss's
-
-
-class Losses(NamedTuple, Generic[Series]):
-    """f_0 … f_T. Under the training target, both are the same."""
-
-    target: Series
-    training: Series
 
 
 class Trajectory(NamedTuple):
@@ -131,13 +123,13 @@ class Unrolled(NamedTuple, Generic[Extra]):
 
     episode: Episode
     losses: Losses[np.ndarray]
-    extra: Extra  # what the sweep back returned
+    extra: Extra  # what the backward pass returned
 
 
 class _Variant(NamedTuple):
     """Each has a graph of its own."""
 
-    sweep_back: Callable[[Trajectory], Nest] | None
+    backward_pass: Callable[[Trajectory], Nest] | None
     has_horizon: bool
     only_last_target: bool
 
@@ -152,27 +144,27 @@ class _Progress(NamedTuple):
 class Unroll:
     """Compiles the loop for one problem and its nets, once for all lengths."""
 
-    def __init__(self, subject: Subject, groups: list[Group]) -> None:
-        self._subject = subject
+    def __init__(self, problem: Unrollable, groups: list[Group]) -> None:
+        self._problem = problem
         self._groups = groups
         self._averages_values = any(group.runner.averages_values for group in groups)
-        self._has_own_target = subject.validates or self._averages_values
+        self._has_own_target = problem.validates or self._averages_values
         self._records_values = any(group.runner.reads_values_back for group in groups)
         self._start_graph: Callable[..., Nest] | None = None
         self._loop_graphs: dict[_Variant, Callable[..., Nest]] = {}
 
-    def start(self, key: int) -> Episode:
-        """A new episode."""
-        values = self._subject.draw(key)
+    def start(self, key: int, horizon: int | None) -> Episode:
+        """Starts an episode, whose random draws `key` fixes."""
+        values = self._problem.draw(key)
         self._start_graph = self._start_graph or self._traced(self._initial_states, graphs.specs_of(values.x))
         position = Position(values, self._start_graph(values.x))
-        return Episode(key, step=0, position=position, host_states=[None] * len(self._groups))
+        return Episode(key, horizon, step=0, state=LoopState(position, host_states=[None] * len(self._groups)))
 
     def run(
         self,
         episode: Episode,
         length: int,
-        sweep_back: Callable[[Trajectory], Extra] | None = None,
+        backward_pass: Callable[[Trajectory], Extra] | None = None,
         only_last_target: bool = False,
     ) -> Unrolled[Extra]:
         """Takes `length` steps.
@@ -180,32 +172,33 @@ class Unroll:
         Args:
             episode: Where to start.
             length: The number of steps.
-            sweep_back: If it is given, the steps are recorded, and it runs on them in the same graph.
+            backward_pass: If it is given, the steps are recorded, and it runs on them in the same graph.
             only_last_target: Leaves the validation losses before the last as NaN. It is not for recorded steps.
         """
-        x = episode.position.values.x
+        position, host_states = episode.state
+        x = position.values.x
         host_states = [
-            group.runner.begin(group.pick(x), host_state, length, differentiate=sweep_back is not None)
-            for group, host_state in zip(self._groups, episode.host_states, strict=True)
+            group.runner.begin(group.pick(x), host_state, length, differentiate=backward_pass is not None)
+            for group, host_state in zip(self._groups, host_states, strict=True)
         ]
-        variant = _Variant(sweep_back, episode.horizon is not None, only_last_target and self._has_own_target)
+        variant = _Variant(backward_pass, episode.horizon is not None, only_last_target and self._has_own_target)
         if variant not in self._loop_graphs:
-            specs = graphs.specs_of(episode.position), tf.TensorSpec([2], tf.int32), _SEEDS
+            specs = graphs.specs_of(position), tf.TensorSpec([2], tf.int32), _SEEDS
             self._loop_graphs[variant] = self._traced(partial(self._loop, variant), *specs)
         times = tf.constant([episode.step, episode.horizon or 0])
         seeds = tf.constant(evaluation_seeds(episode, length))
-        with self._subject.borrowing():
-            end, losses, extra = self._loop_graphs[variant](episode.position, times, seeds)
-        after = episode._replace(step=episode.step + length, position=end, host_states=host_states)
+        with self._problem.borrowing():
+            end, losses, extra = self._loop_graphs[variant](position, times, seeds)
+        after = episode._replace(step=episode.step + length, state=LoopState(end, host_states))
         training_losses = losses.training.numpy()
         target_losses = losses.target.numpy() if self._has_own_target else training_losses
         return Unrolled(after, Losses(target_losses, training_losses), extra)
 
-    def results(self, x: Tensors, net_states: list[State]) -> Tensors:
+    def reported(self, x: Tensors, net_states: list[State]) -> Tensors:
         """The values that losses and metrics are reported at."""
         for group, state in zip(self._groups, net_states, strict=True):
             if group.runner.averages_values:
-                x = group.with_results(x, state)
+                x = group.with_averages(x, state)
         return x
 
     def recorded(self, x: Tensors) -> Tensors:
@@ -219,10 +212,10 @@ class Unroll:
     def _is_light(self) -> bool:
         if not all(group.runner.suits_one_thread for group in self._groups):
             return False
-        functions = [self._subject.value_and_gradients]
+        functions = [self._problem.value_and_gradients]
         if self._has_own_target:
-            functions.append(self._subject.target_value_and_gradients)
-        x = list(self._subject.variables.values())
+            functions.append(self._problem.target_value_and_gradients)
+        x = list(self._problem.variables.values())
         return all(single_thread.is_light(function, x, SEED) for function in functions)
 
     # What follows runs inside graphs.
@@ -239,16 +232,16 @@ class Unroll:
     ) -> tuple[Position, Losses[tf.Tensor], Nest]:
         first_step, horizon = tf.unstack(times)
         trajectory = self._forward(variant, start, Clock(first_step, horizon if variant.has_horizon else None), seeds)
-        return trajectory.end, trajectory.losses, variant.sweep_back(trajectory) if variant.sweep_back else ()
+        return trajectory.end, trajectory.losses, variant.backward_pass(trajectory) if variant.backward_pass else ()
 
     def _forward(self, variant: _Variant, start: Position, clock: Clock, seeds: tf.Tensor) -> Trajectory:
-        subject = self._subject
-        is_recorded = variant.sweep_back is not None
+        problem = self._problem
+        is_recorded = variant.backward_pass is not None
         length = tf.shape(seeds)[0] - 1
 
         def evaluate(t: tf.Tensor, progress: _Progress, with_target: bool) -> tuple[Tensors, _Progress]:
             target = self._measure_target(progress, seeds[t], is_recorded) if with_target else None
-            snapshot = subject.snapshot() if is_recorded else []
+            snapshot = problem.snapshot() if is_recorded else []
             loss, gradients = self._differentiate(progress, seeds[t])
             target_loss, target_gradients = target or (tf.fill(loss.shape, np.nan), [])
             record = Record(self.recorded(progress.x), gradients, progress.net_states, snapshot, target_gradients)
@@ -267,10 +260,10 @@ class Unroll:
                 net_states.append(next_state)
             return progress._replace(x=x, net_states=net_states)
 
-        subject.load(start.values)
+        problem.load(start.values)
         x = start.values.x
         target_gradients = x if self._has_own_target else []
-        snapshot = subject.snapshot() if is_recorded else []
+        snapshot = problem.snapshot() if is_recorded else []
         example = Record(self.recorded(x), x, start.net_states, snapshot, target_gradients) if is_recorded else ()
         losses = Losses(
             target=tf.TensorArray(tf.float64, length + 1) if self._has_own_target else (),
@@ -279,7 +272,7 @@ class Unroll:
         progress = _Progress(x, start.net_states, losses, graphs.history_of(example, length + 1))
         progress = graphs.loop(length, advance, progress)
         _, progress = evaluate(length, progress, with_target=True)
-        end = Position(Values(progress.x, start.values.data, subject.state()), progress.net_states)
+        end = Position(Values(progress.x, start.values.data, problem.state()), progress.net_states)
         training_losses = progress.losses.training.stack()
         target_losses = progress.losses.target.stack() if self._has_own_target else training_losses
         return Trajectory(clock, seeds, Losses(target_losses, training_losses), progress.records, end)
@@ -290,22 +283,22 @@ class Unroll:
         If results are reported at averaged weights, the problem's state, such as batch normalization's statistics,
         must be that of those weights. So a second evaluation, at them, is the one that writes it.
         """
-        subject = self._subject
-        before = subject.snapshot() if self._averages_values else []
-        loss, gradients = self.apply(subject.value_and_gradients, progress.x, seed)
+        problem = self._problem
+        before = problem.snapshot() if self._averages_values else []
+        loss, gradients = self.apply(problem.value_and_gradients, progress.x, seed)
         if before:
-            subject.restore(before)
-            self.apply(subject.value_and_gradients, self.results(progress.x, progress.net_states), seed)
+            problem.restore(before)
+            self.apply(problem.value_and_gradients, self.reported(progress.x, progress.net_states), seed)
         return loss, gradients
 
     def _measure_target(self, progress: _Progress, seed: tf.Tensor, with_gradients: bool) -> tuple[Nest, Tensors]:
         """Its loss and gradients, or nothing if the training evaluation gives them."""
         if not self._has_own_target:
             return (), []
-        x = self.results(progress.x, progress.net_states)
+        x = self.reported(progress.x, progress.net_states)
         if with_gradients:
-            return self.apply(self._subject.target_value_and_gradients, x, seed)
-        return self.apply(self._subject.target_value, x, seed), []
+            return self.apply(self._problem.target_value_and_gradients, x, seed)
+        return self.apply(self._problem.target_value, x, seed), []
 
 
 def evaluation_seeds(episode: Episode, length: int) -> np.ndarray:

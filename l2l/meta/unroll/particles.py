@@ -18,9 +18,10 @@ from l2l._tensorflow.graphs import Compiled, Nest, Tensors
 from l2l.kernels.stack import Derivatives
 from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.unroll.fused import FusedRunner
-from l2l.meta.unroll.runner import HostState, Inputs, Runner, SharingRunner
-from l2l.nets.base import State, example_step
-from l2l.nets.registry import is_built_in
+from l2l.meta.unroll.runner import HostState, Inputs, Runner
+from l2l.nets.modules.building import is_built_in
+from l2l.nets.modules.net import example_step
+from l2l.nets.rule import State
 
 _COPIES = 3  # of each particle's variables, at least: the values, their gradients and their steps
 
@@ -32,7 +33,7 @@ class Population:
         check_room(_COPIES * count * graphs.bytes_of([*binding.variables.values()]), f"{count:,} particles")
         self._binding = binding
         self._count = count
-        self._states = [tf.Variable(_repeated(own, count), trainable=False) for own in binding.state_variables]
+        self._states = [tf.Variable(_repeated(state, count), trainable=False) for state in binding.state_variables]
         self.variables = binding.variables
         self.validates = binding.validates
         self.value_and_gradients = graphs.compiled(partial(self._differentiate_each, binding.value_and_gradients))
@@ -62,14 +63,16 @@ class Population:
         graphs.assign(self._states, snapshot)
 
     def _differentiate_each(self, function: Compiled, x: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
-        def differentiate(own_x: Tensors) -> tuple[tf.Tensor, Tensors]:
-            loss, gradients = function(own_x, seed)
+        def differentiate(particle_x: Tensors) -> tuple[tf.Tensor, Tensors]:
+            loss, gradients = function(particle_x, seed)
             return tf.cast(loss, tf.float64), gradients
 
         return self._for_each(differentiate, x, dtypes=(tf.float64, [value.dtype for value in x]))
 
     def _measure_each(self, x: Tensors, seed: tf.Tensor) -> tf.Tensor:
-        return self._for_each(lambda own_x: tf.cast(self._binding.target_value(own_x, seed), tf.float64), x, tf.float64)
+        return self._for_each(
+            lambda particle_x: tf.cast(self._binding.target_value(particle_x, seed), tf.float64), x, tf.float64
+        )
 
     def _for_each(self, function: Callable[[Tensors], Nest], x: Tensors, dtypes: Nest) -> Nest:
         """Calls the problem for each particle in turn, in that particle's state."""
@@ -77,10 +80,10 @@ class Population:
         snapshot = binding.snapshot()
 
         def evaluate(particle: tuple[Tensors, Tensors]) -> tuple[Nest, Tensors]:
-            own_x, own_state = particle
+            particle_x, particle_state = particle
             binding.restore(snapshot)  # The user's counters count an evaluation once.
-            graphs.assign(binding.state_variables, own_state)
-            return function(own_x), binding.state()
+            graphs.assign(binding.state_variables, particle_state)
+            return function(particle_x), binding.state()
 
         state_dtypes = [state.dtype for state in self._states]
         results, states = _in_turn(evaluate, (x, self.state()), (dtypes, state_dtypes))
@@ -105,13 +108,12 @@ class Particles(Runner):
         self._count = count
         self._particle_weights = [tf.Variable(_repeated(weight, count)) for weight in self.weights]
 
-    def perturb(self, offsets: list[np.ndarray]) -> None:
-        """Gives each particle the net's weights plus its offsets."""
-        for particle_weights, weight, offset in zip(self._particle_weights, self.weights, offsets, strict=True):
-            particle_weights.assign(graphs.array_of(weight) + offset)
+    def load(self, weights: list[np.ndarray] | None) -> None:
+        """Sets the particles' weights, each of which has a first axis of particles."""
+        graphs.assign(self._particle_weights, weights or [])
 
     def particle_weights(self) -> Tensors:
-        """The weights that `perturb` gave them."""
+        """Reads the weights that `load` set."""
         return graphs.values_of(self._particle_weights)
 
     def step_one(self, inputs: Inputs, state: State, weights: Tensors) -> tuple[Tensors, State]:
@@ -124,8 +126,8 @@ class Particles(Runner):
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         def step_one(particle: Nest) -> tuple[Tensors, State]:
-            gradients, values, own_state, weights = particle
-            return self.step_one(inputs._replace(gradients=gradients, values=values), own_state, weights)
+            gradients, values, particle_state, weights = particle
+            return self.step_one(inputs._replace(gradients=gradients, values=values), particle_state, weights)
 
         particles = inputs.gradients, inputs.values, state, self.particle_weights()
         return tf.vectorized_map(step_one, particles, warn=False)
@@ -138,9 +140,9 @@ class _ParticlesInTurn(Particles):
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         def step_one(particle: Nest) -> tuple[Tensors, State]:
-            gradients, values, own_state, weights = particle
+            gradients, values, particle_state, weights = particle
             graphs.assign(self.weights, weights)
-            return self._single.step(inputs._replace(gradients=gradients, values=values), own_state)
+            return self._single.step(inputs._replace(gradients=gradients, values=values), particle_state)
 
         particles = inputs.gradients, inputs.values, state, self.particle_weights()
         dtypes = tf.nest.map_structure(lambda leaf: leaf.dtype, (inputs.values, state))
@@ -170,8 +172,8 @@ class _FusedParticles(Particles):
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         def encode(particle: Nest) -> tuple[tf.Tensor, list[State]]:
-            gradients, values, own_memories = particle
-            return self._single.encode(inputs._replace(gradients=gradients, values=values), own_memories)
+            gradients, values, particle_memories = particle
+            return self._single.encode(inputs._replace(gradients=gradients, values=values), particle_memories)
 
         def decode(particle: Nest) -> Tensors:
             return self._single.decode(*particle)
@@ -183,15 +185,13 @@ class _FusedParticles(Particles):
         return steps, (memories, outputs)
 
     def _forward_each(self, t: int, features: np.ndarray) -> np.ndarray:
-        return np.stack([stack.forward(t, own) for stack, own in zip(self._stacks, features, strict=True)])
+        return np.stack([stack.forward(t, columns) for stack, columns in zip(self._stacks, features, strict=True)])
 
 
 def as_particles(runner: Runner, count: int) -> Particles:
     """The fastest way to run `count` copies of a runner."""
     if isinstance(runner, FusedRunner):
         return _FusedParticles(runner, count)
-    if SharingRunner.suits(runner.net):
-        return Particles(SharingRunner(runner.net), count)
     if is_built_in(runner.net) or _has_replaceable_weights(runner):
         return Particles(runner, count)
     return _ParticlesInTurn(runner, count)

@@ -7,28 +7,23 @@ import tensorflow as tf
 
 from l2l._tensorflow import graphs
 from l2l._tensorflow.graphs import Nest, Tensors
-from l2l.nets.arrays import TENSORFLOW
-from l2l.nets.base import Context, Net, State
-from l2l.nets.joint import JointNet
-from l2l.nets.registry import is_built_in
-from l2l.nets.rule_net import RuleNet
-from l2l.nets.rules.base import Rule, as_batch
-from l2l.nets.weights import trained_variables
+from l2l.nets.modules.net import Net
+from l2l.nets.modules.rule_net import RuleNet
+from l2l.nets.modules.weights import trained_variables
+from l2l.nets.rule import Context, Rule, State
 
 HostState = Any  # what a runner keeps outside the graph; None at an episode's start
-Carry = Nest  # what a runner's sweep back hands from step to step
-
-_LARGEST_SHARING = 2**15  # numbers in a variable. XLA copies a state that is reshaped, which then costs more.
+Carry = Nest  # what a runner's backward pass hands from step to step
 
 
 class Clock(NamedTuple):
     """How far an episode has come, as int32 scalars."""
 
     step: tf.Tensor
-    horizon: tf.Tensor | None = None  # if the nets are told
+    horizon: tf.Tensor | None = None  # if it is known
 
     def after(self, steps: tf.Tensor) -> "Clock":
-        """That many steps later."""
+        """Gives the clock that many steps later."""
         return self._replace(step=self.step + steps)
 
 
@@ -40,10 +35,9 @@ class Inputs(NamedTuple):
     gradients: Tensors
     values: Tensors
 
-    def each(self, states: list[State], total: tf.Tensor | None = None) -> list[tuple[tf.Tensor, State, Context]]:
-        """The net's arguments for each variable."""
-        entries = zip(self.gradients, states, self.values, strict=True)
-        return [(gradient, state, Context(value, *self.clock, total)) for gradient, state, value in entries]
+    def contexts(self) -> list[Context]:
+        """Gives the context of each of the net's variables."""
+        return [Context(value, *self.clock) for value in self.values]
 
 
 class InputDerivatives(NamedTuple):
@@ -54,18 +48,19 @@ class InputDerivatives(NamedTuple):
 
 
 class Runner:
-    """Graphs call the methods that take tensors. `begin` and `weight_gradients` come before and after a graph.
+    """Steps all of one net's variables within an unroll, and goes back through those steps.
+
+    Graphs call the methods that take tensors. `load`, `begin` and `weight_gradients` come before and after a graph.
 
     A name that starts with `d_` is the meta-loss's derivative by what follows.
 
     Args:
         net: What proposes the steps.
-        second_derivatives: Whether the sweep back goes on through what the net received.
+        second_derivatives: Whether the backward pass goes on through what the net received.
     """
 
     backend = "tensorflow"
     suits_one_thread = False  # whether its operations are known to be few and simple
-    averages_values = False  # whether `results` gives other values than those that it steps
     reads_values_back = True  # whether `step_back` needs more of the values than their shapes
 
     def __init__(self, net: Net, second_derivatives: bool = False) -> None:
@@ -73,24 +68,33 @@ class Runner:
         self.weights = list(trained_variables(net).values())
         self._second_derivatives = second_derivatives
 
+    @property
+    def averages_values(self) -> bool:
+        """Whether losses are reported at an average that the net keeps, and not at the values that it steps."""
+        return isinstance(self.net, RuleNet) and type(self.net.rule).averaged_value is not Rule.averaged_value
+
+    def load(self, weights: list[np.ndarray] | None) -> None:
+        """Sets the weights for the next unroll. None stands for those that the net has."""
+        if weights:
+            graphs.assign(self.weights, weights)
+
     def initial_state(self, values: Tensors) -> State:
-        """The state for all of its variables."""
-        return [self.net.initial_state(value) for value in values]
+        """Gives the state for all of the net's variables."""
+        return self.net.initial_model_state(values)
 
     def begin(self, values: Tensors, host_state: HostState, length: int, differentiate: bool) -> HostState:
         """Gets ready for an unroll, and returns what the host state will be after it."""
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
-        """Each variable's step, and the next state."""
-        results = [self.net(*arguments) for arguments in inputs.each(state, self._total(state))]
-        return [step for step, _ in results], [next_state for _, next_state in results]
+        """Computes each variable's step, and the next state."""
+        return self.net.step_model(inputs.gradients, state, inputs.contexts())
 
-    def results(self, values: Tensors, state: State) -> Tensors:
-        """The values that losses and metrics are reported at."""
-        return values
+    def averaged_values(self, state: State) -> Tensors:
+        """Gives the values that losses are reported at, if the net `averages_values`."""
+        return list(map(self.net.rule.averaged_value, state))
 
     def start_back(self, last_state: State, length: tf.Tensor) -> Carry:
-        """The first carry of the sweep back: here the derivatives by the state and by the weights."""
+        """Gives the backward pass's first carry: here the derivatives by the state and by the weights."""
         return graphs.zeros_like(graphs.floats(last_state)), graphs.zeros_like(self.weights)
 
     def step_back(
@@ -106,74 +110,15 @@ class Runner:
         return d_inputs, (d_state, graphs.added(d_weights, more_d_weights))
 
     def end_back(self, carry: Carry) -> Tensors:
-        """What the graph returns of the last carry."""
+        """Picks what the graph returns of the last carry."""
         _, d_weights = carry
         return d_weights
 
     def weight_gradients(self, ended: Tensors) -> list[np.ndarray]:
-        """The meta-gradient, from what `end_back` returned."""
+        """Computes the meta-gradient from what `end_back` returned."""
         return [tensor.numpy() for tensor in ended]
-
-    def _total(self, states: list[State]) -> tf.Tensor | None:
-        """The sum of what a rule's variables share, in the first one's type."""
-        parts = list(map(self.net.rule.shared, states)) if isinstance(self.net, RuleNet) else []
-        if not parts or parts[0] is None:
-            return None
-        return tf.add_n([TENSORFLOW.cast(part, parts[0]) for part in parts])
 
     def _differentiated(self, inputs: Inputs) -> InputDerivatives:
         if self._second_derivatives:
             return InputDerivatives(inputs.gradients, inputs.values)
         return InputDerivatives([], [])
-
-
-class SharingRunner(Runner):
-    """For a rule that shares work among its variables. Fewer operations take less time and memory to compile."""
-
-    net: RuleNet
-
-    @staticmethod
-    def suits(net: Net) -> bool:
-        """Whether the net is such a rule, and no more."""
-        if not (is_built_in(net) and isinstance(net, RuleNet)):
-            return False
-        return type(net.rule).step_batches is not Rule.step_batches
-
-    def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
-        dtypes = {value.dtype for value in inputs.values}
-        sizes = [value.shape.num_elements() for value in inputs.values]
-        if len(dtypes) > 1 or min(sizes) == 0 or max(sizes) > _LARGEST_SHARING:
-            return super().step(inputs, state)
-        batches = [as_batch(TENSORFLOW, *own) for own in inputs.each(state, self._total(state))]
-        results = self.net.rule.step_batches(TENSORFLOW, self.net.weights_as(*dtypes), batches)
-        results = tf.nest.map_structure(lambda leaf: tf.squeeze(leaf, 0), results)
-        return [step for step, _ in results], [next_state for _, next_state in results]
-
-
-class JointRunner(Runner):
-    """Hands a net all of one problem's variables at once, by name."""
-
-    net: JointNet
-
-    def __init__(self, net: JointNet, names: list[str]) -> None:
-        super().__init__(net)
-        self.averages_values = net.averages_values
-        self._names = names
-
-    def initial_state(self, values: Tensors) -> State:
-        return self.net.joint_state(self._named(values))
-
-    def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
-        steps, state = self.net.joint_step(
-            self._named(inputs.gradients), state, self._named(inputs.values), inputs.clock.step
-        )
-        return self._listed(steps), state
-
-    def results(self, values: Tensors, state: State) -> Tensors:
-        return self._listed(self.net.results(self._named(values), state))
-
-    def _named(self, tensors: Tensors) -> dict[str, tf.Tensor]:
-        return dict(zip(self._names, tensors, strict=True))
-
-    def _listed(self, tensors: dict[str, tf.Tensor]) -> Tensors:
-        return [tensors[name] for name in self._names]

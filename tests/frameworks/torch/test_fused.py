@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import l2l
-from l2l.kernels import steered
+from l2l.kernels import horizon_mlp
 from tests.frameworks.torch.models import new_model, train
 from tests.helpers import assert_close
 
@@ -51,7 +51,7 @@ def changes(model, steps):
 @pytest.mark.parametrize("steps", [None, 25, 1000])
 def test_it_takes_the_plain_steps_in_every_layout(steps):
     assert_close(changes(of_every_layout(), steps), changes(of_every_layout().double(), steps), 1e-3)
-    assert steered.finish.signatures
+    assert horizon_mlp.finish.signatures
 
 
 def test_it_goes_on_from_the_plain_step_s_state():

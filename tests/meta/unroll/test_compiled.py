@@ -104,7 +104,7 @@ def test_one_program_serves_every_length_horizon_and_draw():
 
     running = l2l.MetaOptimizer(net={"net": ToTheHorizon}).meta_loss(problem, 2, estimator="nres", compile="always")
     running.update()
-    programs = running._estimators[0]._paths._compiled._programs
+    programs = running._estimators[0].loop._compiled._programs
     spy = programs[False] = mock.Mock(wraps=programs[False])
     for length in (2, 3):
         running.reset(horizon=10 * length)

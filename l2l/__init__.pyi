@@ -1,0 +1,11 @@
+from . import nets as nets
+from . import sweep as sweep
+from .errors import DivergedError as DivergedError
+from .errors import UserError as UserError
+from .evaluation.evaluate import evaluate as evaluate
+from .frameworks.jax.optimizer import optax_optimizer as optax_optimizer
+from .frameworks.keras.optimizer import KerasOptimizer as KerasOptimizer
+from .frameworks.torch.optimizer import TorchOptimizer as TorchOptimizer
+from .meta.optimizer import MetaOptimizer as MetaOptimizer
+from .meta.optimizer import pretrained as pretrained
+from .training.train import train as train

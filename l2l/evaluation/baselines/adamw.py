@@ -1,0 +1,103 @@
+"""AdamW and Muon as they are usually run: with a warm-up, a cosine decay and decoupled weight decay."""
+
+import math
+import re
+from collections import defaultdict
+
+from l2l.evaluation.baselines.base import NET_ID, Tuning
+from l2l.evaluation.baselines.classic import Adam
+from l2l.nets.arrays import Array, Arrays, shape_of
+from l2l.nets.assignments import Model
+from l2l.nets.layouts import net_shapes
+from l2l.nets.maths import QUINTIC, as_matrix, matrix_shape
+from l2l.nets.rule import Context, NamedWeights, State
+from l2l.tasks.base import InnerOptimizer, NetWeights, Task
+
+_WARM_UP_SHARE = 0.05
+_MOMENTUM = 0.95
+_ITERATIONS = 5
+_LEAST_NORM = 1e-7
+_ADAM_RMS = 0.2  # the usual size of Adam's direction
+_ENSEMBLE_SCOPES = re.compile(r"^(?:problem_\d+/)*")
+_ADAMW_ID = "adamw"
+
+
+class AdamW(Adam):
+    """AdamW (Loshchilov and Hutter, 2019, arXiv:1711.05101). Its option is the weight decay λ.
+
+        step = −rate · schedule · (m̂ / (√v̂ + ε) + λ·W)
+
+    The schedule rises linearly over the first 5% of the steps, and then falls to zero as a cosine.
+    """
+
+    options = (0.01, 0.0, 0.03, 0.1, 0.3, 1.0)
+
+    def step(
+        self, xp: Arrays, weights: NamedWeights, gradient: Array, state: State, context: Context
+    ) -> tuple[Array, State]:
+        direction, state = self.direction(xp, gradient, state, context)
+        rate = weights["rate"] * self._schedule(xp, xp.cast(context.step, xp.widened(weights["rate"])), gradient)
+        return rate * (direction - weights["option"] * context.value), state
+
+    def describe(self, tuning: Tuning) -> dict[str, float]:
+        return super().describe(tuning) | {"weight_decay": tuning.option}
+
+    def _schedule(self, xp: Arrays, step: Array, like: Array) -> Array:
+        warm_up = math.ceil(_WARM_UP_SHARE * self.steps)
+        share_decayed = (step - warm_up) / max(1, self.steps - warm_up)
+        return xp.cast(xp.where(step < warm_up, (step + 1) / warm_up, (1 + xp.cos(math.pi * share_decayed)) / 2), like)
+
+
+class Muon(AdamW):
+    """Muon (Jordan et al., 2024), with AdamW's schedule and decay, on hidden matrices and on filters taken as matrices.
+
+        m ← 0.95·m + 0.05·g
+        direction = −0.2 · √max(rows, columns) · NewtonSchulz(0.05·g + 0.95·m)
+
+    That factor gives it the size of Adam's direction, so one rate serves both (Liu et al., 2025, arXiv:2502.16982).
+    As Muon's authors advise, AdamW steps the rest: vectors, embeddings, a first convolution and the last layer.
+    """
+
+    def optimizer(self, task: Task, tuning: Tuning) -> InnerOptimizer:
+        hidden = _hidden_matrices(task.model)
+        rest = [name for name in task.model.shapes if name not in hidden]
+        return InnerOptimizer({NET_ID: self, _ADAMW_ID: AdamW(self.steps)}, {NET_ID: hidden, _ADAMW_ID: rest})
+
+    def weights(self, tuning: Tuning) -> NetWeights:
+        return dict.fromkeys([NET_ID, _ADAMW_ID], super().weights(tuning)[NET_ID])
+
+    def initial_state(self, xp: Arrays, value: Array) -> State:
+        return xp.zeros(matrix_shape(shape_of(value)), value)
+
+    def direction(self, xp: Arrays, gradient: Array, state: State, context: Context) -> tuple[Array, State]:
+        matrix = as_matrix(xp, gradient)
+        momentum = state + (1 - _MOMENTUM) * (matrix - state)
+        ahead = matrix + _MOMENTUM * (momentum - matrix)
+        size = _ADAM_RMS * math.sqrt(max(ahead.shape))
+        return xp.reshape(-size * _newton_schulz(xp, ahead), shape_of(gradient)), momentum
+
+
+def _hidden_matrices(model: Model) -> list[str]:
+    """Names Muon's variables. Layers count in their variables' order, and each model of an ensemble counts apart."""
+    shapes = net_shapes(model.shapes)
+    layers_by_model = defaultdict(list)
+    for name, shape in shapes.items():
+        if len(shape) > 1 and not name.endswith("bias"):
+            layers_by_model[_ENSEMBLE_SCOPES.findall(name)[0]].append(name)
+    hidden = []
+    for first, *others in layers_by_model.values():
+        is_convolution = len(shapes[first]) > 2
+        hidden += (others if is_convolution else [first, *others])[:-1]
+    return [name for name in hidden if "embed" not in name.lower() and min(matrix_shape(shapes[name])) > 1]
+
+
+def _newton_schulz(xp: Arrays, matrix: Array) -> Array:
+    rows, columns = matrix.shape
+    if rows < columns:
+        return xp.swap_axes(_newton_schulz(xp, xp.swap_axes(matrix, 0, 1)), 0, 1)
+    a, b, c = QUINTIC
+    tall = matrix / xp.maximum(xp.sqrt(xp.sum(xp.square(matrix))), _LEAST_NORM)
+    for _ in range(_ITERATIONS):
+        gram = xp.matmul(tall, tall, transpose_a=True)
+        tall = a * tall + tall @ (b * gram + c * (gram @ gram))
+    return tall

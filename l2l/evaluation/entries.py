@@ -1,0 +1,137 @@
+"""An optimizer's episodes as the figures of a comparison."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+from l2l._support.readable import Json
+from l2l.outer.scores import EpisodeScore, EpisodeSet, Score, final_loss
+from l2l.tasks.base import InnerLoop, NetWeights
+
+Entry = dict[str, Json]  # one optimizer's results
+
+_CONFIDENCE = 0.95
+_METRIC_CHECKS = 10
+_METRIC_EPISODES = 5  # Metrics may cost as much as many steps, so only these have curves of them.
+
+
+class MeanAndError(NamedTuple):
+    """A mean and its standard error, each a number or a list. Each is NaN if there are too few values for it."""
+
+    mean: Json
+    error: Json
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, values: Sequence[ArrayLike], shape: tuple[int, ...] = ()) -> "MeanAndError":
+        """From values that each have `shape`."""
+        count = len(values)
+        unknown = np.full(shape, math.nan)
+        mean = np.mean(np.array(values), axis=0) if count else unknown
+        error = np.std(np.array(values), axis=0, ddof=1) / math.sqrt(count) if count > 1 else unknown
+        return cls(mean.tolist(), error.tolist())
+
+
+def entry_of(score: Score, validates: bool) -> Entry:
+    """The means over its episodes, with their errors, and each episode's own figures.
+
+    If any episode diverged, the final figures have no mean: leaving that one out would flatter the optimizer.
+    """
+    counted = [] if score.diverged else score.episodes
+    loss_names = _losses(score.episodes[0], validates)
+    losses = {name: MeanAndError.of([_losses(episode, validates)[name] for episode in counted]) for name in loss_names}
+    metric_names = _by_name([episode.metrics for episode in score.episodes])
+    metrics = dict.fromkeys(metric_names, MeanAndError.of([])) | _estimates([episode.metrics for episode in counted])
+    shape = score.episodes[0].curve.shape
+    curves = {"curve": MeanAndError.of([episode.curve for episode in score.episodes], shape)}
+    if validates:
+        curves["training_curve"] = MeanAndError.of([episode.training_curve for episode in score.episodes], shape)
+    return {
+        **{name: estimate.mean for name, estimate in (losses | curves).items()},
+        **{f"{name}_errors": estimate.error for name, estimate in curves.items()},
+        "diverged": score.diverged,
+        "metrics": {name: estimate.mean for name, estimate in metrics.items()},
+        "standard_errors": {name: estimate.error for name, estimate in (losses | metrics).items()},
+        "episodes": [_episode_entry(episode, validates) for episode in score.episodes],
+    }
+
+
+def against(score: Score, rival: Score) -> Entry:
+    """How an optimizer does beside a rival that ran the same episodes."""
+    differences = []
+    if not score.diverged and not rival.diverged:
+        for episode, other in zip(score.episodes, rival.episodes, strict=True):
+            figures = {"final_loss": final_loss(episode.curve)} | episode.metrics
+            other_figures = {"final_loss": final_loss(other.curve)} | other.metrics
+            differences.append({name: value - other_figures[name] for name, value in figures.items()})
+    return {
+        "differences": {name: _interval(values) for name, values in _by_name(differences).items()},
+        "steps_to_reach": _steps_to_reach(score, rival),
+    }
+
+
+def metric_curves(loops: Sequence[InnerLoop], weights: NetWeights, episode_set: EpisodeSet) -> Entry:
+    """Runs the first episodes again, and stops now and then for the tasks' metrics."""
+    checks = np.unique(np.linspace(0, episode_set.steps, _METRIC_CHECKS + 1).round().astype(int))
+    curves = []
+    for request in episode_set.requests()[:_METRIC_EPISODES]:
+        loop = loops[request.task]
+        episode = loop.start(request.key, request.horizon)
+        readings = [loop.metrics(episode)]
+        for length in np.diff(checks).tolist():
+            episode, _ = loop.unroll(weights, episode, length)
+            readings.append(loop.metrics(episode))
+        curves.append(_by_name(readings))
+    estimates = _estimates(curves, checks.shape)
+    return {
+        "steps": checks.tolist(),
+        "episodes": len(curves),
+        "means": {name: estimate.mean for name, estimate in estimates.items()},
+        "errors": {name: estimate.error for name, estimate in estimates.items()},
+    }
+
+
+@np.errstate(all="ignore")
+def _losses(episode: EpisodeScore, validates: bool) -> dict[str, float]:
+    losses = {"final_loss": final_loss(episode.curve), "summed_loss": float(episode.curve.sum())}
+    return losses | {"training_loss": final_loss(episode.training_curve)} if validates else losses
+
+
+def _episode_entry(episode: EpisodeScore, validates: bool) -> Entry:
+    losses = _losses(episode, validates)
+    known_losses = dict.fromkeys(losses) if episode.has_diverged else losses
+    return {**known_losses, "diverged": episode.has_diverged, "metrics": episode.metrics}
+
+
+def _by_name(rows: Sequence[dict[str, Json]]) -> dict[str, list[Json]]:
+    """A family's members may have different metrics."""
+    columns: dict[str, list[Json]] = {}
+    for row in rows:
+        for name, value in row.items():
+            columns.setdefault(name, []).append(value)
+    return columns
+
+
+def _estimates(rows: Sequence[dict[str, Json]], shape: tuple[int, ...] = ()) -> dict[str, MeanAndError]:
+    return {name: MeanAndError.of(values, shape) for name, values in _by_name(rows).items()}
+
+
+def _interval(values: list[float]) -> dict[str, float]:
+    """Student's t interval for their mean."""
+    mean, error = MeanAndError.of(values)
+    margin = error * float(stdtrit(len(values) - 1, (1 + _CONFIDENCE) / 2))
+    return {"mean": mean, "low": mean - margin, "high": mean + margin}
+
+
+@np.errstate(all="ignore")
+def _steps_to_reach(score: Score, rival: Score) -> int | None:
+    """The shortest start of its mean curve whose final loss is as low as the rival's."""
+    if score.diverged or rival.diverged:
+        return None
+    curve = np.mean([episode.curve for episode in score.finite], axis=0)
+    goal = final_loss(np.mean([episode.curve for episode in rival.finite], axis=0))
+    return next((steps for steps in range(1, len(curve) + 1) if final_loss(curve[:steps]) <= goal), None)

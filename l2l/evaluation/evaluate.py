@@ -1,0 +1,90 @@
+"""`l2l.evaluate`: turns a user's settings into tasks and optimizers, and compares them."""
+
+from collections.abc import Mapping, Sequence
+
+from l2l._support.readable import Json
+from l2l._support.validation import parse
+from l2l.checkpoint import pretrained
+from l2l.errors import inside
+from l2l.evaluation import selection
+from l2l.evaluation.baselines.registry import Written, new_baseline
+from l2l.evaluation.compare import BaselineRuns, Learned, compare
+from l2l.evaluation.selection import Sources
+from l2l.evaluation.stored_runs import with_problem
+from l2l.report.comparison import Comparison
+from l2l.report.screen import showing_progress
+from l2l.report.text import problem_name
+from l2l.specs.problem_specs import ProblemSpec, task_family
+from l2l.specs.seeding import keeping_global_seed, set_global_seed
+from l2l.specs.settings import TUNING_EPOCHS, EvaluateSettings, train_settings
+from l2l.training.plan import evaluation_plan, run_tasks
+
+
+def evaluate(
+    problem: ProblemSpec,
+    optimizers: Sources = None,
+    baselines: Sequence[str] | Mapping[str, Written] | None = None,
+    *,
+    progress: bool = True,
+    **settings: object,
+) -> Comparison:
+    """Tunes baselines, and runs them and learned optimizers on the same episodes, as `l2l evaluate` does.
+
+    Args:
+        problem: A problem, a list of them, or anything that `--problem` takes. None stands for the built-in problem
+            that the optimizer's run was trained on.
+        optimizers: Maps labels to MetaOptimizers, folders or pretrained names. One by itself is called `L2L`. With
+            none, `general-2` runs.
+        baselines: A list of names; or it maps labels to a name, or to a function from a rate to a Keras optimizer
+            or a net. By default they are SGD, Nesterov, RMSprop, Adam, Adam+decay, AdamW, Muon and `general-2`.
+            There are also ScheduleFree, Prodigy and the other pretrained optimizers.
+        progress: Whether to show it, in a terminal or a notebook.
+        **settings: The command's flags, such as `target`, `num_steps` and `num_epochs`. With `traces=True`, it also
+            records what each step does to each variable.
+
+    Returns:
+        The comparison, which prints as a table.
+
+    Raises:
+        UserError: If a setting is wrong, or the problem's batches don't follow the seed.
+
+    Examples:
+        >>> comparison = evaluate("simple", baselines=["SGD"], learning_rate=0.25, num_steps=3, num_epochs=1)
+        >>> comparison.to_dict()["optimizers"]["SGD"]["curve"]
+        [1.0, 0.25, 0.0625]
+    """
+    checked = parse(EvaluateSettings, {"problem": problem, "baselines": baselines, **settings})
+    sources = selection.labelled_sources(checked, optimizers)
+    checked = with_problem(checked, sources.values())
+    with keeping_global_seed(), showing_progress(is_wanted=progress) as show:
+        set_global_seed(checked.seed)
+        chosen, rivals = selection.select(checked, sources)
+        with inside("problem"):
+            tasks, split, _ = task_family(checked.problem, checked)
+        learned = {
+            label: Learned(
+                optimizer=optimizer.inner_optimizer(tasks, assignments),
+                weights=optimizer.trained_weights().get(),
+                backend="auto" if label in pretrained.names() else checked.backend,
+                is_untrained=selection.is_untrained(optimizer),
+            )
+            for label, (optimizer, assignments) in chosen.items()
+        }
+        return compare(tasks, learned, rivals, checked, _title(checked, split), show)
+
+
+def baseline_loss(name: str, config: Mapping[str, Json]) -> float:
+    """Computes the evaluation loss that a tuned baseline would have in the training run of `config`."""
+    settings = train_settings(config)
+    baseline = new_baseline(name, name, settings.num_steps)
+    with keeping_global_seed():
+        set_global_seed(settings.seed)
+        tasks = run_tasks(settings).evaluation.tasks
+        plan = evaluation_plan(settings, len(tasks))
+        runs = BaselineRuns(baseline, tasks, settings)
+        return plan.rank(runs.prepared(runs.tune(TUNING_EPOCHS, rank=plan.rank)).score(plan.episodes)).as_loss
+
+
+def _title(settings: EvaluateSettings, split: str | None) -> str:
+    data = f", {split} split" if split else ""
+    return f"{problem_name(settings.problem)}{data}: {settings.num_epochs} episodes of {settings.num_steps} steps"

@@ -1,1 +1,0 @@
-"""Hand-designed optimizers to compare with, and their tuning."""

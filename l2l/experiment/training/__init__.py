@@ -1,1 +1,0 @@
-"""Meta-training: its loop, its folder, and the processes that run its episodes."""

@@ -1,1 +1,0 @@
-"""Ways to turn an unroll into a meta-gradient."""

@@ -1,0 +1,1 @@
+"""The built-in nets. Each is one `Rule`, whose docstring has its equations."""

@@ -1,0 +1,1 @@
+"""Nets as Sonnet modules, which hold their weights in TensorFlow variables."""

@@ -1,0 +1,188 @@
+"""Steps a model's variables with their nets, in any framework. Small variables of one shape go together."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import optree
+
+from l2l.errors import UserError, inside
+from l2l.nets.arrays import Array, Arrays, Shape, shape_of
+from l2l.nets.assignments import Model, NamesByNet, assign, unassigned, unassigned_message
+from l2l.nets.rule import Batch, Context, NamedWeights, Rule, State
+
+States = dict[str, list[Array]]  # one variable's, by net id, each flattened
+StackedStates = list[list[list[Array]]]  # by group and by batch, flattened, with a row for each variable
+Weights = Mapping[str, NamedWeights]  # by net id
+Totals = Mapping[str, Array]  # by net id, for the nets whose variables share anything
+
+# Stacking more numbers would cost more in copies than it saves in operations. Optax's saved states depend on it.
+_MOST_IN_A_BATCH = 2**17
+
+
+class VariableInputs(NamedTuple):
+    """One variable before a step."""
+
+    gradient: Array
+    value: Array
+    step: Array
+
+
+class StepSettings(NamedTuple):
+    """What is the same for all variables in a step."""
+
+    weights: Weights
+    steps_left: Array | int | None  # with this one, if the nets are told
+    totals: Totals
+
+
+class Group(NamedTuple):
+    """A net's variables of one type."""
+
+    net_id: str
+    batches: list[list[int]]  # the places of variables of one shape
+
+
+class Stepper:
+    """Steps a model's variables with their rules. It holds no arrays, so that a framework may compile its methods.
+
+    Args:
+        xp: The framework's functions.
+        rules: The nets, by id.
+        batch_limit: The most numbers in a stack of variables of one shape.
+    """
+
+    def __init__(self, xp: Arrays, rules: Mapping[str, Rule], batch_limit: int = _MOST_IN_A_BATCH) -> None:
+        self._batch_limit = batch_limit
+        self._xp = xp
+        self._rules = rules
+        self._structures: dict[tuple[str, Shape], optree.PyTreeSpec] = {}
+
+    def net_ids(
+        self, patterns: NamesByNet, shapes: Mapping[str, Shape], frozen: Collection[str] = ()
+    ) -> list[tuple[str, ...]]:
+        """Each variable's nets, given the variables' shapes by name. Only one that is frozen may have none."""
+        if not shapes:  # Every layer may be frozen.
+            return []
+        with inside("net_assignments"):
+            assigned = assign(patterns, self._rules, [Model(shapes)])
+            left_out = [name for name in unassigned(patterns, assigned, [Model(shapes)]) if name not in frozen]
+            if left_out:
+                raise UserError(unassigned_message(left_out))
+        name_sets = {net_id: set(names) for net_id, names in assigned.items()}
+        return [tuple(net_id for net_id, names in name_sets.items() if name in names) for name in shapes]
+
+    def first_states(self, net_ids: Collection[str], value: Array) -> States:
+        """Half precision gets a state in single precision, since squares of gradients would underflow."""
+        return {net_id: optree.tree_leaves(self._initial_state(net_id, value)) for net_id in net_ids}
+
+    def totals(self, values: Sequence[Array], states: Sequence[States]) -> Totals:
+        """What these variables share. A variable is only looked at for its shape."""
+        rows = defaultdict(list)
+        for value, own_states in zip(values, states, strict=True):
+            for net_id, leaves in own_states.items():
+                shared = self._shared(net_id, value, leaves)
+                if shared is not None and math.prod(value.shape):
+                    rows[net_id].append(shared[None])
+        return self._sums(rows)
+
+    def stacked_totals(self, values: Sequence[Array], groups: list[Group], states: StackedStates) -> Totals:
+        """Likewise."""
+        rows = defaultdict(list)
+        for group, group_states in zip(groups, states, strict=True):
+            for places, leaves in zip(group.batches, group_states, strict=True):
+                shared = self._shared(group.net_id, values[places[0]], leaves)
+                if shared is not None:
+                    rows[group.net_id].append(shared)
+        return self._sums(rows)
+
+    def step(
+        self, settings: StepSettings, variables: Sequence[VariableInputs], states: Sequence[States]
+    ) -> tuple[list[Array], list[States]]:
+        """The steps and the next states. A variable is stepped by the nets that it has a state for."""
+        groups = self.groups([variable.value for variable in variables], states)
+        steps, stacked = self.step_stacked(settings, variables, groups, self.stacked(groups, states))
+        next_states = [dict(own) for own in states]
+        for group, group_states in zip(groups, stacked, strict=True):
+            for places, leaves in zip(group.batches, group_states, strict=True):
+                rows = [self._xp.unstack(leaf) for leaf in leaves]
+                for row, place in enumerate(places):
+                    next_states[place][group.net_id] = [own[row] for own in rows]
+        return steps, next_states
+
+    def groups(self, values: Sequence[Array], net_ids: Sequence[Collection[str]]) -> list[Group]:
+        """Sorts variables into batches, given each one's nets."""
+        places: dict[tuple[str, object], dict[Shape, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for place, (value, own_ids) in enumerate(zip(values, net_ids, strict=True)):
+            for net_id in own_ids:
+                if math.prod(value.shape):
+                    places[net_id, value.dtype][shape_of(value)].append(place)
+        groups = []
+        for (net_id, _), by_shape in places.items():
+            batches = []
+            for shape, alike in by_shape.items():
+                size = max(1, self._batch_limit // math.prod(shape)) if self._rules[net_id].can_batch else 1
+                batches += [alike[first : first + size] for first in range(0, len(alike), size)]
+            groups.append(Group(net_id, batches))
+        return groups
+
+    def stacked(self, groups: list[Group], states: Sequence[States]) -> StackedStates:
+        """The variables' states, by batch."""
+
+        def of_batch(net_id: str, places: list[int]) -> list[Array]:
+            return [self._stack(leaves) for leaves in zip(*(states[place][net_id] for place in places), strict=True)]
+
+        return [[of_batch(group.net_id, places) for places in group.batches] for group in groups]
+
+    def step_stacked(
+        self, settings: StepSettings, variables: Sequence[VariableInputs], groups: list[Group], states: StackedStates
+    ) -> tuple[list[Array], StackedStates]:
+        """Each variable's step is the sum of its nets', in at least single precision."""
+        xp = self._xp
+        steps: dict[int, Array] = {}
+        next_states = []
+        for group, group_states in zip(groups, states, strict=True):
+            batches = [
+                self._batch(group.net_id, [variables[place] for place in places], leaves, settings)
+                for places, leaves in zip(group.batches, group_states, strict=True)
+            ]
+            weights = settings.weights[group.net_id]
+            own_weights = {name: xp.cast(weight, batches[0].gradient) for name, weight in weights.items()}
+            results = self._rules[group.net_id].step_batches(xp, own_weights, batches)
+            next_states.append([optree.tree_leaves(state) for _, state in results])
+            for places, (batch_steps, _) in zip(group.batches, results, strict=True):
+                for place, step in zip(places, xp.unstack(batch_steps), strict=True):
+                    steps[place] = steps[place] + step if place in steps else step
+        listed = [steps[place] if place in steps else xp.zeros_like(own.value) for place, own in enumerate(variables)]
+        return listed, next_states
+
+    def _batch(
+        self, net_id: str, variables: list[VariableInputs], leaves: list[Array], settings: StepSettings
+    ) -> Batch:
+        gradient, value, step = map(self._stack, zip(*variables, strict=True))
+        value = self._xp.widened(value)
+        horizon = None if settings.steps_left is None else step + settings.steps_left
+        total = self._xp.cast(settings.totals[net_id], value) if net_id in settings.totals else None
+        state = self._unflattened(net_id, variables[0].value, leaves)
+        return Batch(self._xp.cast(gradient, value), state, Context(value, step, horizon, total))
+
+    def _unflattened(self, net_id: str, value: Array, leaves: list[Array]) -> State:
+        key = net_id, shape_of(value)
+        if key not in self._structures:
+            self._structures[key] = optree.tree_structure(self._initial_state(net_id, value))
+        return self._structures[key].unflatten(leaves)
+
+    def _shared(self, net_id: str, value: Array, leaves: list[Array]) -> Array | None:
+        return self._rules[net_id].shared(self._unflattened(net_id, value, leaves))
+
+    def _sums(self, rows: Mapping[str, list[Array]]) -> Totals:
+        xp = self._xp
+        return {net_id: xp.sum(xp.concat([xp.cast(row, own[0]) for row in own], 0), 0) for net_id, own in rows.items()}
+
+    def _initial_state(self, net_id: str, value: Array) -> State:
+        return self._rules[net_id].initial_state(self._xp, self._xp.widened(value))
+
+    def _stack(self, arrays: Sequence[Array]) -> Array:
+        """One array needs no copy."""
+        return arrays[0][None] if len(arrays) == 1 else self._xp.stack(list(arrays))

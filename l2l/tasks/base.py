@@ -1,0 +1,140 @@
+"""What evaluation and evolution strategies need of a problem, whichever framework it is written in."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from l2l.nets.assignments import Model, NamesByNet
+from l2l.tasks.options import RunSize, UnrollOptions
+
+NetWeights = dict[str, list[np.ndarray]]  # each net's trained weights, or their gradients, by net id
+Series = TypeVar("Series")
+
+
+@dataclass(frozen=True, eq=False)
+class InnerOptimizer:
+    """The optimizer that steps a task's variables. Its weights are given to each unroll.
+
+    Attributes:
+        nets: By id. Each is a `Rule`, or a net that is written in the task's own framework.
+        variables: The names of each net's variables. A task ignores those that it doesn't have.
+        uses_layouts: Whether nets see attention kernels and depthwise filters as `l2l.nets.layouts` reshapes them.
+    """
+
+    nets: Mapping[str, Any]
+    variables: NamesByNet
+    uses_layouts: bool = True
+
+
+class Episode(NamedTuple):
+    """Where one run of an optimizer on a task stands. An unroll returns a new episode, and leaves the old as it was."""
+
+    key: int  # fixes the start values and the batches
+    horizon: int | None  # the number of steps that the nets plan for
+    step: int
+    state: Any  # the task's variables and the nets' states, as the task's framework holds them
+    noise: NetWeights | None = None  # the sum of the perturbations so far, under evolution strategies
+
+
+class Losses(NamedTuple, Generic[Series]):
+    """An unroll's losses f_0 … f_T. The target is the validation loss, or else the training loss again."""
+
+    target: Series
+    training: Series
+
+
+class InnerLoop(Protocol):
+    """One optimizer on one task.
+
+    Attributes:
+        net_ids: The nets that step some of the task's variables.
+        backend: The name of what runs the nets.
+        path: In words, how the particles ran in the last unroll. It is None without particles.
+    """
+
+    net_ids: list[str]
+    backend: str
+    path: str | None
+
+    def start(self, key: int, horizon: int | None) -> Episode:
+        """Starts an episode, whose random draws `key` fixes."""
+
+    def unroll(
+        self, weights: NetWeights, episode: Episode, length: int, only_last_target: bool = False
+    ) -> tuple[Episode, Losses[np.ndarray]]:
+        """Takes `length` steps. A net that `weights` leaves out keeps its own.
+
+        With `only_last_target`, the validation losses before f_T may be NaN.
+        """
+
+    def variables(self, episode: Episode) -> dict[str, np.ndarray]:
+        """Gives the task's variables by name."""
+
+    def gradients(self, episode: Episode) -> dict[str, np.ndarray]:
+        """Gives the training gradients that the next step will follow, by the variables' names."""
+
+    def metrics(self, episode: Episode) -> dict[str, float]:
+        """Gives what the task reports besides its loss, such as a test accuracy."""
+
+
+class DifferentiableLoop(InnerLoop, Protocol):
+    """An inner loop that backpropagation can go through, as a TensorFlow task's can."""
+
+    def differentiate(
+        self, weights: NetWeights, episode: Episode, length: int
+    ) -> tuple[Episode, Losses[np.ndarray], NetWeights]:
+        """Takes an unroll, and also returns its meta-loss's gradient by the weights."""
+
+
+class Task(Protocol):
+    """A problem that episodes can be run on.
+
+    Attributes:
+        model: The names and shapes of its variables.
+        validates: Whether its target is the validation loss.
+    """
+
+    model: Model
+    validates: bool
+
+    def inner_loop(self, optimizer: InnerOptimizer, options: UnrollOptions) -> InnerLoop:
+        """Prepares to run an optimizer."""
+
+    def particle_loop(self, optimizer: InnerOptimizer, options: UnrollOptions, run_size: RunSize) -> InnerLoop:
+        """Prepares to run `options.particles` copies of an optimizer, from the same start and on the same batches.
+
+        Each weight then has a first axis of particles, and the losses a last one. Variables and metrics are those of
+        the particles' mean.
+        """
+
+    def adopt(self, make: Callable[[], object]) -> InnerOptimizer:
+        """Wraps the optimizer of the task's framework that `make` returns anew in each call, or raises a UserError."""
+
+    def untouched(self) -> AbstractContextManager[None]:
+        """Undoes what the episodes that are run within do to the user's own counters."""
+
+    def require_repeatable(self, who_needs: str) -> None:
+        """Raises a UserError if the same key can give other batches."""
+
+    def warn_if_unseeded(self) -> None:
+        """Warns a user who gave a seed, if the batches come from something that it can't fix."""
+
+    def supports_second_derivatives(self) -> bool:
+        """Tells whether backpropagation can go through the task's gradients."""
+
+    def probe(self) -> list[float]:
+        """Gives the norms of some losses and gradients, by which a task is recognized. It is empty if they vary."""
+
+
+def flat_weights(weights: NetWeights) -> list[np.ndarray]:
+    """Lists the weights of all nets, in order."""
+    return [array for arrays in weights.values() for array in arrays]
+
+
+def weights_like(arrays: list[np.ndarray], like: NetWeights) -> NetWeights:
+    """Sorts a list from `flat_weights` back into nets."""
+    remaining = iter(arrays)
+    return {net_id: [next(remaining) for _ in examples] for net_id, examples in like.items()}

@@ -1,0 +1,1 @@
+"""Meta-training: `l2l.train`, its loop, and the processes that run its episodes."""
