@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import l2l
-from l2l.report.comparison import Entries, Entry
-from l2l.report.text import with_error
+
+Entry = dict[str, Any]  # one optimizer's results
 
 FOLDER = Path("runs/paper")
 MNIST = {
@@ -23,7 +23,7 @@ MNIST = {
 EPISODES = 20
 COLUMNS = [*MNIST, "Nesterov", "Adam", "Adam+decay"]
 FEWER_BASELINES = {"baselines": ["Adam", "Adam+decay"], "tuning_epochs": 2}
-SHARED = {
+SHARED: dict[str, Any] = {
     "target": "training",
     "num_epochs": EPISODES,
     "baselines": ["SGD", "Nesterov", "RMSprop", "Adam", "Adam+decay"],
@@ -64,8 +64,8 @@ CASES = {
 }
 
 
-def results_of(name: str) -> Entries:
-    """From an earlier run if there was one."""
+def results_of(name: str) -> dict[str, Entry]:
+    """Runs a comparison, unless an earlier run has stored it."""
     path = FOLDER / f"{name}.json"
     if not path.exists():
         case = CASES[name]
@@ -78,15 +78,14 @@ def results_of(name: str) -> Entries:
 
 
 def cell(entry: Entry | None) -> str:
-    """The held-out loss, with the final training loss in brackets."""
+    """Writes the held-out loss, with the final training loss in brackets."""
     if entry is None:
         return ""
-    error = entry["standard_errors"]["final_loss"]
-    text = with_error(entry["final_loss"] and round(entry["final_loss"], 3), error and round(error, 3))
+    if entry["diverged"]:
+        return f"{entry['diverged']} diverged"
+    text = f"{entry['final_loss']:.3f} ± {entry['standard_errors']['final_loss']:.3f}"
     held_out = entry["metrics"].get("held_out_loss")
-    if held_out:
-        text = f"{held_out:.3f} ({text})"
-    return f"{text}, {entry['diverged']} diverged" if entry["diverged"] else text
+    return f"{held_out:.3f} ({text})" if held_out else text
 
 
 def main() -> None:

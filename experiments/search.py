@@ -10,7 +10,7 @@ SEEDS = range(3)
 
 
 def spec(vary: Callable[[list], object]) -> dict[str, object]:
-    """`vary` makes a grid or a choice of each option's values."""
+    """Writes the sweep's spec, where `vary` makes a grid or a choice of each option's values."""
     options = {
         "layers": vary([[5], [10, 10]]),
         "scale": vary([0.01, 0.1, 1.0]),

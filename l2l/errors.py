@@ -43,7 +43,7 @@ def inside(place: str) -> Iterator[None]:
 
 
 def listing(names: Iterable[object]) -> str:
-    """The names as one short phrase."""
+    """Joins names into one short phrase."""
     texts = [str(name) for name in names]
     shown = ", ".join(texts[:MOST_NAMES_LISTED]) or "none"
     left_out = len(texts) - MOST_NAMES_LISTED
@@ -51,7 +51,7 @@ def listing(names: Iterable[object]) -> str:
 
 
 def unknown(kind: str, name: object, known: Iterable[str], place: str = "") -> UserError:
-    """An error that suggests the nearest known name, and lists them all."""
+    """Makes an error that suggests the nearest known name, and lists them all."""
     known = list(known)
     nearest = difflib.get_close_matches(str(name), known, n=1)
     hint = f'did you mean "{nearest[0]}"? ' if nearest else ""

@@ -10,7 +10,7 @@ _DISTRIBUTIONS = {"uniform": tf.random.uniform, "normal": tf.random.normal}
 
 
 def simple() -> Problem:
-    """x², from x = 1.
+    """The problem of minimizing x², from x = 1.
 
     Returns:
         The problem. Its variable is `x`.
@@ -50,9 +50,9 @@ def quadratic(
     Args:
         batch_size: How many quadratics there are.
         num_dims: The length of each x.
-        stddev: That of x's start values.
+        stddev: The standard deviation of x's start values.
         dtype: `float32` or `float64`.
-        distribution: Of W and y: `uniform` on [0, 1) as in the original's code, or `normal` as in its paper.
+        distribution: For W and y, `uniform` on [0, 1) as in the original's code, or `normal` as in its paper.
 
     Returns:
         The problem. Its variable is `x`, and W and y are drawn for each episode.

@@ -13,7 +13,7 @@ class ProblemError(ValueError):
 
 
 def count(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
-    """A whole number within bounds."""
+    """Checks that an option is a whole number within bounds."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ProblemError(f"{name} should be a whole number of at least {least}; got {value!r}")
     if int(value) > most:
@@ -22,7 +22,7 @@ def count(name: str, value: object, least: int = 1, most: float = math.inf) -> i
 
 
 def counts(name: str, values: object) -> tuple[int, ...]:
-    """A list of layers' sizes."""
+    """Checks that an option is a list of layers' sizes."""
     if not isinstance(values, list | tuple):
         raise ProblemError(f"{name} should be a list of sizes, such as [20]; got {values!r}")
     count(f"the length of {name}", len(values), least=0, most=MAX_PARTS)
@@ -37,7 +37,7 @@ def tensor_size(options: str, *lengths: int) -> None:
 
 
 def number(name: str, value: object, least: float = -math.inf, below: float = math.inf) -> float:
-    """A finite number within bounds."""
+    """Checks that an option is a finite number within bounds."""
     if isinstance(value, Real) and not isinstance(value, bool):
         as_float = float(value)
         if math.isfinite(as_float) and least <= as_float < below:
@@ -46,7 +46,7 @@ def number(name: str, value: object, least: float = -math.inf, below: float = ma
 
 
 def one_of(name: str, value: object, known: Collection[str]) -> str:
-    """One of the known names."""
+    """Checks that an option is one of the known names."""
     if not isinstance(value, str) or value not in known:
         raise ProblemError(f"unknown {name} {value!r} (known: {', '.join(known)})")
     return value

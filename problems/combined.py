@@ -80,7 +80,7 @@ def _weighted_sum(members: list[tuple[Problem, float]]) -> Problem:
 
 
 def rescaled(problem: Member, low: float = 0.1, high: float = 10.0) -> Problem:
-    """The problem, with each variable that it makes measured in a unit drawn log-uniformly from [low, high].
+    """A problem with each variable that it makes measured in a unit drawn log-uniformly from [low, high].
 
     An episode starts at the same loss, but needs other step sizes: Lv et al. (2017), arXiv:1703.03633.
 

@@ -26,15 +26,15 @@ class Examples(NamedTuple):
 
     @property
     def size(self) -> int:
-        """How many there are."""
+        """The number of examples."""
         return tf.nest.flatten(self.tensors)[0].shape[0]
 
     def rows(self, numbers: tf.Tensor) -> Nest:
-        """Some of them."""
+        """Picks the examples with these numbers."""
         return tf.nest.map_structure(lambda tensor: tf.gather(tensor, numbers), self.tensors)
 
     def batch(self, size: int, seed: tf.Tensor) -> Nest:
-        """A random batch, or all of them if they fit in one."""
+        """Draws a random batch, or gives all examples if they fit in one."""
         if size >= self.size:
             return self.tensors
         return self.rows(tf.random.stateless_uniform([size], seed, 0, self.size, tf.int32))
@@ -137,7 +137,7 @@ def _joined(name: str, parts: tuple[np.ndarray, ...]) -> np.ndarray:
 
 
 def _fixed_order(arrays: list[np.ndarray]) -> np.ndarray:
-    """By their contents, so that a Dataset's shuffling changes nothing from one run to the next."""
+    """Orders examples by their contents, so that a Dataset's shuffling changes nothing from one run to the next."""
 
     def digest(row: int) -> bytes:
         hasher = hashlib.blake2b(digest_size=8)

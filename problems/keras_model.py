@@ -15,7 +15,7 @@ Builder = Callable[[], keras.Model]
 
 
 class ModelCopy:
-    """The model lends its layers' code. Its own variables are never read or written after this is made.
+    """A Keras model that runs on a problem's variables. Its own are never read or written after this is made.
 
     Args:
         model: A built model, or a function that makes one.
@@ -41,13 +41,13 @@ class ModelCopy:
         self._trainable = set(map(id, self.model.trainable_weights))
 
     def new_variables(self) -> list[tf.Variable]:
-        """One for each weight. A new model is built only if their start values are asked for."""
+        """Makes a variable for each weight. A new model is built only if their start values are asked for."""
         draw = cache(self._draw_weights)
 
         def start(index: int) -> tf.Tensor:
             with tf.init_scope(), tf.variable_creator_scope(self._plain_variable):
                 weights = draw()
-            if [own.shape for own in weights] != [tuple(own.shape) for own in self.model.weights]:
+            if [weight.shape for weight in weights] != [tuple(weight.shape) for weight in self.model.weights]:
                 raise ProblemError("the function should build the same model each time, but its weights' shapes differ")
             return tf.constant(weights[index])
 
@@ -59,7 +59,10 @@ class ModelCopy:
     def call(
         self, variables: list[tf.Variable], inputs: Nest, seed: tf.Tensor, training: bool
     ) -> tuple[Nest, list[tf.Tensor]]:
-        """The outputs, and the losses of regularizers and layers. In training, state such as averages is kept."""
+        """Computes the outputs, and the losses of regularizers and layers.
+
+        In training, state such as averages is kept.
+        """
         weights = self.model.weights
         values = [tf.convert_to_tensor(variable) for variable in variables]
         with _SeededScope(list(zip(weights, values, strict=True)), seed) as scope:
@@ -72,7 +75,7 @@ class ModelCopy:
         return outputs, penalties
 
     def _plain_variable(self, next_creator: object, initial_value: object, dtype: tf.DType, **_: object) -> tf.Variable:
-        """A model that is built only for its start values must not add to the problem's variables."""
+        """Makes a variable outside the problem, for a model that is built only for its start values."""
         return self._variable_class(initial_value, dtype=dtype)
 
     def _build(self, builder: Builder) -> keras.Model:
@@ -85,7 +88,7 @@ class ModelCopy:
 
 
 class _SeededScope(keras.StatelessScope):
-    """Each of Keras's seed generators, such as a dropout layer's, starts from a seed of its own within it."""
+    """A stateless scope in which each of Keras's seed generators, such as a dropout layer's, has a seed of its own."""
 
     def __init__(self, values: list[tuple[keras.Variable, tf.Tensor]], seed: tf.Tensor) -> None:
         super().__init__(values, collect_losses=True)
@@ -94,8 +97,8 @@ class _SeededScope(keras.StatelessScope):
 
     def get_current_value(self, variable: keras.Variable) -> tf.Tensor | None:
         if variable.name == "seed_generator_state" and super().get_current_value(variable) is None:
-            own_seed = tf.random.fold_in(self._seed, next(self._numbers))
-            self.add_update((variable, tf.cast(own_seed, variable.dtype)))
+            generator_seed = tf.random.fold_in(self._seed, next(self._numbers))
+            self.add_update((variable, tf.cast(generator_seed, variable.dtype)))
         return super().get_current_value(variable)
 
 

@@ -16,7 +16,7 @@ _TRAINING_METHODS = ("compute_loss", "train_step", "test_step")
 
 
 class _Recipe(NamedTuple):
-    """All that a problem is made from."""
+    """The arguments that a Keras problem is made from."""
 
     model: keras.Model | Builder
     training: Examples
@@ -47,12 +47,12 @@ def from_keras(
             each episode starts from. Frozen layers stay frozen.
         data: `(inputs, targets)` or `(inputs, targets, sample_weights)` as arrays or dicts of arrays, or a batched
             `tf.data.Dataset` of those. It is read once and held in memory, up to 2 GiB and 100,000 batches.
-        loss: As `model.compile` takes it, or None if the model's layers add all of it.
-        validation_data: Like `data`. The validation target needs it. Its loss is taken in inference mode.
-        test_data: Like `data`, for the metrics. Without it, they are measured on `validation_data`, or else on `data`.
-        metrics: As `model.compile` takes them.
-        weighted_metrics: Likewise.
-        loss_weights: Likewise.
+        loss: The loss as `model.compile` takes it, or None if the model's layers add all of it.
+        validation_data: Data for the validation target, in the form of `data`. Its loss is taken in inference mode.
+        test_data: Data for the metrics. Without it, they are measured on `validation_data`, or else on `data`.
+        metrics: Metrics, as `model.compile` takes them.
+        weighted_metrics: Metrics that use the sample weights, as `model.compile` takes them.
+        loss_weights: The weights of the outputs' losses, as `model.compile` takes them.
         batch_size: The examples in a step. By default it is the Dataset's, or 32 for arrays.
         validation_batch_size: The examples in each validation loss. If there are no more, it takes them all.
 
@@ -106,11 +106,11 @@ class _KerasProblem:
         return self._batch_loss(self._recipe.training, self._recipe.batch_size, or_random(seed), training=True)
 
     def __reduce__(self) -> tuple[type, tuple[_Recipe]]:
-        """For a sweep's workers."""
+        """Pickles the problem by its arguments, for workers."""
         return type(self), (self._recipe,)
 
     def __known_as__(self) -> _Recipe:
-        """For a sweep, which would otherwise go by a model's insides, and they change as it is used."""
+        """Gives what a sweep knows the problem by. A model's insides wouldn't do, since they change as it is used."""
         model = self._recipe.model
         if isinstance(model, keras.Layer):
             return self._recipe._replace(model=(type(model), model.get_config(), model.get_weights()))
@@ -151,19 +151,19 @@ class _KerasProblem:
         _, total = tf.while_loop(lambda first, _: first < examples.size, add_batch, start, parallel_iterations=1)
         # Keras lists its own means of the losses too, which have taken nothing in.
         unused = {metric.name for metric in self._scorer.metrics if type(metric) is keras.metrics.Mean}
-        own = {name: value for name, value in self._scorer.get_metrics_result().items() if name not in unused}
+        results = {name: value for name, value in self._scorer.get_metrics_result().items() if name not in unused}
         loss_name = "held_out_loss" if self._recipe.test else "validation_loss"
-        return {loss_name: total / examples.size} | own if held_out else own
+        return {loss_name: total / examples.size} | results if held_out else results
 
     def _score(self, variables: list[tf.Variable], batch: Nest, seed: tf.Tensor) -> tf.Tensor:
-        """A batch's loss in inference mode. Keras's metrics take the batch in."""
+        """Computes a batch's loss in inference mode. Keras's metrics take the batch in."""
         loss, outputs = self._loss_and_outputs(variables, batch, seed, training=False)
         inputs, targets, sample_weights = keras.utils.unpack_x_y_sample_weight(batch)
         self._scorer.compute_metrics(inputs, targets, outputs, sample_weights)
         return loss
 
     def _try(self, name: str, examples: Examples) -> None:
-        """It finds mistakes early, and builds the metrics' variables outside any graph."""
+        """Scores one batch, to find mistakes early and to build the metrics' variables outside any graph."""
         seed = tf.constant([0, 0])
         try:
             self._score(self._copy.new_variables(), examples.batch(self._recipe.batch_size, seed), seed)
@@ -196,7 +196,7 @@ def _refuse_what_would_be_ignored(model: keras.Model) -> None:
 
 
 def _new_scorer(model: keras.Model, compile_options: dict[str, Any]) -> keras.Model:
-    """A model without layers, which reads losses and metrics as `compile` does, so that the user's isn't compiled."""
+    """Makes a model without layers to read losses and metrics as `compile` does, so the user's isn't compiled."""
     scorer = keras.Model()
     scorer.output_names = getattr(model, "output_names", None)
     scorer.compile(optimizer=None, **compile_options)

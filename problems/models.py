@@ -27,7 +27,10 @@ class Network(NamedTuple):
     stddev: float | None
 
     def __call__(self, inputs: tf.Tensor, outputs: int, statistics_rows: int | None = None) -> tf.Tensor:
-        """Batch normalization takes its statistics from the first `statistics_rows` inputs, or else from all."""
+        """Computes the outputs.
+
+        Batch normalization's statistics come from the first `statistics_rows` inputs, or from all.
+        """
         start = None if self.stddev is None else snt.initializers.RandomNormal(stddev=self.stddev)
         hidden = inputs
         with tf.name_scope("conv_net_2d"):
@@ -69,7 +72,7 @@ def network(
     channels: tuple[int, ...] = (),
     batch_norm: bool = False,
 ) -> Network:
-    """A network, from a problem's options."""
+    """Makes a network, from a problem's options."""
     if not callable(activation):
         activation = ACTIVATIONS[checks.one_of("activation", activation, ACTIVATIONS)]
     if stddev is not None:
@@ -78,7 +81,7 @@ def network(
 
 
 def sizes(name: str, layers: Sequence[int], width: int | None, depth: int | None) -> tuple[int, ...]:
-    """`layers`, unless a width or a depth is given to take the place of theirs."""
+    """Gives `layers`, unless a width or a depth is given to take the place of theirs."""
     layers = checks.counts(name, layers)
     if width is None and depth is None:
         return layers
@@ -90,7 +93,7 @@ def sizes(name: str, layers: Sequence[int], width: int | None, depth: int | None
 
 
 def _normalized(inputs: tf.Tensor, offset: tf.Variable, statistics_rows: int | None) -> tf.Tensor:
-    """It has no scale."""
+    """Applies batch normalization with an offset and no scale."""
     images = inputs if inputs.shape.rank == 4 else inputs[:, None, None]
     statistics = {}
     if statistics_rows:

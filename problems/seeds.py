@@ -9,7 +9,7 @@ Problem = Callable[..., tf.Tensor]  # Given `metrics=True`, one that takes it re
 
 
 def or_random(seed: tf.Tensor | None) -> tf.Tensor:
-    """The seed, or a random one if there is none."""
+    """Gives the seed, or a random one if there is none."""
     if seed is None:
         return tf.random.uniform([2], maxval=tf.int32.max, dtype=tf.int32)
     return tf.cast(seed, tf.int32)

@@ -30,7 +30,7 @@ Args:{first_argument}
     mode: The split to train on, `train` or `test`. Metrics are measured on the other.
     width: Takes the place of each layer's size.
     depth: Takes the place of the number of layers.
-    stddev: That of all start values, or None for 1/√(inputs) and zero biases.{last_argument}
+    stddev: The standard deviation of all start values, or None for 1/√(inputs) and zero biases.{last_argument}
 
 Returns:
     The problem. Its metrics are `held_out_loss` and, for classes, `accuracy`.
@@ -50,7 +50,7 @@ _in_use: weakref.WeakValueDictionary[Hashable, _Data] = weakref.WeakValueDiction
 
 
 def _shared(source: Source, path: Folder = None) -> _Data:
-    """The members of a family hold one copy of a data set between them."""
+    """Loads a data set once for all of a family's problems."""
     key = identity(source, path)
     data = _in_use.get(key) or _Data(load(source, path), CLASSES)
     _in_use[key] = data
@@ -98,7 +98,7 @@ class _Supervised:
         return {"held_out_loss": loss, "accuracy": tf.reduce_mean(tf.cast(is_right, tf.float32))}
 
     def _training_inputs(self, validation: bool | None) -> tf.Tensor:
-        """Some that are spread over all that the steps see."""
+        """Picks training examples that are spread over all that the steps see."""
         inputs, targets = self._data.splits[self.mode]
         rows = np.arange(len(inputs))
         if validation is not None:
@@ -170,7 +170,7 @@ def cifar10(
         activation: `sigmoid`, `relu`, `tanh`, `elu`, `silu` or a function.
         width: Takes the place of each convolution's size.
         depth: Takes the place of the number of convolutions.
-        stddev: That of all start values, or None for 1/√(inputs) and zero biases.
+        stddev: The standard deviation of all start values, or None for 1/√(inputs) and zero biases.
 
     Returns:
         The problem. Its metrics are `held_out_loss` and `accuracy`.
@@ -185,7 +185,7 @@ def cifar10(
 
 def _perceptron_on_own_data(classify: bool, loss: str) -> Callable[..., Problem]:
     def build(
-        data: arrays.OwnData,
+        data: arrays.UserData,
         layers: Sequence[int] = (20,),
         activation: Activation = "relu",
         batch_size: int = 128,
@@ -197,7 +197,7 @@ def _perceptron_on_own_data(classify: bool, loss: str) -> Callable[..., Problem]
         held_out: float = 0.2,
     ) -> Problem:
         model = network(sizes("layers", layers, width, depth), activation, stddev)
-        splits = arrays.own(data, checks.number("held_out", held_out, 0, 1), classify)
+        splits = arrays.read_and_check(data, checks.number("held_out", held_out, 0, 1), classify)
         classes = 1 + max(int(np.max(split.targets)) for split in splits.values()) if classify else None
         return _Supervised(_Data(splits, classes), model, batch_size, mode)
 

@@ -12,9 +12,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 from safetensors.numpy import load_file, save_file
-from sums import Example, long_carries, long_run, random_sums, share_right
 
 import l2l
+from experiments.addition.sums import Example, long_carries, long_run, random_sums, share_right
 from problems import algorithmic
 from problems.algorithmic.model import DiagonalNeuralGPU
 
@@ -64,10 +64,10 @@ def batches(random: np.random.Generator) -> Batches:
     return result
 
 
-def loss_of(model: DiagonalNeuralGPU, own_batches: Batches, seed: tf.Tensor) -> tf.Tensor:
+def loss_of(model: DiagonalNeuralGPU, step_batches: Batches, seed: tf.Tensor) -> tf.Tensor:
     error = 0.0
     saturation = 1e-9
-    for number, (inputs, targets) in enumerate(own_batches):
+    for number, (inputs, targets) in enumerate(step_batches):
         outputs = model.run(inputs, tf.random.fold_in(seed, number))
         error += tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(targets[:, 0], outputs.logits))
         saturation += outputs.saturation
@@ -84,16 +84,17 @@ def train(
     """Returns the latest of the best weights."""
 
     @tf.function(autograph=False)
-    def learn(own_batches: Batches, step_seed: tf.Tensor) -> tf.Tensor:
+    def learn(step_batches: Batches, step_seed: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
-            loss = loss_of(model, own_batches, step_seed)
+            loss = loss_of(model, step_batches, step_seed)
         optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
-        return loss / len(own_batches)
+        return loss / len(step_batches)
 
     random = np.random.default_rng(seed)
     short_sums = random_sums(TRAINED_BITS, 40, "train")
     long_sums = random_sums(CHOOSING_BITS, 16, "train") + long_carries(CHOOSING_BITS, 24)
     best_score = 0.0
+    best: Weights = {}
     for first in range(0, steps, CHOOSING_PERIOD):
         numbers = range(first, min(first + CHOOSING_PERIOD, steps))
         loss = np.mean([learn(draw(random), tf.constant([seed, step])) for step in numbers])

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import sonnet as snt
 import tensorflow as tf
-from sums import logits_and_targets, random_sums
 
 import problems
+from experiments.addition.sums import logits_and_targets, random_sums
 from problems import algorithmic
 from problems.algorithmic.model import Curriculum, NeuralGPU
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from diagonal import TRAINED_BITS, Batches, batches, example, print_scores, save, train
 from safetensors.numpy import load_file
 
 import l2l
+from experiments.addition.diagonal import TRAINED_BITS, Batches, batches, example, print_scores, save, train
 from problems import algorithmic
 from problems.algorithmic.model import DiagonalNeuralGPU
 

@@ -1,14 +1,13 @@
 """l2l and its peers. Each imports its framework only when it is made, in a process of its own."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from peer_nets import Array, Arrays, Ops
-from workloads import BATCH, RATE, STEPS, UNROLL, Workload
+
+from experiments.benchmarks.peer_nets import Array, Arrays, Ops
+from experiments.benchmarks.workloads import BATCH, RATE, STEPS, UNROLL, Workload
 
 _MEAN_DECAY = 0.9
 _SQUARE_DECAY = 0.999
@@ -16,13 +15,13 @@ _EPSILON = 1e-8
 
 
 class Implementation(Protocol):
-    """What is timed."""
+    """One implementation of meta-training."""
 
     def gradients(self) -> list[np.ndarray]:
-        """The first unroll's meta-gradient."""
+        """Computes the first unroll's meta-gradient."""
 
     def episode(self) -> None:
-        """Trains for one."""
+        """Trains for one episode."""
 
 
 class Unrolled(NamedTuple):
@@ -34,16 +33,13 @@ class Unrolled(NamedTuple):
 
 
 class L2l:
-    """The installed l2l, or that of another checkout."""
+    """l2l's `meta_minimize`."""
 
-    def __init__(self, work: Workload, checkout: Path | None = None) -> None:
-        if checkout:
-            sys.path.insert(0, str(checkout))
+    def __init__(self, work: Workload) -> None:
         import tensorflow as tf
 
         import l2l
 
-        assert checkout is None or Path(l2l.__file__).is_relative_to(checkout)
         ops = _tensorflow_ops(xla=False)
         data = [tf.constant(array) for array in work.data()]
         variables = [tf.Variable(value) for value in work.unflattened(ops, work.start())]
@@ -55,9 +51,9 @@ class L2l:
             return work.loss(ops, variables, data, batch)
 
         optimizer = l2l.MetaOptimizer(cw=work.net.config)
-        for variable, value in zip(optimizer.nets["cw"].weights, work.weights(), strict=True):
+        for variable, value in zip(optimizer.nets["cw"].trainable_variables, work.weights(), strict=True):
             variable.assign(value)
-        options = {"second_derivatives": work.second_derivatives, "objective": work.objective}
+        options: dict[str, Any] = {"second_derivatives": work.second_derivatives, "objective": work.objective}
         self._training = optimizer.meta_minimize(problem, UNROLL, RATE, **options)
 
     def gradients(self) -> list[np.ndarray]:
@@ -133,7 +129,7 @@ class _AdamState(NamedTuple):
 
 
 class Jax(_Peer):
-    """`scan` under `jit`."""
+    """JAX, with `scan` under `jit`."""
 
     def __init__(self, work: Workload) -> None:
         import jax
@@ -172,7 +168,7 @@ class Jax(_Peer):
 
 
 class PyTorch(_Peer):
-    """Eager."""
+    """Eager PyTorch."""
 
     def __init__(self, work: Workload) -> None:
         import torch

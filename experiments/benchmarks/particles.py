@@ -1,23 +1,19 @@
-"""Times NRES with TensorMLP on one core: l2l, its plain path, a JAX version, and any other checkout of l2l.
+"""Times NRES with TensorMLP on one core: l2l, its uncompiled path, and the same steps in JAX.
 
 Each has a process of its own, and they take turns episode by episode.
 """
 
 import argparse
 import itertools
-import multiprocessing
 import os
 import statistics
-import sys
-import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
+
+from experiments.benchmarks import timing
 
 Array = Any  # of whichever framework is being timed
 Sizes = tuple[int, ...]
@@ -32,15 +28,8 @@ NET = {"net": "TensorMLP", "net_options": {"layers": [16], "scale": 0.03}}
 TOLERANCE = 0.1  # of an episode's mean loss, since the implementations draw different batches
 
 
-class Implementation(Protocol):
-    """What is timed."""
-
-    def episode(self) -> np.ndarray:
-        """Takes one, with its meta-gradient, and returns the mean losses."""
-
-
 def start(sizes: Sizes) -> list[np.ndarray]:
-    """Each layer's matrix and bias."""
+    """Draws each layer's matrix and bias."""
     random = np.random.default_rng(0)
     layers = [
         (random.normal(0, rows**-0.5, (rows, columns)), np.zeros(columns))
@@ -50,7 +39,7 @@ def start(sizes: Sizes) -> list[np.ndarray]:
 
 
 def data(sizes: Sizes) -> tuple[np.ndarray, np.ndarray]:
-    """Random inputs, which a linear model labels."""
+    """Draws random inputs, which a linear model labels."""
     random = np.random.default_rng(1)
     inputs = random.normal(size=(EXAMPLES, sizes[0])).astype("f")
     return inputs, (inputs @ random.normal(size=(sizes[0], sizes[-1]))).argmax(axis=1).astype(np.int32)
@@ -64,16 +53,13 @@ def logits(variables: list[Array], hidden: Array, relu: Callable[[Array], Array]
 
 
 class L2l:
-    """The installed l2l, or that of another checkout."""
+    """l2l's `meta_minimize`."""
 
-    def __init__(self, sizes: Sizes, checkout: Path | None = None, **options: str) -> None:
-        if checkout:
-            sys.path.insert(0, str(checkout))
+    def __init__(self, sizes: Sizes, **options: Any) -> None:
         import tensorflow as tf
 
         import l2l
 
-        assert checkout is None or Path(l2l.__file__).is_relative_to(checkout)
         variables = [tf.Variable(value) for value in start(sizes)]
         inputs, labels = map(tf.constant, data(sizes))
 
@@ -92,115 +78,81 @@ class L2l:
 
 
 class Jax:
-    """The same maths, with `scan` over the steps, and `vmap` or `lax.map` over the particles."""
+    """The same steps through `optax_optimizer`, with `scan` over them, and `vmap` or `lax.map` over the particles.
+
+    Its particles differ in their starts and not in the net's weights, which saves it a little work.
+    """
 
     def __init__(self, sizes: Sizes, is_batched: bool) -> None:
         import jax
         import optax
 
-        from l2l.frameworks.jax.arrays import JAX
-        from l2l.nets import Context
-        from l2l.nets.built_in.tensor_mlp import TensorMLP
-        from l2l.nets.rule import initial_weight_arrays
+        import l2l
 
-        rule = TensorMLP(**NET["net_options"])
-        weights = {
-            name: value * (not name.startswith("linear/")) for name, value in initial_weight_arrays(rule).items()
-        }  # as l2l's start
-        first_x = start(sizes)
+        optimizer = l2l.optax_optimizer(l2l.MetaOptimizer(net=NET))
 
         def loss(x: list[Array], inputs: Array, labels: Array) -> Array:
             return optax.softmax_cross_entropy_with_integer_labels(logits(x, inputs, jax.nn.relu), labels).mean()
 
-        def episode(key: Array, weights: dict[str, Array], inputs: Array, labels: Array) -> tuple[Array, Array]:
-            for_batches, for_noise = jax.random.split(key)
-            batches = jax.random.randint(for_batches, (STEPS + 1, BATCH), 0, EXAMPLES)
+        def episode(key: Array, starts: list[Array], inputs: Array, labels: Array) -> Array:
+            batches = jax.random.randint(key, (STEPS + 1, BATCH), 0, EXAMPLES)
 
-            def run(own_weights: dict[str, Array]) -> Array:
-                def step(carry: tuple[Array, Array], t: Array) -> tuple[tuple[Array, Array], Array]:
-                    x, states = carry
-                    value, gradients = jax.value_and_grad(loss)(x, inputs[batches[t]], labels[batches[t]])
-                    entries = zip(gradients, states, x, strict=True)
-                    results = [rule.step(JAX, own_weights, g, state, Context(own, t)) for g, state, own in entries]
-                    x = [own + change for own, (change, _) in zip(x, results, strict=True)]
-                    return (x, [state for _, state in results]), value
+            def step(carry: tuple[Array, Array], rows: Array) -> tuple[tuple[Array, Array], Array]:
+                x, state = carry
+                value, gradients = jax.value_and_grad(loss)(x, inputs[rows], labels[rows])
+                updates, state = optimizer.update(gradients, state, x)
+                return (optax.apply_updates(x, updates), state), value
 
-                states = [rule.initial_state(JAX, value) for value in first_x]
-                (x, _), losses = jax.lax.scan(step, (first_x, states), np.arange(STEPS, dtype=np.int32))
+            def run(x: list[Array]) -> Array:
+                (x, _), losses = jax.lax.scan(step, (x, optimizer.init(x)), batches[:-1])
                 return jax.numpy.append(losses, loss(x, inputs[batches[-1]], labels[batches[-1]]))
 
-            half = jax.tree.map(lambda weight: np.zeros((PARTICLES // 2, *weight.shape), "f"), weights)
-            half = optax.tree.random_like(for_noise, half)
-            noise = jax.tree.map(lambda own: jax.numpy.concatenate([own, -own]), half)
-            particles = jax.tree.map(lambda weight, own: weight + SIGMA * own, weights, noise)
-            losses = jax.vmap(run)(particles) if is_batched else jax.lax.map(run, particles)
-            slopes = losses.sum(axis=1) / (SIGMA * PARTICLES)
-            return losses.mean(axis=0), jax.tree.map(lambda own: jax.numpy.tensordot(slopes, own, 1), noise)
+            return (jax.vmap(run)(starts) if is_batched else jax.lax.map(run, starts)).mean(axis=0)
 
         compiled = jax.jit(episode)
         keys = map(jax.random.key, itertools.count())
-        examples = jax.device_put(data(sizes))
-        self._episode = lambda: jax.block_until_ready(compiled(next(keys), weights, *examples))
+        factors = 1 + SIGMA * np.linspace(-1, 1, PARTICLES, dtype="f")
+        arrays = jax.device_put(([np.multiply.outer(factors, value) for value in start(sizes)], *data(sizes)))
+        self._episode = lambda: compiled(next(keys), *arrays)
 
     def episode(self) -> np.ndarray:
-        losses, _ = self._episode()
-        return np.asarray(losses)
+        return np.asarray(self._episode())
 
 
-_this_process: list[Implementation] = []
+MAKERS: dict[str, Callable[[Sizes], object]] = {
+    "l2l": partial(L2l, compile="always"),
+    "uncompiled": partial(L2l, compile="never"),
+    "jax-vmap": partial(Jax, is_batched=True),
+    "jax-map": partial(Jax, is_batched=False),
+}
 
 
-def take_first_episode(make: Callable[[Sizes], Implementation], sizes: Sizes) -> tuple[float, float]:
-    """Its mean loss, and its seconds."""
-    started = time.perf_counter()
-    _this_process.append(make(sizes))
-    return _this_process[0].episode().mean(), time.perf_counter() - started
-
-
-def time_episode() -> float:
-    started = time.perf_counter()
-    _this_process[0].episode()
-    return time.perf_counter() - started
-
-
-def compare(makers: dict[str, Callable[[Sizes], Implementation]], sizes: Sizes, episodes: int) -> None:
-    spawn = multiprocessing.get_context("spawn")
-    with ExitStack() as stack:
-        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in makers}
-        firsts = {name: pools[name].submit(take_first_episode, make, sizes).result() for name, make in makers.items()}
-        expected, _ = firsts["l2l"]
-        for name, (loss, _) in firsts.items():
-            np.testing.assert_allclose(loss, expected, rtol=TOLERANCE, err_msg=name)
-        rounds = [{name: pool.submit(time_episode).result() for name, pool in pools.items()} for _ in range(episodes)]
-
-    print("| | µs per particle and step | × l2l's time | s to the first update |")
-    print("|---|---|---|---|")
+def compare(names: list[str], sizes: Sizes, episodes: int) -> None:
+    """Checks that all implementations reach about l2l's mean loss, and then times them."""
+    with timing.separate_processes(names) as rivals:
+        firsts = {name: rivals[name].start(partial(MAKERS[name], sizes), "episode") for name in names}
+        for name, (losses, _) in firsts.items():
+            np.testing.assert_allclose(losses.mean(), firsts["l2l"][0].mean(), rtol=TOLERANCE, err_msg=name)
+        times = timing.take_turns({name: partial(rivals[name].seconds, "episode") for name in names}, episodes)
+    rows = []
     for name, (_, first_seconds) in firsts.items():
-        microseconds = statistics.median(times[name] for times in rounds) / PARTICLES / STEPS * 1e6
-        ratio = statistics.median(times[name] / times["l2l"] for times in rounds)
-        print(f"| {name} | {microseconds:.0f} | {ratio:.2f} | {first_seconds:.0f} |", flush=True)
+        microseconds = statistics.median(times[name]) / PARTICLES / STEPS * 1e6
+        rows.append(
+            [name, f"{microseconds:.0f}", f"{timing.median_ratio(times, name, 'l2l'):.2f}", f"{first_seconds:.0f}"]
+        )
+    timing.print_table(["", "µs per particle and step", "× l2l's time", "s to the first update"], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--episodes", type=int, default=15)
-    parser.add_argument("--against", type=Path, help="another checkout of l2l, to time too")
     options = parser.parse_args()
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-
-    makers: dict[str, Callable[[Sizes], Implementation]] = {
-        "l2l": partial(L2l, compile="always"),
-        "l2l, uncompiled": partial(L2l, compile="never"),
-        "JAX, vmap": partial(Jax, is_batched=True),
-        "JAX, lax.map": partial(Jax, is_batched=False),
-    }
-    if options.against:
-        makers["the other l2l"] = partial(L2l, checkout=options.against.resolve())
     for name in options.models:
         print(f"\n{name}\n")
-        compare(makers, MODELS[name], options.episodes)
+        compare(list(MAKERS), MODELS[name], options.episodes)
 
 
 if __name__ == "__main__":

@@ -1,48 +1,53 @@
 """Measures how meta-training's time and memory grow with the coordinates, and with the episodes."""
 
-import resource
+import argparse
 import statistics
-import time
 
 import psutil
 import tensorflow as tf
 
 import l2l
 import problems
+from experiments.benchmarks import timing
 
 UNROLL = 20
 UNROLLS = 5  # in an episode
 RATE = 0.001
-EPISODES_SHOWN = (100, 500, 1000)
 
 
 def by_coordinates(count: int, unrolls: int) -> None:
+    """Prints the time and the peak memory of training on this many coordinates."""
+
     def bowl() -> tf.Tensor:
         return tf.reduce_mean(tf.square(tf.Variable(tf.random.normal([count]), name="x")))
 
     training = l2l.MetaOptimizer().meta_minimize(bowl, UNROLL, RATE)
     training.step()  # It compiles.
-    times = []
-    for _ in range(unrolls):
-        started = time.perf_counter()
-        training.step()
-        times.append(time.perf_counter() - started)
-    nanoseconds = 1e9 * statistics.median(times) / UNROLL / count
-    peak_gib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    nanoseconds = 1e9 * statistics.median(timing.seconds(training.step) for _ in range(unrolls)) / UNROLL / count
+    peak_gib = timing.peak_gib()
     print(f"{count:,} coordinates: {nanoseconds:.0f} ns per coordinate and step, and a peak of {peak_gib:.2f} GiB")
 
 
-def by_episodes() -> None:
+def by_episodes(shown: list[int]) -> None:
+    """Prints the process's memory after these numbers of episodes."""
     training = l2l.MetaOptimizer().meta_minimize(problems.quadratic(batch_size=16), UNROLL, RATE)
-    for episode in range(1, max(EPISODES_SHOWN) + 1):
+    for episode in range(1, max(shown) + 1):
         training.reset()
         for _ in range(UNROLLS):
             training.step()
-        if episode in EPISODES_SHOWN:
+        if episode in shown:
             print(f"after {episode:,} episodes: {psutil.Process().memory_info().rss / 2**20:.0f} MiB")
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--episodes", nargs="+", type=int, default=[100, 500, 1000])
+    parser.add_argument("--coordinates", nargs="+", type=int, default=[100_000, 1_000_000])
+    options = parser.parse_args()
+    by_episodes(options.episodes)
+    for count in options.coordinates:
+        by_coordinates(count, unrolls=3)
+
+
 if __name__ == "__main__":
-    by_episodes()
-    by_coordinates(100_000, unrolls=7)
-    by_coordinates(1_000_000, unrolls=3)
+    main()

@@ -27,7 +27,7 @@ Step = Callable[[], object]
 
 
 def small_layers(model: str) -> int:
-    """Each has a matrix and a bias."""
+    """Counts a small model's layers, each of which has a matrix and a bias."""
     return 150 if model == MANY else 2
 
 
@@ -70,7 +70,7 @@ def keras_trainer(model: str, is_learned: bool) -> Step:
 
     def step() -> object:
         if not network.compiled:
-            optimizer = l2l.KerasOptimizer("general") if is_learned else keras.optimizers.AdamW()
+            optimizer = l2l.KerasOptimizer() if is_learned else keras.optimizers.AdamW()
             network.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
         return network.train_on_batch(inputs, labels)
 
@@ -104,9 +104,7 @@ def torch_trainer(model: str, is_learned: bool) -> Step:
             nn.init.xavier_uniform_(network[-2].weight)  # Gradients would otherwise vanish into slow subnormal numbers.
             nn.init.zeros_(network[-2].bias)
     network.to(device)
-    optimizer = cache(
-        lambda: l2l.TorchOptimizer(network, "general") if is_learned else torch.optim.AdamW(network.parameters())
-    )
+    optimizer = cache(lambda: l2l.TorchOptimizer(network) if is_learned else torch.optim.AdamW(network.parameters()))
 
     def step() -> object:
         loss = nn.functional.cross_entropy(network(inputs).flatten(0, -2), labels.flatten())
@@ -126,7 +124,7 @@ def optax_trainer(model: str, is_learned: bool) -> Step:
     keys = jax.random.split(jax.random.key(0), small_layers(model))
     start = jax.nn.initializers.glorot_uniform()
     params = [(start(key, (SMALL_WIDTH, SMALL_WIDTH)), jax.numpy.zeros(SMALL_WIDTH)) for key in keys]
-    optimizer = cache(lambda: l2l.optax_optimizer("general") if is_learned else optax.adamw(0.001))
+    optimizer = cache(lambda: l2l.optax_optimizer() if is_learned else optax.adamw(0.001))
     state = None
 
     def loss(params: Any) -> jax.Array:

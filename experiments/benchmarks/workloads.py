@@ -5,10 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from peer_nets import LSTM, Array, Arrays, FeatureMLP, Ops
 
-from problems.data.mnist import MNIST
-from problems.data.sources import load
+import problems
+from experiments.benchmarks.peer_nets import LSTM, Array, Arrays, FeatureMLP, Ops
 
 STEPS = 100
 UNROLL = 20
@@ -43,7 +42,7 @@ class Workload(NamedTuple):
         return weights
 
     def flops(self) -> float:
-        """Of an episode's matrix multiplies in the net."""
+        """Counts the operations in an episode's matrix multiplies in the net."""
         multiply_adds = sum(matrix.size for matrix in self.weights()[::2])
         return _PASSES * 2 * STEPS * self.coordinates * multiply_adds
 
@@ -59,7 +58,7 @@ class Workload(NamedTuple):
     def data(self) -> list[np.ndarray]:
         """Inputs and targets."""
         if self.problem == "mnist":
-            images, labels = load(MNIST)["train"]
+            images, labels = problems.data.load("mnist")["train"]
             return [images.reshape(len(images), -1).copy(), np.eye(10, dtype="f")[labels]]
         return [np.random.default_rng(3).random(shape, "f") for shape in [(BATCH, 10, 10), (BATCH, 10)]]
 
@@ -69,7 +68,7 @@ class Workload(NamedTuple):
         return [ops.reshape(part, shape) for part, shape in zip(parts, SHAPES[self.problem], strict=True)]
 
     def loss(self, ops: Ops, variables: Arrays, data: Arrays, batch: Array) -> Array:
-        """The problem's."""
+        """Computes the problem's loss on a batch."""
         inputs, targets = data
         if self.problem == "quadratic":
             return ops.sum(ops.square(ops.matvec(inputs, variables[0]) - targets)) / BATCH

@@ -4,10 +4,9 @@ import argparse
 import statistics
 from pathlib import Path
 
-import pace
-import table
-from runs import TASKS, Plan, run_of, workers_for
-from tasks import BENCHMARK
+from experiments.held_out import pace, table
+from experiments.held_out.runs import TASKS, Plan, run_of, workers_for
+from problems.suites import HELD_OUT
 
 SEEDS = (0, 1, 2)
 RATES = [float(f"{digit}e{exponent}") for exponent in range(-7, 2) for digit in (1, 3)]
@@ -16,7 +15,7 @@ UNTUNED = ("Schedule-Free", "Prodigy", "Adam", "general")
 
 
 def best_rate(task: str, optimizer: str) -> float:
-    """By the first seed's least validation loss. The rates on both sides of it are worse."""
+    """Finds the rate with the first seed's least validation loss. The rates on both sides of it are worse."""
 
     def loss_at(rate: float) -> float:
         return min(run_of(Plan(task, optimizer, TASKS[task].steps, rate=rate)).validation)
@@ -32,13 +31,13 @@ def best_rate(task: str, optimizer: str) -> float:
 
 
 def run_rivals(task: str) -> dict[str, float]:
-    """Each one's mean test loss."""
+    """Gives each rival's mean test loss on a task."""
     rates = {optimizer: best_rate(task, optimizer) for optimizer in TUNED}
     return {name: mean_test_loss(Plan(task, name, TASKS[task].steps, rate=rates.get(name))) for name in TUNED + UNTUNED}
 
 
 def run_ours(task: str) -> dict[str, float]:
-    """Likewise."""
+    """Gives the mean test losses of `general-2` and of its untrained net on a task."""
     plans = {
         "untrained": Plan(task, "untrained", TASKS[task].steps),
         table.OURS: Plan(task, table.OURS, TASKS[task].steps),
@@ -53,7 +52,7 @@ def mean_test_loss(plan: Plan) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=BENCHMARK, default=list(BENCHMARK))
+    parser.add_argument("--only", nargs="+", choices=HELD_OUT, default=list(HELD_OUT))
     parser.add_argument(
         "--rivals-only", action="store_true", help="leave out general-2 and its untrained net, and print nothing"
     )
@@ -68,7 +67,7 @@ def main() -> None:
         for task in tasks:
             workers.submit(pace.measure, task).result()
         ours = list(workers.map(run_ours, tasks))
-    losses = {task: theirs | own for task, theirs, own in zip(tasks, rivals, ours, strict=True)}
+    losses = {task: theirs | mine for task, theirs, mine in zip(tasks, rivals, ours, strict=True)}
     table.print_wins(losses)
     table.print_losses(losses, pace.stored_ratios())
     table.plot(losses, arguments.plot)

@@ -4,9 +4,9 @@ import argparse
 import statistics
 from functools import partial
 
-from benchmark import TUNED, best_rate
-from development import DEVELOPMENT
-from runs import Plan, run_of, train, workers_for
+from experiments.held_out.benchmark import TUNED, best_rate
+from experiments.held_out.runs import Plan, run_of, train, workers_for
+from problems.suites import DEVELOPMENT
 
 
 def ratios_on(task: str, optimizer: str) -> list[float]:

@@ -5,7 +5,7 @@ import statistics
 import time
 from pathlib import Path
 
-from runs import TASKS, Plan, Training
+from experiments.held_out.runs import TASKS, Plan, Training
 
 FILE = Path(__file__).parent / "curves/pace.json"
 ROUNDS = 9

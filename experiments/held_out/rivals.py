@@ -6,8 +6,6 @@ from functools import partial
 from typing import Any
 
 import torch
-from prodigyopt import Prodigy
-from schedulefree import AdamWScheduleFree
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
@@ -78,11 +76,15 @@ def adamw(model: nn.Module, steps: int, rate: float) -> Scheduled:
 
 def prodigy(model: nn.Module, steps: int) -> Scheduled:
     """At its defaults, with the cosine decay that its authors advise."""
+    from prodigyopt import Prodigy
+
     return Scheduled([Prodigy(trained(model))], steps, warms_up=False)
 
 
-def schedule_free(model: nn.Module, steps: int) -> AdamWScheduleFree:
+def schedule_free(model: nn.Module, steps: int) -> torch.optim.Optimizer:
     """At its defaults, with the warm-up that its authors advise."""
+    from schedulefree import AdamWScheduleFree
+
     optimizer = AdamWScheduleFree(trained(model), warmup_steps=_warm_up(steps))
     optimizer.train()
     return optimizer

@@ -12,21 +12,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import loky
-import rivals
 import torch
-from data import Data, Split
-from development import DEVELOPMENT
-from schedulefree import AdamWScheduleFree
-from tasks import BENCHMARK
 from torch.optim.swa_utils import update_bn
 
 import l2l
-from l2l._support.cores import limiting_variables
+from experiments.held_out import rivals
+from problems.suites import DEVELOPMENT, HELD_OUT
 
-TASKS = BENCHMARK | DEVELOPMENT
+TASKS = HELD_OUT | DEVELOPMENT
 CURVES = Path(__file__).parent / "curves"
 EVALUATION_BATCH_SIZE = 200
 STATISTICS_BATCHES = 10
+ONE_THREAD = dict.fromkeys(["L2L_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 class Plan(NamedTuple):
@@ -34,11 +31,11 @@ class Plan(NamedTuple):
     optimizer: str
     steps: int
     seed: int = 0  # It fixes the start, the batches and the dropout.
-    rate: float | None = None
+    rate: Any = None  # for a rival that is tuned
 
 
 class Run(NamedTuple):
-    """A loss that isn't finite is stored as infinity."""
+    """One run's losses. A loss that isn't finite is stored as infinity."""
 
     plan: Plan
     training: list[float]  # the first batch's loss, and then the mean before each check
@@ -49,8 +46,8 @@ class Run(NamedTuple):
 
 
 def workers_for(count: int) -> loky.ProcessPoolExecutor:
-    """Of one thread each."""
-    return loky.ProcessPoolExecutor(count, initializer=_flush_subnormals, env=limiting_variables(1))
+    """Starts worker processes of one thread each."""
+    return loky.ProcessPoolExecutor(count, initializer=_flush_subnormals, env=ONE_THREAD)
 
 
 def _flush_subnormals() -> None:
@@ -58,7 +55,7 @@ def _flush_subnormals() -> None:
 
 
 @cache
-def data_of(task: str) -> Data:
+def data_of(task: str) -> Any:
     return TASKS[task].data()
 
 
@@ -101,7 +98,7 @@ class Training:
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Schedule-Free is scored at its averaged weights, for which batch normalization needs new statistics."""
-        averages = isinstance(self.optimizer, AdamWScheduleFree)
+        averages = hasattr(self.optimizer, "eval")
         if averages:
             self.optimizer.eval()
             with torch.random.fork_rng():
@@ -113,13 +110,13 @@ class Training:
             self.optimizer.train()
 
     @torch.no_grad()
-    def loss_on(self, split: Split) -> float:
+    def loss_on(self, split: Any) -> float:
         outputs = torch.cat([self.model(inputs) for inputs in split.inputs.split(EVALUATION_BATCH_SIZE)])
         return _rounded(self.task.loss(outputs, split.targets).item())
 
 
 def run_of(plan: Plan) -> Run:
-    """The stored one, which is made if there is none."""
+    """Gives a plan's stored run, which is made if there is none."""
     stored = stored_runs(plan.task)
     if plan in stored:
         return stored[plan]

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
-from tasks import BENCHMARK
+
+from problems.suites import HELD_OUT
 
 Losses = dict[str, dict[str, float]]
 
@@ -19,10 +20,10 @@ TICKS = (0.25, 0.5, 0.7, 1, 1.4, 2)
 def print_losses(losses: Losses, time_ratios: dict[str, float]) -> None:
     optimizers = list(next(iter(losses.values())))
     _print_header(["task", "steps", *optimizers, "a step's time"])
-    for task, own in losses.items():
-        best = min(own.values())
-        cells = [f"**{loss:.4g}**" if loss == best else f"{loss:.4g}" for loss in own.values()]
-        _print_row([task, f"{BENCHMARK[task].steps:,}", *cells, f"{time_ratios[task]:.1f}x"])
+    for task, on_task in losses.items():
+        best = min(on_task.values())
+        cells = [f"**{loss:.4g}**" if loss == best else f"{loss:.4g}" for loss in on_task.values()]
+        _print_row([task, f"{HELD_OUT[task].steps:,}", *cells, f"{time_ratios[task]:.1f}x"])
 
 
 def print_wins(losses: Losses) -> None:
@@ -30,7 +31,7 @@ def print_wins(losses: Losses) -> None:
     pairs = {rival: (OURS, rival) for rival in rivals} | {"AdamW, in its time": (IN_EQUAL_TIME, "AdamW")}
     _print_header(["against", "tasks where `general-2` is level or lower", "median ratio", "worst ratio"])
     for label, (ours, rival) in pairs.items():
-        ratios = np.array([own[ours] / own[rival] for own in losses.values()])
+        ratios = np.array([on_task[ours] / on_task[rival] for on_task in losses.values()])
         _print_row([label, f"{sum(ratios <= 1)} of {len(ratios)}", f"{np.median(ratios):.2f}", f"{max(ratios):.2f}"])
 
 

@@ -1,4 +1,4 @@
-"""How many cores this process may use."""
+"""The number of cores that this process may use."""
 
 import os
 from contextlib import AbstractContextManager
@@ -15,7 +15,7 @@ _LEAST_GRAPH_THREADS = 4  # A tf.function within tf.py_function holds one and wa
 
 @cache
 def thread_count() -> int:
-    """`L2L_NUM_THREADS`, or else the cores that this process is allowed."""
+    """Counts the threads to use: `L2L_NUM_THREADS`, or else the cores that this process is allowed."""
     asked = os.environ.get(THREADS_VARIABLE)
     if asked:
         return check(Count, asked, THREADS_VARIABLE)
@@ -25,13 +25,13 @@ def thread_count() -> int:
 
 
 def limiting_variables(threads: int) -> dict[str, str]:
-    """The environment that makes a child process, and the numeric libraries in it, keep to `threads`."""
+    """Gives the environment that keeps a child process, and its numeric libraries, to `threads` threads."""
     variables = dict.fromkeys([THREADS_VARIABLE, *_LIBRARY_VARIABLES], str(threads))
     return variables | {"TF_NUM_INTEROP_THREADS": str(max(threads, _LEAST_GRAPH_THREADS))}
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
-    """For small matrices: BLAS's threads stall on a busy machine, and their number changes the rounding."""
+    """Keeps BLAS to one thread within. Its threads stall on a busy machine, and their number changes the rounding."""
     return _thread_pools().limit(limits=1, user_api="blas")
 
 

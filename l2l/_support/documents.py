@@ -31,7 +31,7 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.cons
 
 
 def read(path: Path) -> Json:
-    """The document in a file of UTF-8, or of UTF-16 with a byte order mark."""
+    """Reads the document in a file of UTF-8, or of UTF-16 with a byte order mark."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -49,7 +49,7 @@ def read(path: Path) -> Json:
 
 
 def parse(text: str) -> Json:
-    """The document in `text`."""
+    """Parses a YAML or JSON document."""
     as_json = None
     with suppress(ValueError, RecursionError):
         as_json = json.loads(text)
@@ -83,7 +83,7 @@ def _explanation(error: MarkedYAMLError, text: str) -> str:
 
 @dataclass
 class _Extent:
-    """How large a value is, with its aliases expanded."""
+    """The size of a value, with its aliases expanded."""
 
     anchor: str | None = None
     values: int = 1

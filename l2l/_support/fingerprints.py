@@ -18,7 +18,7 @@ OWN_PACKAGES = ("l2l", "problems")
 
 
 def fingerprint(value: object) -> str:
-    """The same for equal values, whatever the order of their keys and wherever they lie in memory.
+    """Digests a value. Equal values agree, whatever the order of their keys and wherever they lie in memory.
 
     What can be imported is known by its module and name, and any other object by its contents, or by what its
     `__known_as__` method returns.
@@ -27,7 +27,7 @@ def fingerprint(value: object) -> str:
 
 
 def version_1_fingerprint(value: object) -> str:
-    """What seeds random draws, and what named the trials of version 1. It must never change.
+    """Digests a value as version 1 did. It seeds a sweep's draws and names a run's folder, so it must never change.
 
     It equals `fingerprint` on JSON values, but takes functions that share a name for one.
     """
@@ -35,7 +35,7 @@ def version_1_fingerprint(value: object) -> str:
 
 
 def function_outline(function: types.FunctionType) -> list[object]:
-    """What tells a function from others, apart from its code."""
+    """Lists what tells a function from others, apart from its code."""
     if _is_importable(function):
         return [function]
     defaults = [function.__defaults__, function.__kwdefaults__]

@@ -21,7 +21,7 @@ def add_user_folder(folder: Path) -> None:
 
 
 def absolute_import_path() -> list[str]:
-    """`sys.path`, for a process with another working folder."""
+    """Gives `sys.path` with absolute paths, for a process with another working folder."""
     return [entry if entry == _USER_FOLDERS_MARK else str(Path(entry).absolute()) for entry in sys.path]
 
 
@@ -37,7 +37,7 @@ def import_module(name: str) -> ModuleType:
 
 
 def import_object(path: str) -> object:
-    """The object at `package.module:name`."""
+    """Imports the object at `package.module:name`."""
     module, _, attributes = path.partition(":")
     found: object = import_module(module)
     for name in attributes.split("."):
@@ -48,8 +48,8 @@ def import_object(path: str) -> object:
     return found
 
 
-def stranger_named_problems() -> str | None:
-    """The file that `import problems` would load in place of ours, such as the original's problems.py."""
+def shadowing_problems_module() -> str | None:
+    """Finds the file that `import problems` would load in place of ours, such as the original's problems.py."""
     spec = importlib.util.find_spec("problems")
     if spec is None or spec.origin is None:
         return None
@@ -67,7 +67,7 @@ def import_extra(module: str) -> ModuleType:
 
 
 def path_of(defined: type) -> str:
-    """The class as `package.module:Class`."""
+    """Names a class as `package.module:Class`."""
     return f"{defined.__module__}:{defined.__qualname__}"
 
 
@@ -77,12 +77,12 @@ def refuse_hidden_module(name: str) -> None:
     if spec is None:
         return
     for folder in _user_folders():
-        for own in (folder / f"{name}.py", folder / name / "__init__.py"):
-            if not own.is_file():
+        for file in (folder / f"{name}.py", folder / name / "__init__.py"):
+            if not file.is_file():
                 continue
-            if spec.has_location and filecmp.cmp(own, str(spec.origin), shallow=False):
+            if spec.has_location and filecmp.cmp(file, str(spec.origin), shallow=False):
                 return
-            raise UserError(f'{own} is hidden by another module named "{name}" ({spec.origin}); rename yours')
+            raise UserError(f'{file} is hidden by another module named "{name}" ({spec.origin}); rename yours')
 
 
 def _user_folders() -> list[Path]:

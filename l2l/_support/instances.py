@@ -5,5 +5,5 @@ from typing import Any
 
 
 def living_instances(kind: type) -> list[Any]:
-    """Every object of a class in this process. Optimizers get bare weights, which don't point to their layers."""
+    """Finds every object of a class in this process. Optimizers get bare weights, which don't point to their layers."""
     return [candidate for candidate in gc.get_objects() if issubclass(type(candidate), kind)]

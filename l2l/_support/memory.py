@@ -1,4 +1,4 @@
-"""What to say when memory runs out."""
+"""The memory limit, and the errors for a run that would pass it."""
 
 import sys
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ GIB = 2**30
 
 @cache
 def memory_limit() -> int:
-    """The bytes that this process could have at most."""
+    """Finds the bytes that this process could have at most."""
     limits = [psutil.virtual_memory().total + psutil.swap_memory().total]
     with suppress(OSError, ValueError):  # There is none, or it says "max".
         limits.append(int(_CONTAINER_LIMIT.read_text()))

@@ -9,7 +9,7 @@ Weights = dict[str, dict[str, np.ndarray]]  # {layer: {field: array}}
 
 
 def nested(arrays: Mapping[str, ArrayLike]) -> Weights:
-    """`{"layer/field": array}` as `{layer: {field: array}}`."""
+    """Turns `{"layer/field": array}` into `{layer: {field: array}}`."""
     weights: Weights = {}
     for name, array in arrays.items():
         layer, _, field = name.rpartition("/")
@@ -18,17 +18,17 @@ def nested(arrays: Mapping[str, ArrayLike]) -> Weights:
 
 
 def flattened(weights: Weights) -> dict[str, np.ndarray]:
-    """`{layer: {field: array}}` as `{"layer/field": array}`."""
+    """Turns `{layer: {field: array}}` into `{"layer/field": array}`."""
     return {f"{layer}/{field}": array for layer, fields in weights.items() for field, array in fields.items()}
 
 
 def in_a_layer(name: str) -> str:
-    """A weight's name in a file. One that is in no layer counts as in `net`."""
+    """Gives a weight's name in a file, where one that is in no layer counts as in `net`."""
     return name if "/" in name else f"net/{name}"
 
 
 def unique_name(name: str, taken: Container[str]) -> str:
-    """`name`, or the first of `name_1`, `name_2`, … that isn't taken."""
+    """Returns `name`, or the first of `name_1`, `name_2`, … that isn't taken."""
     candidate = name
     number = 0
     while candidate in taken:

@@ -16,7 +16,7 @@ _MOST_CHARACTERS = 200
 
 
 def readable(value: object) -> Json:
-    """Numbers that aren't finite become None, and objects their names."""
+    """Converts any value to JSON values. Numbers that aren't finite become None, and objects their names."""
     if isinstance(value, Mapping):
         return {str(key): readable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -40,7 +40,7 @@ def is_array(value: object) -> bool:
 
 
 def as_numpy(array: Any) -> np.ndarray:
-    """Any framework's array, from any device. The types that NumPy lacks, such as bfloat16, become float32."""
+    """Converts any framework's array, on any device, to NumPy. Types that NumPy lacks become float32."""
     torch = sys.modules.get("torch")
     if torch and isinstance(array, torch.Tensor):
         return (array.float() if array.dtype == torch.bfloat16 else array).numpy(force=True)
@@ -57,5 +57,5 @@ def is_random_key(array: object) -> bool:
 
 
 def stable_repr(value: object) -> str:
-    """`repr` without the addresses, which differ from run to run."""
+    """Gives `repr` without the addresses, which differ from run to run."""
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))

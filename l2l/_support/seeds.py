@@ -16,7 +16,7 @@ _framework_seed: int | None = None
 
 
 def derive_seed(*parts: int | str) -> int:
-    """A 32-bit seed that is unrelated to that of any other parts."""
+    """Hashes the parts into a 32-bit seed, which is unrelated to that of any other parts."""
     digest = hashlib.sha256(repr(parts).encode()).digest()
     return int.from_bytes(digest[:4], "little")
 
@@ -38,7 +38,7 @@ def seed_frameworks(seed: int) -> None:
 
 
 def framework_seed() -> int | None:
-    """The seed that `seed_frameworks` gave them, by which it can be told from one of the user's."""
+    """Gives the seed that `seed_frameworks` set, by which it can be told from one of the user's."""
     return _framework_seed
 
 
@@ -61,6 +61,6 @@ def seeded_globals(seed: int) -> Iterator[None]:
 
 
 def globals_position() -> int:
-    """A number that changes when `random` or `np.random` is drawn from."""
+    """Gives a number that changes when `random` or `np.random` is drawn from."""
     _, numpy_words, *numpy_rest = np.random.get_state(legacy=True)
     return hash((random.getstate(), np.asarray(numpy_words).tobytes(), *numpy_rest))

@@ -1,4 +1,4 @@
-"""What a function or a class takes."""
+"""The parameters of functions and classes."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -10,7 +10,7 @@ _NAMED_KINDS = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 
 
 def parameters(function: Callable[..., object]) -> dict[str, Parameter]:
-    """What `function` takes by name. A class that passes `**options` on takes its bases' too."""
+    """Lists the parameters that `function` takes by name. A class that passes `**options` on takes its bases' too."""
     chain = [function]
     if isinstance(function, type):
         chain = [vars(base)["__init__"] for base in function.__mro__[:-1] if "__init__" in vars(base)]
@@ -38,7 +38,7 @@ def requires(function: Callable[..., object], argument: str) -> bool:
 
 
 def complete_options(function: Callable[..., object], options: Mapping[str, object]) -> dict[str, object]:
-    """`options` with `function`'s defaults filled in. An unknown or missing one is a UserError."""
+    """Fills `function`'s defaults into `options`. An unknown or missing option is a UserError."""
     known = parameters(function)
     if isinstance(function, type) or not _takes_any_name(function):
         for name in options:

@@ -27,18 +27,18 @@ _WRITES = ("STORE_GLOBAL", "STORE_DEREF")
 
 
 def code_digests(value: object) -> Digests:
-    """A digest of each function of the user's that `value` leads to, and of each constant that those read.
+    """Digests each function of the user's that `value` leads to, and each constant that those read.
 
     It follows containers, attributes, closures and globals. Installed packages, comments and docstrings don't count.
     """
     search = _Search()
     search.visit(value)
-    digests = {name: fingerprint(sorted(own))[:_DIGITS] for name, own in sorted(search.found.items())}
+    digests = {name: fingerprint(sorted(found))[:_DIGITS] for name, found in sorted(search.found.items())}
     return digests and digests | {PYTHON: sysconfig.get_python_version()}
 
 
 def file_digests(paths: Iterable[str]) -> Digests:
-    """A digest of each of these files that can be read."""
+    """Digests each of these files that can be read."""
     digests = {}
     for path in paths:
         with suppress(OSError), Path(path).expanduser().open("rb") as file:
@@ -47,12 +47,12 @@ def file_digests(paths: Iterable[str]) -> Digests:
 
 
 def edited(old: Digests, new: Digests) -> list[str]:
-    """The names whose digests differ. A name that only one side has came or went with an edit to its user."""
+    """Lists the names whose digests differ. A name that only one side has came or went with an edit to its user."""
     return [name for name, digest in old.items() if new.get(name, digest) != digest]
 
 
 def users_file(module: str) -> str | None:
-    """The file of a top-level module, unless it is missing, installed or l2l's. Nothing is imported."""
+    """Finds the file of a top-level module, unless it is missing, installed or l2l's. Nothing is imported."""
     with suppress(ImportError, ValueError):
         spec = importlib.util.find_spec(module)
         if spec and spec.has_location and module not in OWN_PACKAGES and not _is_installed(str(spec.origin)):
@@ -109,16 +109,18 @@ class _Search:
         self._note(name, [_bytecode(function.__code__), list(filter(_is_constant, defaults))])
 
         instructions = list(_instructions(function.__code__))
-        written = {own.argval for own in instructions if own.opname in _WRITES}
-        names = {own.argval for own in instructions if own.opcode in dis.hasname} - written
+        written = {instruction.argval for instruction in instructions if instruction.opname in _WRITES}
+        names = {instruction.argval for instruction in instructions if instruction.opcode in dis.hasname} - written
         self._note_constants(f"{name}.", {key: cell for key, cell in cells.items() if key not in written})
         yield from self._in_namespace(function.__globals__, names, seen=set())
-        imports = {own.argval.partition(".")[0] for own in instructions if own.opname == "IMPORT_NAME"}
+        imports = {
+            instruction.argval.partition(".")[0] for instruction in instructions if instruction.opname == "IMPORT_NAME"
+        }
         for file, digest in file_digests(filter(None, map(users_file, imports))).items():
             self._note(Path(file).name, digest)
 
     def _in_namespace(self, namespace: Mapping[str, object], names: set[str], seen: set[str]) -> Iterator[object]:
-        """The values of these names in a module, and in the user's modules among them."""
+        """Yields the values of these names in a module, and in the user's modules among them."""
         seen.add(str(namespace.get("__name__")))
         used = {name: namespace[name] for name in names if name in namespace and not name.startswith("__")}
         self._note_constants(f"{namespace.get('__name__')}:", used)
@@ -133,7 +135,9 @@ class _Search:
         name = f"{defined.__module__}:{defined.__qualname__}"
         methods = [key for key, value in vars(defined).items() if isinstance(value, FunctionType)]
         self._note(name, [sorted(methods), [base.__name__ for base in defined.__bases__]])
-        self._note_constants(f"{name}.", {key: own for key, own in vars(defined).items() if not key.startswith("__")})
+        self._note_constants(
+            f"{name}.", {key: attribute for key, attribute in vars(defined).items() if not key.startswith("__")}
+        )
         return [*vars(defined).values(), *defined.__bases__]
 
     def _note_constants(self, prefix: str, values: Mapping[str, object]) -> None:
@@ -158,7 +162,7 @@ def _is_installed(file: str) -> bool:
 
 
 def _is_constant(value: object) -> bool:
-    """A list or a dict that is empty is waiting to be filled, as a log or a cache is."""
+    """Whether a value is data that code reads. An empty list or dict is waiting to be filled, as a cache is."""
     if type(value) in (list, dict, tuple):
         items = list(value.values() if isinstance(value, dict) else value)  # type: ignore[call-overload]
         return bool(items) and all(item is not value and _is_constant(item) for item in items)
@@ -175,7 +179,7 @@ def _cells_of(function: FunctionType) -> dict[str, object]:
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """With those of the functions within."""
+    """Yields a function's instructions, and those of the functions within it."""
     yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -183,5 +187,8 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _bytecode(code: CodeType) -> list[object]:
-    """Each instruction with its operand. No instruction loads a docstring."""
-    return [(own.opname, None if isinstance(own.argval, CodeType) else own.argval) for own in _instructions(code)]
+    """Lists each instruction with its operand. No instruction loads a docstring."""
+    return [
+        (instruction.opname, None if isinstance(instruction.argval, CodeType) else instruction.argval)
+        for instruction in _instructions(code)
+    ]

@@ -55,7 +55,7 @@ def check(kind: object, value: object, place: str = "") -> Any:
 
 
 def validated(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Pydantic's `validate_call`, with a UserError that names the first wrong argument."""
+    """Checks a function's arguments with pydantic's `validate_call`, and names a wrong one in a UserError."""
     checked = pydantic.validate_call(config=pydantic.ConfigDict(arbitrary_types_allowed=True))(function)
     names = dict(enumerate(inspect.signature(function).parameters))
 

@@ -18,7 +18,7 @@ Structure = TypeVar("Structure")
 
 
 def compiled(function: Callable[..., Nest], **options: object) -> Compiled:
-    """`tf.function` without AutoGraph."""
+    """Applies `tf.function` without AutoGraph."""
     # TensorFlow counts traces by code object, and would take many optimizers for one that keeps retracing.
     return tf.function(partial(function), autograph=False, **options)
 
@@ -31,17 +31,20 @@ def traced(function: Callable[..., Nest], specs: tuple[Nest, ...]) -> Callable[.
 
 
 def specs_of(nest: Nest) -> Nest:
-    """The shape and type of each tensor or variable."""
+    """Gives the shape and type of each tensor or variable."""
     return tf.nest.map_structure(lambda leaf: tf.TensorSpec(leaf.shape, leaf.dtype), nest)
 
 
 def bytes_of(nest: Nest) -> int:
-    """The memory that the tensors take."""
+    """Counts the bytes that a nest's tensors take."""
     return sum(leaf.shape.num_elements() * leaf.dtype.size for leaf in tf.nest.flatten(nest) if leaf.dtype.is_numeric)
 
 
 def loop(count: tf.Tensor, body: Callable[[tf.Tensor, Structure], Structure], carry: Structure) -> Structure:
-    """`for t in range(count): carry = body(t, carry)`, one pass at a time, since passes have side effects."""
+    """Runs `for t in range(count): carry = body(t, carry)` in a graph.
+
+    Passes have side effects, so they never overlap.
+    """
 
     def advance(t: tf.Tensor, flat: Tensors) -> tuple[tf.Tensor, Tensors]:
         return t + 1, tf.nest.flatten(body(t, tf.nest.pack_sequence_as(carry, flat)))
@@ -51,28 +54,28 @@ def loop(count: tf.Tensor, body: Callable[[tf.Tensor, Structure], Structure], ca
 
 
 def history_of(example: Nest, size: tf.Tensor) -> History:
-    """Room for `size` nests like `example`."""
+    """Makes TensorArrays with room for `size` nests like `example`."""
     return tf.nest.map_structure(lambda leaf: tf.TensorArray(leaf.dtype, size, element_shape=leaf.shape), example)
 
 
 def write(history: History, t: tf.Tensor, nest: Nest) -> History:
-    """The history with `nest` as its entry `t`."""
+    """Returns the history with `nest` as its entry `t`."""
     leaves = zip(tf.nest.flatten(history), tf.nest.flatten(nest), strict=True)
     return tf.nest.pack_sequence_as(history, [array.write(t, leaf) for array, leaf in leaves])
 
 
 def read(history: History, t: tf.Tensor) -> Nest:
-    """The history's entry `t`."""
+    """Reads the history's entry `t`."""
     return tf.nest.map_structure(lambda array: array.read(t), history)
 
 
 def values_of(variables: Sequence[tf.Variable]) -> Tensors:
-    """What the variables hold now."""
+    """Reads the variables' present values."""
     return [variable.value() for variable in variables]
 
 
 def array_of(variable: tf.Variable) -> np.ndarray:
-    """`variable.numpy()` in a third of the time, which counts on small problems."""
+    """Does what `variable.numpy()` does in a third of the time, which counts on small problems."""
     return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype).numpy()
 
 
@@ -96,22 +99,22 @@ def restoring(variables: Sequence[tf.Variable]) -> Iterator[None]:
 
 
 def floats(nest: Nest) -> Tensors:
-    """The tensors that have derivatives."""
+    """Picks a nest's floating-point tensors, which are those that have derivatives."""
     return [leaf for leaf in tf.nest.flatten(nest) if leaf.dtype.is_floating]
 
 
 def zeros_like(tensors: Sequence[tf.Tensor]) -> Tensors:
-    """Constant zeros, which don't wait for the tensors."""
+    """Makes constant zeros like the tensors, which don't wait for them to be computed."""
     return [tf.zeros(tensor.shape, tensor.dtype) for tensor in tensors]
 
 
 def added(left: Sequence[tf.Tensor], right: Sequence[tf.Tensor]) -> Tensors:
-    """The sum of each pair."""
+    """Adds two lists of tensors pairwise."""
     return [a + b for a, b in zip(left, right, strict=True)]
 
 
 def gradient(tape: tf.GradientTape, outputs: Nest, sources: Structure, d_outputs: Nest = None) -> Structure:
-    """`tape.gradient`, but dense, of known shape, and zero for a source that the outputs don't reach."""
+    """Calls `tape.gradient`, and makes its results dense, of known shape, and zero in place of None."""
     flat = tf.nest.flatten(sources)
     found = tape.gradient(outputs, flat, d_outputs) if flat else []
     return tf.nest.pack_sequence_as(sources, list(map(_dense, found, flat)))
@@ -125,13 +128,13 @@ def _dense(found: tf.Tensor | tf.IndexedSlices | None, source: tf.Tensor) -> tf.
 
 
 def used_variables(function: private.ConcreteFunction) -> list[tf.Variable]:
-    """The variables that a graph uses, in the order of first use."""
+    """Lists the variables that a graph uses, in the order of first use."""
     by_handle = {id(variable.handle): variable for variable in private.living_variables(function)}
     return [by_handle[id(handle)] for handle in function.captured_inputs if id(handle) in by_handle]
 
 
 def called_op_types(graph: tf.Graph) -> set[str]:
-    """The types of the operations in the functions, loops and branches that a graph calls, at any depth."""
+    """Collects the types of the operations in the functions, loops and branches that a graph calls, at any depth."""
     if not any(map(is_call, graph.get_operations())):
         return set()
     return {node.op for function in graph.as_graph_def().library.function for node in function.node_def}

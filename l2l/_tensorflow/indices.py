@@ -31,7 +31,7 @@ def are_in_range(op: tf.Operation, inputs: Sequence[tf.Tensor]) -> tf.Tensor | N
 
 
 def _single_indices_in_range(op: tf.Operation, values: tf.Tensor, begin: tf.Tensor) -> tf.Tensor:
-    """Those of `values[i]` or `values[..., None, i]`, which may count from the end."""
+    """Checks the indices of `values[i]` or `values[..., None, i]`, which may count from the end."""
 
     def has(mask: str, entry: int) -> bool:
         return bool(op.get_attr(mask) >> entry & 1)

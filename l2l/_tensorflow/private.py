@@ -19,7 +19,7 @@ NEVER_INLINED = {"_noinline": True}  # a `tf.function`'s attributes
 def plain_variable(
     initial_value: object, trainable: bool | None, name: str | None, dtype: tf.DType | None = None, **_: object
 ) -> tf.Variable:
-    """`tf.Variable`, past any creator scope."""
+    """Makes a `tf.Variable` that no creator scope sees."""
     return resource_variable_ops.ResourceVariable(initial_value, trainable, name=name, dtype=dtype)
 
 
@@ -39,7 +39,7 @@ def call_unchecked(function: ConcreteFunction, tensors: list[tf.Tensor]) -> obje
 
 @cache
 def _with_sums_in_order(executor_type: str | None, serialized_config: bytes) -> context.FunctionCallOptions:
-    """The memory optimizer adds up a sum's terms as they come, in an order that differs from graph to graph."""
+    """Turns off TensorFlow's memory optimizer, which adds up a sum's terms in another order in each graph."""
     config = tf.compat.v1.ConfigProto.FromString(serialized_config)
     rewriting = config.graph_options.rewrite_options
     rewriting.memory_optimization = rewriting.NO_MEM_OPT
@@ -47,13 +47,13 @@ def _with_sums_in_order(executor_type: str | None, serialized_config: bytes) -> 
 
 
 def living_variables(function: ConcreteFunction) -> list[tf.Variable]:
-    """`function.variables` fails once one is gone, as those of a model that only gave start values soon are."""
+    """Lists a graph's variables that still exist. `function.variables` fails once one of them is gone."""
     variables = [reference() for reference in function.graph._weak_variables]
     return [variable for variable in variables if variable is not None]
 
 
 def global_seed() -> int | None:
-    """What `tf.random.set_seed` was last given. The public way to ask would use up a draw."""
+    """Gives what `tf.random.set_seed` was last given. The public way to ask would use up a draw."""
     return context.global_seed()
 
 

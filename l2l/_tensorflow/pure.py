@@ -57,7 +57,7 @@ class Pure:
             raise ImpureError(f"it uses the operation {effects[0]}")
 
     def draws(self, arguments: Nest, contents: Contents) -> Tensors:
-        """Its random numbers, which must follow from the arguments and contents that are known."""
+        """Draws the function's random numbers, which must follow from the arguments and contents that are known."""
         copy = _Copy(self._function, arguments, contents)
         drawn = []
         for op in self._ops:
@@ -69,7 +69,9 @@ class Pure:
         return drawn
 
     def __call__(self, arguments: Nest, contents: Contents, draws: Tensors) -> tuple[Nest, Contents]:
-        """Its results, and what the variables would then hold. Variables that `contents` lacks are read.
+        """Computes the function's results, and what its variables would then hold.
+
+        Those that `contents` lacks are read.
 
         XLA would clamp an index that is out of range, so the first result is NaN if any is.
         """
@@ -90,7 +92,7 @@ class Pure:
 
 
 class _Copy:
-    """What stands for each of a function's tensors and variables, as its operations are added in order."""
+    """Maps each of a function's tensors and variables to its copy, as its operations are added in order."""
 
     def __init__(self, function: ConcreteFunction, arguments: Nest, contents: Contents) -> None:
         self.contents = dict(contents)
@@ -101,7 +103,7 @@ class _Copy:
         return [self._tensors[original.name] for original in originals]
 
     def values_for(self, op: tf.Operation) -> list[Known]:
-        """Its inputs. One that looks up indices in a variable gets the variable's value."""
+        """Gives an operation's inputs. One that looks up indices in a variable gets the variable's value."""
         inputs = self.tensors_for(op.inputs)
         if op.type in ("ResourceGather", "ResourceGatherNd"):
             handle = inputs[0]
@@ -139,7 +141,7 @@ class _Copy:
         return [value]
 
     def _repeat(self, op: tf.Operation, inputs: list[Known]) -> Sequence[Known]:
-        """An operation that takes variables in another way gets the real ones, with their contents assigned."""
+        """Copies an operation. If it takes variables in an unknown way, it gets the real ones, with their contents."""
         handles = [tensor for tensor in inputs if id(tensor) in self.contents]
         values = [self.contents[id(handle)] for handle in handles]
         if not _are_known(inputs + values):
@@ -165,7 +167,7 @@ def _are_known(tensors: Sequence[Known]) -> bool:
 
 
 def _needed_ops(function: ConcreteFunction) -> list[tf.Operation]:
-    """Those that lead to its results or have effects, in order. A problem's graph also has unused start values."""
+    """Lists, in order, the operations that lead to a function's results or have effects."""
     effects = [op for op in function.graph.get_operations() if op.op_def.is_stateful]
     effects = [op for op in effects if not randomness.is_swapped_out(op)]
     earlier_effect = {later.name: [earlier] for earlier, later in itertools.pairwise(effects)}
@@ -175,7 +177,7 @@ def _needed_ops(function: ConcreteFunction) -> list[tf.Operation]:
         op = waiting.pop()
         if op.name not in sources:
             before = [tensor.op for tensor in op.inputs] + earlier_effect.get(op.name, [])
-            sources[op.name] = [own.name for own in before]
+            sources[op.name] = [source.name for source in before]
             waiting += before
     ops = map(function.graph.get_operation_by_name, TopologicalSorter(sources).static_order())
     return [op for op in ops if op.type != "Placeholder"]

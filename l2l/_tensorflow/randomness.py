@@ -36,21 +36,21 @@ _STRIDE = 2**33  # A stride this long keeps clear of seeds that a problem derive
 
 @cache
 def stream() -> tf.Variable:
-    """The next operation's seed. It is a variable so that each pass of a `tf.while_loop` draws anew."""
+    """Gives the variable that holds the next operation's seed, so that each pass of a `tf.while_loop` draws anew."""
     with tf.init_scope():
         return tf.Variable([0, 0], dtype=tf.int64, trainable=False, name="random_stream")
 
 
 @contextmanager
 def following(seed: tf.Tensor) -> Iterator[None]:
-    """The random operations that are traced within draw from `seed`."""
+    """Makes the random operations that are traced within draw from `seed`."""
     stream().assign(tf.cast(seed, tf.int64))
     with private.replacing_ops(_swap):
         yield
 
 
 def is_swapped_out(op: tf.Operation) -> bool:
-    """Such an operation stays in its graph, unused."""
+    """Whether a random operation has been replaced by a stateless one. It stays in its graph, unused."""
     return op.type in (*_TWINS, _SHUFFLE) and not op.outputs[0].consumers()
 
 

@@ -47,7 +47,7 @@ def inline(function: Compiled, *arguments: Nest) -> Nest:
 
 
 def on_one_thread(function: Callable[..., Nest], *arguments: Nest) -> Nest:
-    """A call inside a graph, so that the thread is TensorFlow's and Ctrl-C can't land in a callback."""
+    """Calls a function on one thread. The call is inside a graph, so that Ctrl-C can't land in a callback."""
     with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
         return graphs.compiled(function, experimental_attributes=private.NEVER_INLINED)(*arguments)
 

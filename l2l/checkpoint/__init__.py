@@ -1,1 +1,1 @@
-"""What goes to disk: nets, the original's files, and the state of a run."""
+"""The formats on disk: nets, the state of a run, and the readers of older files."""

@@ -25,19 +25,19 @@ class Format(NamedTuple):
     version: int
 
     def encode(self, description: Mapping[str, Json], arrays: Arrays) -> bytes:
-        """A file's contents."""
+        """Encodes a description and arrays as a file's contents."""
         header = json.dumps({"format": self.name, "format_version": self.version, **description})
         contiguous = {name: np.array(array, order="C") for name, array in arrays.items()}
         return safetensors.numpy.save(contiguous, metadata={_KEY: header})
 
     def read(self, path: Path) -> tuple[dict[str, Json], Arrays]:
-        """What `encode` was given. Raises a DamagedError only if the file's contents are at fault."""
+        """Reads a file's description and arrays. Raises a DamagedError only if its contents are at fault."""
         description = self.read_description(path)
         with self._opened(path) as file:
             return description, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
     def read_description(self, path: Path) -> dict[str, Json]:
-        """As `read`, without the arrays. The key `format_version` has the file's."""
+        """Reads a file's description without its arrays. The key `format_version` has the file's version."""
         with self._opened(path) as file:
             header = (file.metadata() or {}).get(_KEY, "")
         try:

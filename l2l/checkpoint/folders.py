@@ -7,7 +7,7 @@ from l2l.errors import UserError, listing
 
 
 def saved_files(place: Path) -> dict[str, Path]:
-    """The files of the one optimizer that was saved there."""
+    """Finds the files of the one optimizer that was saved at a place, by net id."""
     files = net_file.at(place)
     if not files:
         raise UserError(f"{place} holds no {net_file.SUFFIX} file" if place.exists() else f"{place} does not exist")

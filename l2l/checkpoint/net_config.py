@@ -27,7 +27,7 @@ Options = dict[str, Any]  # a net's constructor's arguments
 
 
 class NetConfig(Settings):
-    """What a user writes for one net."""
+    """The keys that a user writes for one net."""
 
     net: Any = None  # a name or a class; `building.find_class` checks it
     net_options: Options | None = None
@@ -45,7 +45,7 @@ class ConfiguredNet(NamedTuple):
     code: Digests  # of its class
 
     def saved_options(self) -> tuple[dict[str, Json], list[str]]:
-        """The options as JSON values, and the names of those that can't be."""
+        """Gives the options as JSON values, and the names of those that can't be."""
         saved = {}
         unsaved = []
         for name, value in self.options.items():
@@ -93,7 +93,7 @@ def _net_class(given: object, saved: Description | None, path: Path | None) -> N
 
 
 def _without_module(class_name: str) -> str:
-    """A class is the same one in a script that has become a module."""
+    """Drops the module from a class's name, since a script may have become a module."""
     return class_name.rpartition(":")[2]
 
 
@@ -121,12 +121,12 @@ def _agrees(value: object, saved: Json) -> bool:
 def _load(net: Net, file: net_file.NetFile, path: Path | None) -> None:
     weights = file.weights
     arrays = flattened(weights)
-    own = flattened(get_weights(net))
+    present = flattened(get_weights(net))
     # Version 1 files may hold only the weights that Sonnet tracks.
-    if file.version == 1 and arrays.keys() == module_variables(net).keys() != own.keys():
-        missing = listing(name for name in own if name not in arrays)
+    if file.version == 1 and arrays.keys() == module_variables(net).keys() != present.keys():
+        missing = listing(name for name in present if name not in arrays)
         warnings.warn(f"{path} has no values for {missing}, so these are untrained", stacklevel=1)
-        weights = nested(own | arrays)
+        weights = nested(present | arrays)
     try:
         set_weights(net, weights)
     except UserError as error:

@@ -26,7 +26,7 @@ _NUMBERED_FILE = re.compile(r"([^.].*)\.l2l-(\d+)")  # as Open-L2O names its sav
 
 
 class Description(Settings):
-    """What a file says of its net."""
+    """A net file's metadata."""
 
     net: str
     net_options: dict[str, Json]
@@ -47,7 +47,7 @@ class NetFile(NamedTuple):
 
 
 def encode(weights: Weights, description: Description) -> bytes:
-    """A file's contents. Raises a UserError if a weight isn't finite."""
+    """Encodes a net as a file's contents. Raises a UserError if a weight isn't finite."""
     arrays = flattened(weights)
     for name, array in arrays.items():
         if not np.isfinite(array).all():
@@ -72,9 +72,16 @@ def read(path: Path) -> NetFile:
 
 
 def saved_assignments(descriptions: Mapping[str, Description]) -> NamesByNet:
-    """The net assignments that these nets were saved with. A net that got all variables by default is left out."""
-    patterns = {net_id: own.assignment for net_id, own in descriptions.items() if own.assignment is not None}
-    frozen = list(dict.fromkeys(pattern for own in descriptions.values() for pattern in own.frozen))
+    """Gives the net assignments that these nets were saved with.
+
+    A net that got all variables by default is left out.
+    """
+    patterns = {
+        net_id: description.assignment
+        for net_id, description in descriptions.items()
+        if description.assignment is not None
+    }
+    frozen = list(dict.fromkeys(pattern for description in descriptions.values() for pattern in description.frozen))
     return patterns | {FROZEN: frozen} if frozen else patterns
 
 
@@ -90,12 +97,15 @@ def warn_if_edited(description: Description, code: Digests) -> None:
 
 
 def in_folder(folder: Path) -> dict[str, Path]:
-    """A folder's net files by net id."""
+    """Finds a folder's net files by net id."""
     return {path.stem: path for path in sorted(folder.glob(f"[!.]*{SUFFIX}"))}
 
 
 def at(place: Path) -> dict[str, Path]:
-    """The net files that a user means by a file or a folder. Of numbered saves, such as `cw.l2l-3`, the last counts."""
+    """Finds the net files that a user means by a file or a folder.
+
+    Of numbered saves, such as `cw.l2l-3`, the last counts.
+    """
     if place.is_file():
         return {place.stem: place}
     matches = filter(None, (_NUMBERED_FILE.fullmatch(path.name) for path in place.glob(f"*{SUFFIX}-*")))

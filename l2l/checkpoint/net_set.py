@@ -26,7 +26,7 @@ _NET_ID = re.compile(r"\w[\w .+-]{0,99}")
 
 
 class NetSet:
-    """Each keyword is a net's id, and its value is `{net, net_options, net_path}`."""
+    """An optimizer's nets. Each keyword is a net's id, and its value is `{net, net_options, net_path}`."""
 
     def __init__(self, /, **nets: Mapping[str, object]) -> None:
         self._configured: dict[str, ConfiguredNet] = {}
@@ -35,8 +35,10 @@ class NetSet:
                 raise UserError(f"the net id {net_id!r} can't name a file of its own; use letters, digits, _ and -")
             with inside(net_id):
                 self._configured[net_id] = configure(config)
-        saved = {net_id: own.description for net_id, own in self._configured.items() if own.description}
-        self._variables = {net_id: own.variables for net_id, own in saved.items()}
+        saved = {
+            net_id: configured.description for net_id, configured in self._configured.items() if configured.description
+        }
+        self._variables = {net_id: configured.variables for net_id, configured in saved.items()}
         self._patterns = net_file.saved_assignments(saved)
         self._start: str | None = None  # the fingerprint of the weights, from when they were first seen
 
@@ -48,7 +50,7 @@ class NetSet:
 
     @property
     def net_assignments(self) -> NamesByNet | None:
-        """Those that it was last bound or saved with, if any."""
+        """The net assignments that the optimizer was last bound or saved with, if any."""
         return dict(self._patterns) if self._patterns.keys() >= self._configured.keys() else None
 
     @classmethod
@@ -107,7 +109,7 @@ class NetSet:
         return TrainedWeights(self.nets)
 
     def describe(self, net_id: str) -> net_file.Description:
-        """What the net's file would say of it."""
+        """Gives the metadata that a net's file would have."""
         configured = self._configured[net_id]
         options, unsaved = configured.saved_options()
         return net_file.Description(
@@ -122,8 +124,11 @@ class NetSet:
         )
 
     def configs(self) -> dict[str, dict[str, object]]:
-        """What would build nets like these, with no file."""
-        return {net_id: {"net": own.net_class, "net_options": own.options} for net_id, own in self._configured.items()}
+        """Gives the configs that would build nets like these, without their files."""
+        return {
+            net_id: {"net": configured.net_class, "net_options": configured.options}
+            for net_id, configured in self._configured.items()
+        }
 
     def is_untrained(self) -> bool:
         """Whether the weights are still a random start."""
@@ -140,7 +145,7 @@ class NetSet:
 
     def _seed_start(self, seed: int) -> None:
         """Draws the start weights again from `seed`, unless they have been seen or TensorFlow's own seed fixed them."""
-        drawn = {net_id: own for net_id, own in self._configured.items() if not own.is_loaded}
+        drawn = {net_id: configured for net_id, configured in self._configured.items() if not configured.is_loaded}
         is_seeded_by_user = global_seed() not in (None, framework_seed())
         if self._start is not None or is_seeded_by_user or not drawn:
             return
@@ -149,7 +154,9 @@ class NetSet:
         tf.random.set_seed(seed)
         try:
             with seeded_globals(seed):
-                for net_id, own in drawn.items():
-                    self._configured[net_id] = own._replace(net=building.build(own.net_class, own.options))
+                for net_id, configured in drawn.items():
+                    self._configured[net_id] = configured._replace(
+                        net=building.build(configured.net_class, configured.options)
+                    )
         finally:
             tf.random.set_seed(trial_seed)

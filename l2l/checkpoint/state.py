@@ -17,14 +17,14 @@ FORMAT = Format("l2l checkpoint", version=2)
 
 
 def encode(tree: StateTree) -> bytes:
-    """A checkpoint's contents. Raises a UserError if the tree holds anything else."""
+    """Encodes a tree of JSON values and arrays as a checkpoint. Raises a UserError if it holds anything else."""
     arrays: Arrays = {}
     packed = _pack(tree, arrays)
     return FORMAT.encode({"tree": packed}, arrays)
 
 
 def read(path: Path) -> StateTree:
-    """The tree that `encode` was given."""
+    """Reads a checkpoint's tree."""
     description, arrays = FORMAT.read(path)
     try:
         return _unpack(description["tree"], arrays)

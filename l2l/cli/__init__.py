@@ -28,7 +28,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 @contextmanager
 def exiting_on_ctrl_c() -> Iterator[None]:
-    """For imports, which have nothing to tidy up, and may turn a KeyboardInterrupt into any other error."""
+    """Makes Ctrl-C exit at once within. It is for imports, which may turn a KeyboardInterrupt into any other error."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

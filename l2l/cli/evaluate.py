@@ -54,7 +54,7 @@ def evaluate(
 
 
 def _labelled(paths: list[str]) -> dict[str, str]:
-    """The last path without a label is L2L, and any earlier one is called by itself."""
+    """Labels each `--path`. The last without a label is L2L, and any earlier one is its own label."""
     unlabelled = [index for index, path in enumerate(paths) if not _has_label(path)]
     optimizers = {}
     for index, written in enumerate(paths):
@@ -73,7 +73,7 @@ def _labelled(paths: list[str]) -> dict[str, str]:
 
 
 def _has_label(written: str) -> bool:
-    """A trial's folder has `=` in its name."""
+    """Whether a `--path` starts with `LABEL=`. A trial's folder has `=` in its name too."""
     label, has_sign, _ = written.partition("=")
     return bool(has_sign and label) and "/" not in label and not Path(written).exists()
 

@@ -30,7 +30,7 @@ _DOCUMENT_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def with_plain_switches(arguments: list[str]) -> list[str]:
-    """The original's switch also came as `--second_derivatives=True` and `--nosecond_derivatives`."""
+    """Rewrites the original's `--second_derivatives=True` and `--nosecond_derivatives` as Typer's switches."""
     plain = []
     remaining = list(arguments)
     while remaining:
@@ -54,11 +54,11 @@ def flags_for(model: type[Settings]) -> Callable[[Command], Command]:
     """Gives a command that takes `**flags` a flag for each of the model's fields that it doesn't take itself."""
 
     def decorate(command: Command) -> Command:
-        *own, _ = inspect.signature(command).parameters.values()
-        own_names = [parameter.name for parameter in own]
+        *declared, _ = inspect.signature(command).parameters.values()
+        declared_names = [parameter.name for parameter in declared]
         fields = {name: field for name, field in model.model_fields.items() if not field.exclude}
-        parameters = [_parameter(name, field) for name, field in fields.items() if name not in own_names]
-        parameters += [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in own]
+        parameters = [_parameter(name, field) for name, field in fields.items() if name not in declared_names]
+        parameters += [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in declared]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return command
@@ -67,7 +67,7 @@ def flags_for(model: type[Settings]) -> Callable[[Command], Command]:
 
 
 def values_of(model: type[Settings], flags: Mapping[str, Flag]) -> dict[str, Json]:
-    """The flags that were given. Those that take structures are YAML, inline or in a file."""
+    """Collects the flags that were given. Those that take structures are YAML, inline or in a file."""
     values = {}
     for name, flag in flags.items():
         if flag is not None:
@@ -78,14 +78,14 @@ def values_of(model: type[Settings], flags: Mapping[str, Flag]) -> dict[str, Jso
 
 
 def import_all(modules: list[str] | None) -> None:
-    """For `--import`."""
+    """Imports the modules that `--import` names."""
     for module in modules or ():
         with inside("import"):
             import_module(module)
 
 
 def _parameter(name: str, field: FieldInfo) -> Parameter:
-    """Typer takes each as text, and the model checks it, so that errors are the same as in a sweep."""
+    """Makes a field's flag. Typer takes it as text and the model checks it, so errors are the same as in a sweep."""
     annotation: object
     if field.annotation in (bool, bool | None):
         annotation = Annotated[bool | None, typer.Option(help=field.description, show_default=False)]
@@ -99,7 +99,7 @@ def _parameter(name: str, field: FieldInfo) -> Parameter:
 
 
 def _metavar(field: FieldInfo) -> str:
-    """The choices of a Literal, which may be in a union."""
+    """Shows a flag's choices, if its type is a Literal or a union with one."""
     kinds = [field.annotation, *get_args(field.annotation)]
     choices = [choice for kind in kinds for choice in get_args(kind) if isinstance(choice, str)]
     return "|".join(choices) or "VALUE"

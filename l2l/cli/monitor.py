@@ -32,7 +32,7 @@ class _Running:
 
 
 class Monitor(Observer):
-    """It shows the sweep while it is entered.
+    """Shows a sweep's progress, while it is entered as a context manager.
 
     Attributes:
         results: Each experiment's trials that have ended, with their configs as JSON.
@@ -93,7 +93,7 @@ class Monitor(Observer):
         count = f": {len(self._ended)} of {self._total} trials have ended" if self._total else ""
         heading = Text(printable(self._heading + count))
         running = list(self._running.values())[:_RUNNING_SHOWN]
-        trials = [own.result for own in running] + self._best
+        trials = [trial.result for trial in running] + self._best
         if not trials:
             return Group(heading)
         header = ["trial", "state", "reports", trials[0].metric or ""]

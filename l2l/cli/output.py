@@ -1,4 +1,4 @@
-"""What commands print and write."""
+"""Printing for the commands, and a quiet start of TensorFlow."""
 
 import os
 import sys
@@ -24,7 +24,7 @@ def show_table(table: Table) -> None:
 
 @exiting_on_ctrl_c()
 def load_tensorflow() -> None:
-    """TensorFlow's native code prints as it loads, before it reads any setting that would stop it."""
+    """Imports TensorFlow silently. Its native code prints as it loads, before it reads any setting."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     kept = os.dup(_STANDARD_ERROR)
     try:

@@ -40,7 +40,9 @@ def _show(name: str, entry: "Entry") -> None:
     if name in PRESETS:
         say(f"  nets: {_nets(PRESETS[name])}")
     if entry.variables:
-        rows = [[f"  {own}", str(list(shape)), f"{math.prod(shape):,}"] for own, shape in entry.variables.items()]
+        rows = [
+            [f"  {variable}", str(list(shape)), f"{math.prod(shape):,}"] for variable, shape in entry.variables.items()
+        ]
         show_table(Table(["  variable", "shape", "size"], rows))
     say()
 

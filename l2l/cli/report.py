@@ -90,7 +90,7 @@ def _summaries(folder: Path) -> list[Summary]:
     folders = experiment_folders(folder)
     if not folders:
         raise UserError(f"{folder} holds no sweep" if folder.exists() else f"{folder} does not exist")
-    return [Summary(records.read_experiment(own)["name"], read_results(own)) for own in folders]
+    return [Summary(records.read_experiment(experiment)["name"], read_results(experiment)) for experiment in folders]
 
 
 def _baseline(written: str, summary: Summary) -> tuple[str, float]:

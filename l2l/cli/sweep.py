@@ -47,9 +47,9 @@ def sweep(
     except KeyboardInterrupt:
         say("Stopped. What had finished is kept; run the same command to go on.")
         raise typer.Exit(INTERRUPTED) from None
-    for name, own_results in monitor.results.items():
+    for name, ended in monitor.results.items():
         say()
-        show_summary(Summary(name, own_results))
+        show_summary(Summary(name, ended))
     has_trouble = any(result.has_trouble or result.upload_error for result in results)
     raise typer.Exit(FAILED if has_trouble else 0)
 

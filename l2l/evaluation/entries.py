@@ -28,7 +28,7 @@ class MeanAndError(NamedTuple):
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, values: Sequence[ArrayLike], shape: tuple[int, ...] = ()) -> "MeanAndError":
-        """From values that each have `shape`."""
+        """Computes them from values that each have `shape`."""
         count = len(values)
         unknown = np.full(shape, math.nan)
         mean = np.mean(np.array(values), axis=0) if count else unknown
@@ -37,7 +37,7 @@ class MeanAndError(NamedTuple):
 
 
 def entry_of(score: Score, validates: bool) -> Entry:
-    """The means over its episodes, with their errors, and each episode's own figures.
+    """Summarizes an optimizer's episodes: their means with standard errors, and each one's own figures.
 
     If any episode diverged, the final figures have no mean: leaving that one out would flatter the optimizer.
     """
@@ -61,7 +61,7 @@ def entry_of(score: Score, validates: bool) -> Entry:
 
 
 def against(score: Score, rival: Score) -> Entry:
-    """How an optimizer does beside a rival that ran the same episodes."""
+    """Compares an optimizer with a rival that ran the same episodes."""
     differences = []
     if not score.diverged and not rival.diverged:
         for episode, other in zip(score.episodes, rival.episodes, strict=True):
@@ -108,7 +108,7 @@ def _episode_entry(episode: EpisodeScore, validates: bool) -> Entry:
 
 
 def _by_name(rows: Sequence[dict[str, Json]]) -> dict[str, list[Json]]:
-    """A family's members may have different metrics."""
+    """Turns rows into columns. The tasks of a family may have different metrics."""
     columns: dict[str, list[Json]] = {}
     for row in rows:
         for name, value in row.items():
@@ -121,7 +121,7 @@ def _estimates(rows: Sequence[dict[str, Json]], shape: tuple[int, ...] = ()) -> 
 
 
 def _interval(values: list[float]) -> dict[str, float]:
-    """Student's t interval for their mean."""
+    """Computes Student's t interval for the mean of some values."""
     mean, error = MeanAndError.of(values)
     margin = error * float(stdtrit(len(values) - 1, (1 + _CONFIDENCE) / 2))
     return {"mean": mean, "low": mean - margin, "high": mean + margin}
@@ -129,7 +129,7 @@ def _interval(values: list[float]) -> dict[str, float]:
 
 @np.errstate(all="ignore")
 def _steps_to_reach(score: Score, rival: Score) -> int | None:
-    """The shortest start of its mean curve whose final loss is as low as the rival's."""
+    """Finds after how many steps an optimizer's mean curve is as low as the end of a rival's."""
     if score.diverged or rival.diverged:
         return None
     curve = np.mean([episode.curve for episode in score.finite], axis=0)

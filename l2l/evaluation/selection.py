@@ -63,7 +63,7 @@ def is_untrained(optimizer: MetaOptimizer) -> bool:
 
 
 def labelled_sources(settings: EvaluateSettings, optimizers: Sources) -> dict[str, Source]:
-    """The learned optimizers that the user gave, by label."""
+    """Collects the learned optimizers that the user gave, by label."""
     if optimizers is None:
         optimizers = {}
     if not isinstance(optimizers, Mapping):
@@ -81,7 +81,7 @@ def labelled_sources(settings: EvaluateSettings, optimizers: Sources) -> dict[st
 
 
 def _stand_in(settings: EvaluateSettings) -> dict[str, Source | None]:
-    """What runs if no optimizer is given: the nets that the settings describe, or else the default pretrained one."""
+    """Chooses what runs if no optimizer is given: the nets that the settings describe, or else the default one."""
     if not (settings.nets or settings.net or settings.net_options):
         return {pretrained.DEFAULT: pretrained.PREFIX + pretrained.DEFAULT}
     return {UNTRAINED if is_untrained(new_optimizer(settings).optimizer) else LEARNED: None}

@@ -21,12 +21,12 @@ _PYTHON_OBJECTS = ("<object ", "__ref_ph")  # as a run and as a trial store one
 
 
 def with_problem(settings: EvaluateSettings, sources: Iterable[object]) -> EvaluateSettings:
-    """The settings, with the problem that the optimizers were trained on if they have none, and its settings."""
+    """Fills in the problem that the optimizers were trained on, with its settings, if the settings name none."""
     if settings.problem is not None:
         return settings
     with inside("path"):
         stored = [_stored_settings(source) for source in sources]
-    runs = [own for own in stored if own]
+    runs = [settings_of_run for settings_of_run in stored if settings_of_run]
     if stored and not runs:
         raise UserError("is required, since the nets don't come from a run that names its problem", "problem")
     if any(run["problem"] != runs[0]["problem"] for run in runs):
@@ -38,7 +38,7 @@ def with_problem(settings: EvaluateSettings, sources: Iterable[object]) -> Evalu
 
 
 def _stored_settings(source: object) -> dict[str, Json]:
-    """Those of the run or the trial that the nets are from, if they are from one."""
+    """Reads the problem's settings from the run or the trial that the nets are from, if they are from one."""
     if not isinstance(source, str | os.PathLike):
         return {}
     place = nets_within(place_of(source))
@@ -65,7 +65,7 @@ def _stored_settings(source: object) -> dict[str, Json]:
 
 
 def _refuse_users_code(problem: Json) -> None:
-    """A file never decides what is imported or run."""
+    """Refuses a stored problem that names the user's code, since a file never decides what is imported or run."""
     texts = list(_texts_in(problem))
     if any(text.startswith(_PYTHON_OBJECTS) for text in texts):
         raise UserError("is required, since the run's problem was a Python object", "problem")

@@ -1,4 +1,4 @@
-"""What an optimizer does to each variable, step by step."""
+"""Traces of what an optimizer does to each variable, step by step."""
 
 import math
 from typing import NamedTuple

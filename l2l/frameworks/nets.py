@@ -47,7 +47,7 @@ Adapter = Callable[[str, "NetSet | Path"], LoadedNet]  # for a net that is no ru
 
 
 def refuse(net_id: str, source: "NetSet | Path") -> LoadedNet:
-    """The adapter of frameworks that can't run TensorFlow's code."""
+    """Refuses a net that is no rule. It is the adapter of the frameworks that can't run TensorFlow's code."""
     description = _description(source) if isinstance(source, Path) else source.describe(net_id)
     if description.unsaved_options:
         cause = f"has Python objects as options ({listing(description.unsaved_options)})"
@@ -63,12 +63,12 @@ def refuse(net_id: str, source: "NetSet | Path") -> LoadedNet:
 
 
 def checked_steps(steps: object) -> int | None:
-    """An optimizer's `steps` argument."""
+    """Checks an optimizer's `steps` argument."""
     return None if steps is None else check(_Steps, steps, "steps")
 
 
 def load(source: "Source | None", adapt: Adapter = refuse) -> Nets:
-    """The nets that a user means by an optimizer's `optimizer` argument."""
+    """Loads the nets that a user means by an optimizer's `optimizer` argument."""
     if source is None:
         source = pretrained.PREFIX + pretrained.DEFAULT
     if is_net_set(source):
@@ -77,13 +77,13 @@ def load(source: "Source | None", adapt: Adapter = refuse) -> Nets:
 
 
 def is_net_set(source: object) -> "TypeGuard[NetSet]":
-    """It asks without loading TensorFlow."""
+    """Whether `source` is a MetaOptimizer or another set of nets. It doesn't load TensorFlow to find out."""
     module = sys.modules.get("l2l.checkpoint.net_set")
     return module is not None and isinstance(source, module.NetSet)
 
 
 def patterns_for(nets: Nets, assignments: Assignments | None) -> NamesByNet:
-    """The names and patterns that each net is given: by default, those that it was saved or last bound with."""
+    """Gives the names and patterns that each net is given: by default, those that it was saved or last bound with."""
     saved = net_file.saved_assignments({net_id: net.description for net_id, net in nets.items()})
     if assignments is None and saved.keys() >= nets.keys():
         assignments = saved
@@ -104,7 +104,7 @@ def packed(nets: Nets, advice: str = "") -> Packed:
 
 
 def unpacked(files: Sequence[Sequence[str]], adapt: Adapter = refuse) -> Nets:
-    """The nets that `packed` was given."""
+    """Builds the nets again that `packed` was given."""
     nets: Nets = {}
     with tempfile.TemporaryDirectory() as folder:
         for net_id, text in files:

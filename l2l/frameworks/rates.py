@@ -1,4 +1,4 @@
-"""How the optimizers' rate and weight decay relate to AdamW's, whose values users bring along."""
+"""The relation of the optimizers' rate and weight decay to AdamW's, whose values users bring along."""
 
 from l2l.errors import UserError
 
@@ -29,7 +29,7 @@ class RateCheck:
     def see(self, rates: list[float], asked: list[float]) -> None:
         """Takes the present rate of each group of parameters, and the rate that the group was made with."""
         pairs = zip(rates, asked, strict=True)
-        self.is_over |= any(rate > _LEAST_SHARE * own and rate >= self._least_rate for rate, own in pairs)
+        self.is_over |= any(rate > _LEAST_SHARE * asked_rate and rate >= self._least_rate for rate, asked_rate in pairs)
         highest = max(rates)
         if self.is_over or not highest:
             return

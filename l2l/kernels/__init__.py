@@ -1,1 +1,1 @@
-"""Fused CPU code for the nets: stacks of small layers on many coordinates, and the passes of a steered step."""
+"""Fused CPU code for the nets: stacks of small layers on many coordinates, and HorizonMLP's passes over a tensor."""

@@ -39,7 +39,7 @@ _LOG_SERIES = (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0)  # ln((1 + z) / (1 − z)) / z, 
 
 @inlined
 def load(row: Pointer) -> Vector:
-    """One row."""
+    """Loads one row of a tile."""
     return gather(row, LANES)
 
 
@@ -52,7 +52,7 @@ def copy_rows(source: Pointer, target: Pointer, count: int) -> None:
 
 @inlined
 def affine(weights: Pointer, along: int, rows: Pointer, count: int) -> tuple[Vector, ...]:
-    """As `multiply` with `across` 1, where the last row is of ones."""
+    """Computes four units of a dense layer. It is `multiply` with `across` 1, and a last row of ones."""
     bias = weights + (count - 1) * along
     sums = spread(bias[0]), spread(bias[1]), spread(bias[2]), spread(bias[3])
     return _accumulate(sums, weights, 1, along, rows, count - 1)
@@ -60,7 +60,7 @@ def affine(weights: Pointer, along: int, rows: Pointer, count: int) -> tuple[Vec
 
 @inlined
 def multiply(weights: Pointer, across: int, along: int, rows: Pointer, count: int) -> tuple[Vector, ...]:
-    """Four weighted sums of `count` rows. Sum s gives row k the weight `weights[s · across + k · along]`."""
+    """Computes four weighted sums of `count` rows. Sum s gives row k the weight `weights[s · across + k · along]`."""
     zero = spread(0.0)
     return _accumulate((zero, zero, zero, zero), weights, across, along, rows, count)
 
@@ -109,7 +109,7 @@ def _quartic(coefficients: tuple[float, ...], x: Vector) -> Vector:
 
 @inlined
 def tanh(x: Vector) -> Vector:
-    """It is good to rounding."""
+    """Computes tanh by a rational fit, which is good to rounding."""
     square = x * x
     square = where_less(_TANH_LARGEST_SQUARE, square, _TANH_LARGEST_SQUARE, square)
     return _clamp(x * _quartic(_TANH_NUMERATOR, square) / _quartic(_TANH_DENOMINATOR, square), 1.0)
@@ -117,7 +117,7 @@ def tanh(x: Vector) -> Vector:
 
 @inlined
 def sigmoid(x: Vector) -> Vector:
-    """With exp(−x) = 2ⁿ · exp(−r). It is good to 1e-7 or so."""
+    """Computes the sigmoid to about 1e-7, with exp(−x) = 2ⁿ · exp(−r)."""
     x = _clamp(x, _SIGMOID_BOUND)
     exponent = fma(x, -1 / _LN_2, _TO_EXPONENT)
     r = fma(exponent - _TO_EXPONENT, _LN_2, x)
@@ -128,7 +128,7 @@ def sigmoid(x: Vector) -> Vector:
 
 @inlined
 def log(x: Vector) -> Vector:
-    """With x = 2ⁿ · m, for an m near 1. A float's bits are nearly 2²³ · (log₂ x + the bias)."""
+    """Computes ln x, with x = 2ⁿ · m for an m near 1. A float's bits are nearly 2²³ · (log₂ x + the bias)."""
     exponent = fma(bits_of(x), -(2.0**-23), _TO_EXPONENT + _EXPONENT_BIAS)  # of 2⁻ⁿ
     m = x * as_exponent(exponent)
     z = (m - 1.0) / (m + 1.0)
@@ -137,6 +137,6 @@ def log(x: Vector) -> Vector:
 
 @inlined
 def elu(x: Vector) -> Vector:
-    """With exp(x) − 1 = 2 · tanh(x/2) / (1 − tanh(x/2))."""
+    """Computes the ELU, with exp(x) − 1 = 2 · tanh(x/2) / (1 − tanh(x/2))."""
     half = tanh(x * 0.5)
     return where_less(x, 0.0, 2.0 * half / (1.0 - half), x)

@@ -17,7 +17,7 @@ _compile: Kernel = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc
 
 
 class _MendingCache(FunctionCache):
-    """A power cut can leave a cache file empty or cut short. The code is then compiled again."""
+    """A cache of compiled code that compiles again if a file is empty or cut short, as after a power cut."""
 
     def load_overload(self, signature: object, target_context: object) -> object:
         try:
@@ -28,12 +28,12 @@ class _MendingCache(FunctionCache):
 
 
 def inlined(function: Kernel) -> Kernel:
-    """For code that only other compiled code calls."""
+    """Compiles a function into the compiled code that calls it."""
     return _compile(function, forceinline=True, no_cpython_wrapper=True)
 
 
 def reordered(function: Kernel) -> Kernel:
-    """Likewise, where sums may be taken in any order, so that they can use vectors."""
+    """Compiles a function for other compiled code, and lets it reorder sums so that they can use vectors."""
     return _compile(function, fastmath={"reassoc"}, no_cpython_wrapper=True)
 
 

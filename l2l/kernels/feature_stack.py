@@ -16,7 +16,7 @@ from l2l.nets.maths import EPSILON, corrected_share, matrix_shape
 
 
 class Memory(NamedTuple):
-    """All that is kept between unrolls."""
+    """FeatureMLP's state between unrolls."""
 
     shapes: np.ndarray  # each variable's rows and columns
     steps: int
@@ -25,7 +25,7 @@ class Memory(NamedTuple):
 
 
 class FeatureStack:
-    """Its inputs are a row of gradients and one of values, and its output is a row of steps.
+    """FeatureMLP as a kernel. Its inputs are a row of gradients and one of values, and its output a row of steps.
 
     With second derivatives it finds the features again on the way back, which is faster than fetching them from memory.
     """
@@ -39,7 +39,7 @@ class FeatureStack:
         self._buffers = Buffers()
 
     def initial_memory(self, shapes: Sequence[Shape]) -> Memory:
-        """Zeros."""
+        """Makes the state at an episode's start, for variables of these shapes."""
         padded = math.ceil(sum(map(math.prod, shapes)) / TILE) * TILE
         rows = np.zeros((MEMORY_ROWS, padded), np.float32)
         return Memory(np.array(list(map(matrix_shape, shapes))), 0, rows, self._stack.initial_cells(padded))
@@ -80,7 +80,7 @@ class FeatureStack:
         rows = self._history[t]
         encoded = self._encode(t, rows)
         d_outputs = self._decode_back(self._slopes[t], d_steps)
-        d_encoded = self._stack.retreat(t, d_outputs)
+        d_encoded = self._stack.go_back(t, d_outputs)
         d_encoded[ADAM] -= ADAM_SHARE * d_outputs[0]
         forwards = self._start.shapes, EPSILON, LOG_SCALE, rows, self._means, encoded, self._shares(t)
         features.encode_back(*forwards, d_encoded, self._d_means, self._d_rows)
@@ -92,7 +92,7 @@ class FeatureStack:
         self._stack.replay(self._decode_back(self._slopes, d_steps))
 
     def weight_gradients(self) -> list[np.ndarray]:
-        """Each layer's matrix's and bias's."""
+        """Gives the meta-gradient of each layer's matrix and bias."""
         return self._stack.weight_gradients()
 
     def _encode(self, t: int, rows: np.ndarray) -> np.ndarray:
@@ -102,7 +102,7 @@ class FeatureStack:
         return encoded
 
     def _decode_back(self, slopes: np.ndarray, d_steps: np.ndarray) -> np.ndarray:
-        """The slopes become the derivatives by the outputs."""
+        """Turns the step's slopes, in place, into the derivatives by the layers' outputs."""
         slopes[..., : self._count] *= d_steps
         slopes[..., self._count :] = 0
         return slopes

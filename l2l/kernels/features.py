@@ -1,4 +1,4 @@
-"""FeatureMLP's features for all variables at once, forwards and backwards. `nets/rules/feature_mlp.py` defines them.
+"""FeatureMLP's features for all variables at once, forwards and backwards. `nets/built_in/feature_mlp.py` defines them.
 
 Arrays are `[rows, coordinates]`, in whole tiles. `shapes` has the rows and columns of each variable's matrix.
 A name that starts with `d_` is the meta-loss's derivative by what follows.
@@ -36,7 +36,7 @@ def _set(array: Array, row: int, at: int, value: Vector) -> None:
 
 @reordered
 def _spread_means(means: Array, shapes: Array) -> None:
-    """Each number becomes the mean of its column, its row or its tensor, as the name of its row in `means` says."""
+    """Replaces each number by the mean of its column, its row or its tensor, as its row's name in `means` says."""
     end = 0
     for rows, columns in shapes:
         start = end
@@ -168,7 +168,7 @@ def _means_back(
     shapes: Array, epsilon: float, log_scale: float, memory: Array, means: Array, features: Array,
     d_features: Array, d_means: Array,
 ) -> None:  # fmt: skip
-    """Taking a mean and spreading it is its own transpose."""
+    """Goes back through the means. Taking a mean and spreading it is its own transpose."""
     for at in range(0, memory.shape[1], TILE):
         inverse_rms = 1.0 / sqrt(_get(memory, SQUARE, at) + epsilon)
         for mean, row in ((_FAST_BY_COLUMN, _CENTRED_FAST), (_SLOW_BY_COLUMN, _CENTRED_SLOW)):

@@ -1,4 +1,4 @@
-"""HorizonMLP's passes over one tensor, in place. `nets/rules/steered` defines them. Arrays are flat."""
+"""HorizonMLP's passes over one tensor, in place. `nets/built_in/horizon_mlp.py` defines them. Arrays are flat."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _BLOCK = 2**14  # A sum of more numbers would lose digits in float32.
 def measure(
     g: Array, value: Array, momentum: Array, square: Array, drift: Array, share: float, epsilon: float
 ) -> Array:
-    """Moves `square` by `share` toward the gradient's. Returns the `Means`, and then the `DriftMeans`."""
+    """Moves `square` by `share` toward the gradient's. Returns the `TensorMeans`, and then the `DriftMeans`."""
     mode = float_mode()
     set_float_mode(mode | FLUSH)
     sums = np.zeros(_MEANS)
@@ -32,9 +32,9 @@ def measure(
 def _sums(g: Array, value: Array, momentum: Array, square: Array, drift: Array, share: float, epsilon: float) -> Array:
     g_g = m_m = g_m = m_value = value_value = power = g_d = d_d = rms = _ZERO
     for at in range(len(g)):
-        own_square = square[at] + share * (g[at] * g[at] - square[at])
-        square[at] = own_square
-        inverse_rms = _ONE / np.sqrt(own_square + epsilon)
+        next_square = square[at] + share * (g[at] * g[at] - square[at])
+        square[at] = next_square
+        inverse_rms = _ONE / np.sqrt(next_square + epsilon)
         scaled_g = g[at] * inverse_rms
         scaled_m = momentum[at] * inverse_rms
         g_g += scaled_g * scaled_g
@@ -42,23 +42,25 @@ def _sums(g: Array, value: Array, momentum: Array, square: Array, drift: Array, 
         g_m += scaled_g * scaled_m
         m_value += scaled_m * value[at]
         value_value += value[at] * value[at]
-        power += own_square
+        power += next_square
         g_d += scaled_g * drift[at]
         d_d += drift[at] * drift[at]
-        rms += own_square * inverse_rms
+        rms += next_square * inverse_rms
     return np.array([g_g, m_m, g_m, m_value, value_value, power, g_d, d_d, rms])
 
 
 @compiled
-def direct(g: Array, momentum: Array, square: Array, controls: Array, epsilon: float, direction: Array) -> float:
+def fill_direction(
+    g: Array, momentum: Array, square: Array, hyperparameters: Array, epsilon: float, direction: Array
+) -> float:
     """Moves the momentum, and fills `direction` with Adam's over its RMS. Returns that RMS."""
-    _, forgetting, newest_share, epsilon_square, _ = controls
+    _, momentum_rate, gradient_share, epsilon_square, _ = hyperparameters
     mode = float_mode()
     set_float_mode(mode | FLUSH)
     for at in range(len(g)):
-        moved = momentum[at] + forgetting * (g[at] - momentum[at])
+        moved = momentum[at] + momentum_rate * (g[at] - momentum[at])
         momentum[at] = moved
-        direction[at] = (moved + newest_share * (g[at] - moved)) / np.sqrt(square[at] + epsilon_square)
+        direction[at] = (moved + gradient_share * (g[at] - moved)) / np.sqrt(square[at] + epsilon_square)
     rms = _rms(direction, epsilon)
     direction *= np.float32(1 / rms)
     set_float_mode(mode)
@@ -66,16 +68,16 @@ def direct(g: Array, momentum: Array, square: Array, controls: Array, epsilon: f
 
 
 @compiled
-def finish(direction: Array, size: float, value: Array, drift: Array, leash: Array, epsilon: float) -> None:
-    """Makes the direction into the step, at an RMS of `size` before the leash, and moves the drift."""
-    decay, pull, forgetting = leash
+def finish(direction: Array, size: float, value: Array, drift: Array, regularization: Array, epsilon: float) -> None:
+    """Makes the direction into the step, at an RMS of `size` before decay and pull, and moves the drift."""
+    decay, pull, drift_decay = regularization
     mode = float_mode()
     set_float_mode(mode | FLUSH)
     factor = np.float32(-size / _rms(direction, epsilon))
     for at in range(len(direction)):
         step = factor * direction[at] - decay * value[at] - pull * drift[at]
         direction[at] = step
-        drift[at] = (_ONE - forgetting) * drift[at] + step
+        drift[at] = (_ONE - drift_decay) * drift[at] + step
     set_float_mode(mode)
 
 

@@ -1,4 +1,4 @@
-"""Where a stack's weights, state and activations lie in memory.
+"""The places in memory of a stack's weights, state and activations.
 
 A tile is TILE coordinates, one to a vector lane. A record holds a tile's activations for one step, as rows.
 Each layer has, in order: its inputs, its previous outputs if it is an LSTM, a row of ones for the bias, its
@@ -61,11 +61,11 @@ class Layout:
             view[...] = array.reshape(view.shape)
 
     def unpacked(self, packed: np.ndarray) -> list[np.ndarray]:
-        """Each layer's matrix and bias."""
+        """Copies out each layer's matrix and bias."""
         return [view.reshape(*view.shape[:-2], -1) for view in self._views(packed)]
 
     def _views(self, packed: np.ndarray) -> list[np.ndarray]:
-        """Their last axes are gates and units. In memory a unit's gates are neighbours, which saves registers."""
+        """Views each matrix and bias by gates and units. In memory a unit's gates are neighbours, to save registers."""
         views = []
         for place in self._places:
             padded = packed[place.weights : place.weights + place.depth * place.width].reshape(place.depth, place.width)

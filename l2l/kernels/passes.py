@@ -119,8 +119,8 @@ def _join(
             t = _peek(counters, STEP)
             tiles = range(chunks[chunk], chunks[chunk + 1])
             if t >= 0:
-                own_inputs = history[t % len(history)] if len(history) else inputs
-                _forward(t, tiles, records, layers, weights, own_inputs, outputs, state, states)
+                step_inputs = history[t % len(history)] if len(history) else inputs
+                _forward(t, tiles, records, layers, weights, step_inputs, outputs, state, states)
             else:
                 kept = history[~t % len(history)], states[~t]
                 sums = _row(d_weights, chunk)

@@ -22,7 +22,7 @@ _INT64 = ir.IntType(64)
 
 
 def _atomic(operation: str) -> Kernel:
-    """A function that changes `counters[index]`, and returns what it held."""
+    """Makes an atomic function that changes `counters[index]`, and returns what it held."""
 
     @intrinsic
     def apply(typing: object, counters: types.Array, index: types.Type, value: types.Type) -> Typed:
@@ -52,7 +52,7 @@ def give_way(typing: object) -> Typed:
 
 @intrinsic
 def float_mode(typing: object) -> Typed:
-    """This thread's floating-point control bits."""
+    """Reads this thread's floating-point control bits."""
 
     def generate(context: BaseContext, builder: ir.IRBuilder, signature: object, values: Values) -> ir.Value:
         if _IS_X86:

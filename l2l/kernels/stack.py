@@ -23,7 +23,7 @@ _FLOAT_BYTES = 4
 
 
 class Derivatives(enum.Enum):
-    """What an unroll prepares for."""
+    """The derivatives that an unroll prepares for."""
 
     NONE = enum.auto()
     FIRST = enum.auto()  # one `replay`
@@ -44,7 +44,7 @@ class Buffers:
         self._arrays: dict[Hashable, np.ndarray] = {}
 
     def take(self, name: Hashable, *shape: int) -> np.ndarray:
-        """It holds whatever its last use left."""
+        """Gives the named buffer in this shape. It holds whatever its last use left."""
         size = math.prod(shape)
         if name not in self._arrays or len(self._arrays[name]) < size:
             self._arrays[name] = _zeros(size)
@@ -52,7 +52,10 @@ class Buffers:
 
 
 class Stack:
-    """Call `begin`, then `forward` for each step, then `replay` or `backward`, and then `weight_gradients`."""
+    """A stack of layers in the kernel.
+
+    Call `begin`, then `forward` for each step, then `replay` or `backward`, and then `weight_gradients`.
+    """
 
     def __init__(self, inputs: int, layers: Sequence[tuple[str, int]]) -> None:
         self._layout = Layout(inputs, layers)
@@ -62,7 +65,7 @@ class Stack:
         self._buffers = Buffers()
 
     def initial_cells(self, coordinates: int) -> Cells:
-        """Zeros."""
+        """Makes the LSTM layers' state at an episode's start, which is zeros."""
         return Cells(coordinates, _zeros(math.ceil(coordinates / TILE), self._layout.state))
 
     def begin(
@@ -75,7 +78,7 @@ class Stack:
     ) -> Cells:
         """Returns the cells that the steps will fill. `start` stays as it is.
 
-        Unless it `keeps_inputs`, the caller fills `inputs_of` again before each `retreat`.
+        Unless it `keeps_inputs`, the caller fills `inputs_of` again before each `go_back`.
         """
         layout = self._layout
         is_recorded = derivatives != Derivatives.NONE
@@ -98,7 +101,7 @@ class Stack:
         self._d_weights = _zeros(len(self._chunks) - 1 if is_recorded else 0, layout.weights)
         self._last_step = ~0 if is_second else steps - 1
         arrays = self._inputs, self._outputs, end.tiles, self._history, states, d_state, self._d_weights
-        self._team = threads.Team(self._arguments(records, 2 if is_second else 1, arrays))
+        self._threads = threads.HelperThreads(self._arguments(records, 2 if is_second else 1, arrays))
         return end
 
     def forward(self, t: int, inputs: np.ndarray) -> np.ndarray:
@@ -108,19 +111,19 @@ class Stack:
 
     def backward(self, t: int, d_outputs: np.ndarray) -> np.ndarray:
         """Goes back through step `t`, and returns the derivative by its inputs."""
-        return self.retreat(t, d_outputs).copy()
+        return self.go_back(t, d_outputs).copy()
 
     def inputs_of(self, t: int) -> np.ndarray:
-        """Where `advance` reads them."""
+        """Gives the buffer that `advance` reads step `t`'s inputs from."""
         return self._history[t % len(self._history)] if len(self._history) else self._inputs
 
     def advance(self, t: int) -> np.ndarray:
-        """`forward` without copies: the next step overwrites the result."""
+        """Takes step `t` without copying its inputs or outputs. The next step overwrites the result."""
         self._step(t)
         return self._outputs
 
-    def retreat(self, t: int, d_outputs: np.ndarray) -> np.ndarray:
-        """Likewise for `backward`."""
+    def go_back(self, t: int, d_outputs: np.ndarray) -> np.ndarray:
+        """Goes back through step `t` without copying the result, which the next call overwrites."""
         self._outputs[...] = d_outputs
         self._step(~t)
         return self._inputs
@@ -133,13 +136,13 @@ class Stack:
 
     @np.errstate(all="ignore")
     def weight_gradients(self) -> list[np.ndarray]:
-        """Each layer's matrix's and bias's."""
+        """Gives the meta-gradient of each layer's matrix and bias."""
         return self._layout.unpacked(self._d_weights.sum(axis=0))
 
     def _step(self, t: int) -> None:
-        self._team.step(t)
+        self._threads.step(t)
         if t == self._last_step:
-            self._team.dismiss()
+            self._threads.dismiss()
 
     def _chunk_bounds(self, least_tiles: int) -> np.ndarray:
         tiles = len(self._start.tiles)
@@ -148,26 +151,26 @@ class Stack:
         return np.arange(chunks + 1) * tiles // max(chunks, 1)
 
     def _arguments(self, records: int, cost: int, arrays: PassArguments) -> list[PassArguments]:
-        """A pass's arguments, for each of the threads that its work is worth. `cost` is in forward steps."""
+        """Lists a pass's arguments, for each of the threads that its work is worth. `cost` is in forward steps."""
         layout = self._layout
         work = cost * layout.weights * self._start.coordinates
         count = max(1, min(thread_count(), len(self._chunks) - 1, work // _WORK_PER_THREAD))
         arguments = []
         for thread in range(count):
             # One more, since products read past the end.
-            own_records = self._buffers.take(("records", thread), records + 1, layout.record)
+            thread_records = self._buffers.take(("records", thread), records + 1, layout.record)
             spare = self._buffers.take(("spare", thread), 2, max(layout.state, layout.widest))
-            arguments.append((self._chunks, own_records, spare, layout.layers, self._weights, *arrays))
+            arguments.append((self._chunks, thread_records, spare, layout.layers, self._weights, *arrays))
         return arguments
 
 
 def new_stack(rule: LayeredRule) -> Stack:
-    """The kernel for a net's layers."""
+    """Makes the kernel for a net's layers."""
     return Stack(rule.inputs, [(layer.kind, layer.size) for layer in rule.stack])
 
 
 def _zeros(*shape: int) -> np.ndarray:
-    """Float32 zeros that start on a cache line."""
+    """Makes float32 zeros that start on a cache line."""
     size = math.prod(shape)
     memory = np.zeros(size + _CACHE_LINE // _FLOAT_BYTES, np.float32)
     skipped = -memory.ctypes.data % _CACHE_LINE // _FLOAT_BYTES
@@ -175,7 +178,7 @@ def _zeros(*shape: int) -> np.ndarray:
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
-    """Numba compiles anew for a read-only array, so every input is made one."""
+    """Makes a read-only float32 view. Numba would compile again if some inputs were read-only and others not."""
     view = np.ascontiguousarray(array, np.float32).view()
     view.flags.writeable = False
     return view

@@ -19,30 +19,33 @@ _PATIENCE = 10_000  # turns that a helper waits for the next step: a few millise
 def share(run: Callable[..., None], arguments: list[PassArguments]) -> None:
     """Runs a pass here with the first arguments, and on helpers with the others."""
     next_chunk = np.zeros(1, np.int64)
-    own, *others = arguments
+    first_arguments, *others = arguments
     helpers = [_pool(os.getpid()).submit(run, next_chunk, *theirs) for theirs in others]
-    run(next_chunk, *own)
+    run(next_chunk, *first_arguments)
     for helper in helpers:
         if not helper.cancel():
             helper.result()
 
 
-class Team:
+class HelperThreads:
     """Takes the steps of an unroll on the same arrays, with helpers that stay awake between them."""
 
-    _awake: ClassVar["Team | None"] = None  # Only one team's helpers wait, or they would keep the others' out.
+    _awake: ClassVar["HelperThreads | None"] = None  # Only one team's helpers wait, or they would keep the others' out.
 
     def __init__(self, arguments: list[PassArguments]) -> None:
         chunks = len(arguments[0][0]) - 1
         self._counters = np.zeros(passes.CLAIMS + chunks, np.int64)
         first_chunks = [thread * chunks // len(arguments) for thread in range(len(arguments))]
-        members = [(self._counters, first, *own) for first, own in zip(first_chunks, arguments, strict=True)]
-        self._leader, *self._followers = members
+        per_thread = [
+            (self._counters, first, *thread_arguments)
+            for first, thread_arguments in zip(first_chunks, arguments, strict=True)
+        ]
+        self._leader, *self._followers = per_thread
         self._helpers: list[Future[None] | None] = [None] * len(self._followers)
 
     def step(self, t: int) -> None:
         """Goes forwards through step `t`, or back through step `~t` if it is negative."""
-        if Team._awake is not self:
+        if HelperThreads._awake is not self:
             self._wake()
         for number, helper in enumerate(self._helpers):
             if helper is None or helper.done():
@@ -52,18 +55,18 @@ class Team:
 
     def dismiss(self) -> None:
         """Lets the helpers sleep."""
-        Team._awake = None
+        HelperThreads._awake = None
         self._counters[passes.PATIENCE] = 0
 
     def _wake(self) -> None:
-        other = Team._awake
+        other = HelperThreads._awake
         if other:
             other.dismiss()
-        Team._awake = self
+        HelperThreads._awake = self
         self._counters[passes.PATIENCE] = _PATIENCE
 
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a forked one has none of its parent's threads."""
+    """Gives a process's helper threads. A forked process needs its own, since it has none of its parent's."""
     return ThreadPoolExecutor(thread_count(), thread_name_prefix="l2l-kernel")

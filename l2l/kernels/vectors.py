@@ -70,7 +70,7 @@ _pointer = types.CPointer(types.float32)
 
 @intrinsic
 def start_of(typing: object, array: types.Array) -> Typed:
-    """A pointer to an array's first float."""
+    """Gives a pointer to an array's first float."""
 
     def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values) -> ir.Value:
         return context.make_array(array)(context, builder, values[0]).data
@@ -80,7 +80,7 @@ def start_of(typing: object, array: types.Array) -> Typed:
 
 @intrinsic
 def gather(typing: object, pointer: types.Type, stride: types.Type) -> Typed:
-    """A vector whose registers are read `stride` floats apart."""
+    """Loads a vector whose registers are read `stride` floats apart."""
 
     def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values) -> ir.Value:
         places = [builder.bitcast(place, _REGISTER.as_pointer()) for place in _places(builder, *values)]
@@ -108,7 +108,9 @@ def add_sums(typing: object, pointer: types.Type, stride: types.Type, vectors: t
 
     def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values) -> None:
         start, step, four = values
-        registers = [_registers(context, builder, own, _vector) for own in cgutils.unpack_tuple(builder, four, _QUAD)]
+        registers = [
+            _registers(context, builder, vector, _vector) for vector in cgutils.unpack_tuple(builder, four, _QUAD)
+        ]
         for place, a, b, c, d in zip(_places(builder, start, step), *registers, strict=True):
             a_and_b = _pair_sums(builder, a, b, (0, LANES, 1, LANES + 1))
             c_and_d = _pair_sums(builder, c, d, (0, LANES, 1, LANES + 1))
@@ -125,31 +127,31 @@ def add_sums(typing: object, pointer: types.Type, stride: types.Type, vectors: t
 
 @intrinsic
 def spread(typing: object, number: types.Type) -> Typed:
-    """A number in every lane."""
+    """Puts a number in every lane."""
     return _lanewise(lambda builder, register: register, number)
 
 
 @intrinsic
 def fma(typing: object, a: types.Type, b: types.Type, c: types.Type) -> Typed:
-    """a · b + c"""
+    """Computes a · b + c in each lane."""
     return _lanewise(partial(_call_llvm, "fmuladd"), a, b, c)
 
 
 @intrinsic
 def sqrt(typing: object, vector: types.Type) -> Typed:
-    """Square roots."""
+    """Takes the square root of each lane."""
     return _lanewise(partial(_call_llvm, "sqrt"), vector)
 
 
 @intrinsic
 def bits_of(typing: object, vector: types.Type) -> Typed:
-    """The integers that have the same bits, as floats."""
+    """Reads each lane's bits as an integer, and converts that to a float."""
     return _lanewise(lambda builder, register: builder.sitofp(builder.bitcast(register, _INDICES), _REGISTER), vector)
 
 
 @intrinsic
 def where_less(typing: object, a: types.Type, b: types.Type, yes: types.Type, no: types.Type) -> Typed:
-    """`yes` where a < b, and `no` elsewhere, NaN included."""
+    """Chooses `yes` where a < b, and `no` elsewhere, NaN included."""
 
     def choose(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, yes: ir.Value, no: ir.Value) -> ir.Value:
         return builder.select(builder.fcmp_ordered("<", a, b), yes, no)
@@ -159,7 +161,7 @@ def where_less(typing: object, a: types.Type, b: types.Type, yes: types.Type, no
 
 @intrinsic
 def as_exponent(typing: object, vector: types.Type) -> Typed:
-    """The floats whose exponent fields are the lowest bits of these."""
+    """Makes the floats whose exponent fields are the lowest bits of these."""
 
     def shift(builder: ir.IRBuilder, register: ir.Value) -> ir.Value:
         bits = builder.shl(builder.bitcast(register, _INDICES), _INDICES([_MANTISSA_BITS] * LANES))
@@ -179,7 +181,7 @@ def _call_llvm(name: str, builder: ir.IRBuilder, *registers: ir.Value) -> ir.Val
 
 
 def _registers(context: BaseContext, builder: ir.IRBuilder, value: ir.Value, kind: types.Type) -> Values:
-    """The registers of a vector, or those of a number repeated in every lane."""
+    """Gives the registers of a vector, or those of a number repeated in every lane."""
     if kind == _vector:
         return cgutils.unpack_tuple(builder, value, PARTS)
     number = context.cast(builder, value, kind, types.float32)

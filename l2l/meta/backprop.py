@@ -27,7 +27,7 @@ _ABSOLUTE_ROUNDING = 1e-5
 
 
 class _Adjoints(NamedTuple):
-    """What the backward pass knows when it has come to a step."""
+    """The derivatives that the backward pass has when it comes to a step."""
 
     d_x: Tensors
     carries: list[Carry]  # one for each group

@@ -49,7 +49,7 @@ class _KerasNet(Net):
 
     def initial_model_state(self, values: Tensors) -> State:
         def first_state(*arrays: np.ndarray) -> list[np.ndarray]:
-            """An optimizer may copy the variables when it is built, so each episode builds one."""
+            """Builds an optimizer for this episode, since one may copy the variables when it is built."""
             return [variable.numpy() for variable in self._build(arrays).optimizer.variables]
 
         examples = self._build_for_graph(values).optimizer.variables
@@ -87,7 +87,7 @@ class _KerasNet(Net):
 
 
 def _stand_in(name: str, array: np.ndarray) -> keras.Variable:
-    """Keras's optimizers choose by a variable's name and path which to decay, and which to hand to AdamW."""
+    """Makes a Keras variable with this name, by which Keras's optimizers choose what to decay."""
     *scopes, last_name = name.split("/")
     with ExitStack() as stack:
         for scope in scopes:

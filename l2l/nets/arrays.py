@@ -20,7 +20,7 @@ LEAKY_SLOPE = 0.2  # TensorFlow's
 
 @dataclass(frozen=True, eq=False)
 class Arrays:
-    """What a rule gets as `xp`. Arrays also have `shape`, slices, and arithmetic with one another and with numbers.
+    """The array functions that a rule gets as `xp`. Arrays also have `shape`, slices and arithmetic operators.
 
     It has TensorFlow's element-wise functions by their names, such as `exp`, `rsqrt`, `sigmoid`, `sign` and `elu`.
 
@@ -37,7 +37,7 @@ class Arrays:
         clip: `(array, low, high)`, between two numbers.
         lerp: `(start, end, share)`, which is start + share · (end − start).
         sum: `(array, axis=None, keepdims=False)`.
-        mean: Likewise.
+        mean: `(array, axis=None, keepdims=False)`.
         matmul: `(a, b, transpose_a=False)`.
         reshape: `(array, shape)`.
         broadcast_to: `(array, shape)`.
@@ -74,7 +74,7 @@ class Arrays:
     map: Callable[[Callable[[Nest], Nest], Nest], Nest]
 
     def zeros_like(self, array: Array) -> Array:
-        """Zeros of its shape and type."""
+        """Makes zeros of an array's shape and type."""
         return self.zeros(shape_of(array), array)
 
     def __getattr__(self, name: str) -> Elementwise:
@@ -84,12 +84,12 @@ class Arrays:
 
 
 def shape_of(array: Array) -> Shape:
-    """As a plain tuple."""
+    """Gives an array's shape as a plain tuple."""
     return tuple(array.shape)
 
 
 def find_elementwise(modules: Sequence[object], **others: Elementwise) -> dict[str, Elementwise]:
-    """Each element-wise function, from the first module that has it, unless it is among `others`."""
+    """Finds each element-wise function, from the first module that has it, unless it is among `others`."""
     return {
         name: others.get(name) or next(getattr(module, name) for module in modules if hasattr(module, name))
         for name in ELEMENTWISE
@@ -97,5 +97,5 @@ def find_elementwise(modules: Sequence[object], **others: Elementwise) -> dict[s
 
 
 def plain_lerp(start: Array, end: Array, share: Array) -> Array:
-    """For frameworks that have none."""
+    """Computes start + share · (end − start), for frameworks that have no such function."""
     return start + share * (end - start)

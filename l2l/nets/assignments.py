@@ -1,4 +1,4 @@
-"""Which net steps which variables."""
+"""Net assignments, which say which net steps which variables."""
 
 import fnmatch
 import reprlib
@@ -28,7 +28,7 @@ class Model(NamedTuple):
 
 
 def patterns_of(assignments: Assignments | None, net_ids: Sequence[str]) -> NamesByNet:
-    """The names and patterns that each net was given. A single net gets every variable by default."""
+    """Gives the names and patterns that each net was given. A single net gets every variable by default."""
     if assignments is None:
         if len(net_ids) > 1:
             raise UserError(f"is required, since there are several nets: {listing(net_ids)}")
@@ -48,14 +48,14 @@ def patterns_of(assignments: Assignments | None, net_ids: Sequence[str]) -> Name
 
 
 def assign(patterns: NamesByNet, nets: Mapping[str, Assignable], models: Sequence[Model]) -> NamesByNet:
-    """The names of each net's variables. In a family, a name need only be in some member."""
+    """Matches each net's patterns to its variables' names. In a family, a name need only be in some task."""
     names = _variable_names(models)
     assigned = {}
-    for net_id, own_patterns in patterns.items():
+    for net_id, net_patterns in patterns.items():
         if net_id not in nets:  # It is FROZEN.
             continue
         with inside(net_id):
-            matched = {name for pattern in own_patterns for name in _matches(pattern, names, models)}
+            matched = {name for pattern in net_patterns for name in _matches(pattern, names, models)}
             for model in models:
                 _check_shapes(nets[net_id], {name: shape for name, shape in model.shapes.items() if name in matched})
         assigned[net_id] = [name for name in names if name in matched]
@@ -65,7 +65,7 @@ def assign(patterns: NamesByNet, nets: Mapping[str, Assignable], models: Sequenc
 
 
 def unassigned(patterns: NamesByNet, assigned: NamesByNet, models: Sequence[Model]) -> list[str]:
-    """The names of the variables that no net steps, and that aren't listed as frozen."""
+    """Lists the names of the variables that no net steps, and that aren't listed as frozen."""
     stepped = {name for names in assigned.values() for name in names}
     frozen = [pattern.removesuffix(":0") for pattern in patterns.get(FROZEN, [])]
     left_out = [name for name in _variable_names(models) if name not in stepped and name not in frozen]
@@ -73,7 +73,7 @@ def unassigned(patterns: NamesByNet, assigned: NamesByNet, models: Sequence[Mode
 
 
 def unassigned_message(names: Sequence[str]) -> str:
-    """What to tell the user of variables that have no net."""
+    """Words the error or warning for variables that have no net."""
     return (
         f"these variables have no net, so they would keep their values: {listing(names)}. "
         f'Give them one, or list them under "{FROZEN}", where "*" stands for all that have none'

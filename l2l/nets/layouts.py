@@ -20,28 +20,31 @@ _ATTENTION_OUTPUTS = ("attention_output", "out")
 
 
 def net_shapes(shapes: Mapping[str, Shape]) -> dict[str, Shape]:
-    """The shape in which nets see each variable, by its path. A Keras layer's class decides, or else the names do."""
+    """Gives the shape in which nets see each variable, by its path.
+
+    A Keras layer's class decides, or else the names do.
+    """
     may_differ = any(len(shape) > 2 for shape in shapes.values())
     of_keras = _keras_shapes() if may_differ and "keras" in sys.modules else {}
     return {name: of_keras.get((name, shape)) or shape_by_name(name, shape, shapes) for name, shape in shapes.items()}
 
 
 def shape_by_name(name: str, shape: Shape, all_names: Collection[str]) -> Shape:
-    """The shape in which nets see a variable, going by the names that Keras, Sonnet and Flax give their layers."""
+    """Gives the shape in which nets see a variable, by the names that Keras, Sonnet and Flax give their layers."""
     layer, _, field = name.rpartition("/")
     inputs = attention_input_axes(name, all_names)
     if inputs and field == "kernel" and len(shape) == 3:
         return _as_matrix(shape, inputs)
     if inputs and field == "bias":
         return (math.prod(shape),)
-    own_name = f"{layer.rpartition('/')[2]}/{field}".lower()
-    if len(shape) > 2 and "depthwise" in own_name and "pointwise" not in own_name:
+    short_name = f"{layer.rpartition('/')[2]}/{field}".lower()
+    if len(shape) > 2 and "depthwise" in short_name and "pointwise" not in short_name:
         return _as_grouped_filter(shape)
     return shape
 
 
 def attention_input_axes(name: str, all_names: Collection[str]) -> int | None:
-    """How many of a kernel's axes are inputs, if the variable belongs to a projection of an attention layer."""
+    """Counts a kernel's input axes, if the variable belongs to a projection of an attention layer."""
     *scopes, projection, _ = ["", *name.split("/")]
     if "/".join([*scopes[1:], "query", "kernel"]) not in all_names:
         return None
@@ -51,7 +54,7 @@ def attention_input_axes(name: str, all_names: Collection[str]) -> int | None:
 
 
 def _keras_shapes() -> dict[tuple[str, Shape], Shape]:
-    """By each variable's path and shape."""
+    """Gives the shape in which nets see each weight of a living Keras layer, by the weight's path and shape."""
     layers = [layer for layer in living_instances(sys.modules["keras"].Layer) if getattr(layer, "built", False)]
     return {(weight.path, tuple(weight.shape)): shape for layer in layers for weight, shape in _in_keras_layer(layer)}
 

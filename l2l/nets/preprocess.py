@@ -23,7 +23,7 @@ class Preprocess(NamedTuple):
 
 
 def clamp(min_value: float | None = None, max_value: float | None = None) -> Preprocess:
-    """The gradient, clipped."""
+    """Makes the preprocessing that clips the gradient."""
     low = -math.inf if min_value is None else check(Finite, min_value, "min_value")
     high = math.inf if max_value is None else check(Finite, max_value, "max_value")
     if low > high:
@@ -32,7 +32,10 @@ def clamp(min_value: float | None = None, max_value: float | None = None) -> Pre
 
 
 def log_and_sign(k: float) -> Preprocess:
-    """max(ln(|g| + ε)/k, −1) and clip(g·eᵏ, −1, 1): appendix A of Andrychowicz et al. (2016)."""
+    """Makes the preprocessing max(ln(|g| + ε)/k, −1), clip(g·eᵏ, −1, 1), from appendix A of Andrychowicz et al.
+
+    (2016).
+    """
     k = check(Annotated[Positive, pydantic.Field(le=_LARGEST_K)], k, "k")
 
     def features(xp: Arrays, gradient: Array) -> list[Array]:
@@ -47,7 +50,7 @@ _WITH_OPTIONS: dict[str, Callable[..., Preprocess]] = {"Clamp": clamp, "LogAndSi
 
 
 def make_preprocess(name: str | Elementwise, options: Mapping[str, float] | None) -> Preprocess:
-    """That of a net's `preprocess_name` and `preprocess_options`. A file can name no other function than these."""
+    """Makes the preprocessing that a net's options name. A file can name no other function than these."""
     known = [*_WITH_OPTIONS, *ELEMENTWISE]
     if not callable(name) and name not in known:
         raise unknown("preprocessing", name, known, "preprocess_name")

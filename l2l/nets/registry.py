@@ -39,13 +39,13 @@ DEFAULT_NET: dict[str, Any] = {  # the original's
 
 
 def find_rule(name: str) -> type[Rule] | None:
-    """A built-in rule, or one of the user's that is defined already."""
+    """Finds a built-in rule, or one of the user's that is defined already."""
     defined = {path_of(rule): rule for rule in subclasses(Rule)}  # type: ignore[type-abstract]
     return BUILT_IN_RULES.get(name) or defined.get(name)
 
 
 def subclasses(base: type[Base]) -> Iterator[type[Base]]:
-    """At any depth."""
+    """Yields a class's subclasses at any depth."""
     for subclass in base.__subclasses__():
         yield subclass
         yield from subclasses(subclass)

@@ -18,7 +18,7 @@ Fields = TypeVar("Fields", bound=tuple)  # a named tuple of arrays
 
 
 class Context(NamedTuple):
-    """What a net may look at besides the gradient.
+    """The inputs of a net's step besides the gradient.
 
     Attributes:
         value: The variable, before the step.

@@ -30,10 +30,10 @@ class VariableInputs(NamedTuple):
 
 
 class StepSettings(NamedTuple):
-    """What is the same for all variables in a step."""
+    """The inputs of a step that are the same for all variables."""
 
     weights: Weights
-    steps_left: Array | int | None  # with this one, if the nets are told
+    steps_left: Array | int | None  # with this one, if the horizon is known
     totals: Totals
 
 
@@ -62,7 +62,7 @@ class Stepper:
     def net_ids(
         self, patterns: NamesByNet, shapes: Mapping[str, Shape], frozen: Collection[str] = ()
     ) -> list[tuple[str, ...]]:
-        """Each variable's nets, given the variables' shapes by name. Only one that is frozen may have none."""
+        """Finds each variable's nets, given the variables' shapes by name. Only one that is frozen may have none."""
         if not shapes:  # Every layer may be frozen.
             return []
         with inside("net_assignments"):
@@ -74,21 +74,21 @@ class Stepper:
         return [tuple(net_id for net_id, names in name_sets.items() if name in names) for name in shapes]
 
     def first_states(self, net_ids: Collection[str], value: Array) -> States:
-        """Half precision gets a state in single precision, since squares of gradients would underflow."""
+        """Gives a variable's first states, in at least single precision, since squares of gradients would underflow."""
         return {net_id: optree.tree_leaves(self._initial_state(net_id, value)) for net_id in net_ids}
 
     def totals(self, values: Sequence[Array], states: Sequence[States]) -> Totals:
-        """What these variables share. A variable is only looked at for its shape."""
+        """Sums each net's `Rule.shared` over these variables. Only the values' shapes are read."""
         rows = defaultdict(list)
-        for value, own_states in zip(values, states, strict=True):
-            for net_id, leaves in own_states.items():
+        for value, net_states in zip(values, states, strict=True):
+            for net_id, leaves in net_states.items():
                 shared = self._shared(net_id, value, leaves)
                 if shared is not None and math.prod(value.shape):
                     rows[net_id].append(shared[None])
         return self._sums(rows)
 
     def stacked_totals(self, values: Sequence[Array], groups: list[Group], states: StackedStates) -> Totals:
-        """Likewise."""
+        """Sums each net's `Rule.shared` over variables whose states are stacked by batch."""
         rows = defaultdict(list)
         for group, group_states in zip(groups, states, strict=True):
             for places, leaves in zip(group.batches, group_states, strict=True):
@@ -100,22 +100,22 @@ class Stepper:
     def step(
         self, settings: StepSettings, variables: Sequence[VariableInputs], states: Sequence[States]
     ) -> tuple[list[Array], list[States]]:
-        """The steps and the next states. A variable is stepped by the nets that it has a state for."""
+        """Computes the steps and the next states. A variable is stepped by the nets that it has a state for."""
         groups = self.groups([variable.value for variable in variables], states)
         steps, stacked = self.step_stacked(settings, variables, groups, self.stacked(groups, states))
-        next_states = [dict(own) for own in states]
+        next_states = [dict(entry) for entry in states]
         for group, group_states in zip(groups, stacked, strict=True):
             for places, leaves in zip(group.batches, group_states, strict=True):
                 rows = [self._xp.unstack(leaf) for leaf in leaves]
                 for row, place in enumerate(places):
-                    next_states[place][group.net_id] = [own[row] for own in rows]
+                    next_states[place][group.net_id] = [entry[row] for entry in rows]
         return steps, next_states
 
     def groups(self, values: Sequence[Array], net_ids: Sequence[Collection[str]]) -> list[Group]:
         """Sorts variables into batches, given each one's nets."""
         places: dict[tuple[str, object], dict[Shape, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for place, (value, own_ids) in enumerate(zip(values, net_ids, strict=True)):
-            for net_id in own_ids:
+        for place, (value, variable_net_ids) in enumerate(zip(values, net_ids, strict=True)):
+            for net_id in variable_net_ids:
                 if math.prod(value.shape):
                     places[net_id, value.dtype][shape_of(value)].append(place)
         groups = []
@@ -128,7 +128,7 @@ class Stepper:
         return groups
 
     def stacked(self, groups: list[Group], states: Sequence[States]) -> StackedStates:
-        """The variables' states, by batch."""
+        """Stacks the variables' states by batch."""
 
         def of_batch(net_id: str, places: list[int]) -> list[Array]:
             return [self._stack(leaves) for leaves in zip(*(states[place][net_id] for place in places), strict=True)]
@@ -138,7 +138,7 @@ class Stepper:
     def step_stacked(
         self, settings: StepSettings, variables: Sequence[VariableInputs], groups: list[Group], states: StackedStates
     ) -> tuple[list[Array], StackedStates]:
-        """Each variable's step is the sum of its nets', in at least single precision."""
+        """Computes the steps and next states from stacked states. A variable's step is the sum of its nets'."""
         xp = self._xp
         steps: dict[int, Array] = {}
         next_states = []
@@ -148,13 +148,16 @@ class Stepper:
                 for places, leaves in zip(group.batches, group_states, strict=True)
             ]
             weights = settings.weights[group.net_id]
-            own_weights = {name: xp.cast(weight, batches[0].gradient) for name, weight in weights.items()}
-            results = self._rules[group.net_id].step_batches(xp, own_weights, batches)
+            cast_weights = {name: xp.cast(weight, batches[0].gradient) for name, weight in weights.items()}
+            results = self._rules[group.net_id].step_batches(xp, cast_weights, batches)
             next_states.append([optree.tree_leaves(state) for _, state in results])
             for places, (batch_steps, _) in zip(group.batches, results, strict=True):
                 for place, step in zip(places, xp.unstack(batch_steps), strict=True):
                     steps[place] = steps[place] + step if place in steps else step
-        listed = [steps[place] if place in steps else xp.zeros_like(own.value) for place, own in enumerate(variables)]
+        listed = [
+            steps[place] if place in steps else xp.zeros_like(variable.value)
+            for place, variable in enumerate(variables)
+        ]
         return listed, next_states
 
     def _batch(
@@ -178,11 +181,14 @@ class Stepper:
 
     def _sums(self, rows: Mapping[str, list[Array]]) -> Totals:
         xp = self._xp
-        return {net_id: xp.sum(xp.concat([xp.cast(row, own[0]) for row in own], 0), 0) for net_id, own in rows.items()}
+        return {
+            net_id: xp.sum(xp.concat([xp.cast(row, arrays[0]) for row in arrays], 0), 0)
+            for net_id, arrays in rows.items()
+        }
 
     def _initial_state(self, net_id: str, value: Array) -> State:
         return self._rules[net_id].initial_state(self._xp, self._xp.widened(value))
 
     def _stack(self, arrays: Sequence[Array]) -> Array:
-        """One array needs no copy."""
+        """Stacks arrays, without a copy if there is only one."""
         return arrays[0][None] if len(arrays) == 1 else self._xp.stack(list(arrays))

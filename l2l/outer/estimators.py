@@ -14,7 +14,7 @@ from l2l.tasks.options import RunSize, UnrollOptions
 
 
 class Estimate(NamedTuple):
-    """What one unroll of one episode shows. It holds no tensors, so a worker can send it."""
+    """The losses and meta-gradient of one unroll. It holds no tensors, so a worker can send it."""
 
     loss: float  # the meta-loss
     losses: Losses[np.ndarray]

@@ -27,7 +27,7 @@ class Rank(NamedTuple):
 
 
 class EpisodeScore(NamedTuple):
-    """How an optimizer did in one episode. A curve has the loss before each step."""
+    """An optimizer's results in one episode. A curve has the loss before each step."""
 
     task: int  # its index in the family
     curve: np.ndarray  # the target's
@@ -47,7 +47,7 @@ class EpisodeScore(NamedTuple):
 
 
 class Score(NamedTuple):
-    """How an optimizer did in a set of episodes."""
+    """An optimizer's results in a set of episodes."""
 
     episodes: list[EpisodeScore]
 

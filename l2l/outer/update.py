@@ -21,7 +21,7 @@ _NEWEST_DIFFERENCE_SHARE = 0.1  # in a task's running mean, once it has had enou
 
 
 class OuterStep(NamedTuple):
-    """What one outer step did."""
+    """The result of one outer step."""
 
     weights: NetWeights  # after it
     results: list[UnrollResult]  # one for each request

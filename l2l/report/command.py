@@ -11,7 +11,7 @@ _PROBLEM_SETTINGS = ("problem", "mode", "data_dir", "target", "num_steps")
 
 
 def evaluate_command(config: Mapping[str, Json], nets: Path) -> str:
-    """`l2l evaluate …` for the nets that `config` trained, quoted for a shell."""
+    """Writes the `l2l evaluate` command for the nets that `config` trained, quoted for a shell."""
     settings = {key.replace("-", "_"): value for key, value in config.items()}
     words = ["l2l", "evaluate"]
     for name in _PROBLEM_SETTINGS:

@@ -1,4 +1,4 @@
-"""What an evaluation found, as tables, plots and JSON."""
+"""An evaluation's results, as tables, plots and JSON."""
 
 import copy
 import os
@@ -30,7 +30,7 @@ _NO_TEST_DATA = (
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """What `l2l.evaluate` returns. It prints as a table.
+    """The results of `l2l.evaluate`. They print as a table.
 
     Attributes:
         optimizers: Each one's entry, by its label.
@@ -43,7 +43,7 @@ class Comparison:
     heading: str
 
     def to_dict(self) -> dict[str, Entries]:
-        """What `l2l evaluate --json` prints.
+        """Gives the results as `l2l evaluate --json` prints them.
 
         Returns:
             `{"optimizers": {label: entry}}`, made of JSON values.
@@ -83,7 +83,7 @@ class Comparison:
         return _saved(comparison_plots.traces(traced, self.title), path)
 
     def text(self, width: int) -> str:
-        """Its tables, for a screen of this width."""
+        """Lays out the tables for a screen of this width."""
         parts = [f"{self.heading}; mean ± standard error", self._results().text(width)]
         if "training_loss" in self._first_entry() and not self._has_test_loss():
             parts.append(_NO_TEST_DATA)

@@ -39,7 +39,7 @@ class _Panel(NamedTuple):
 
 
 def losses(optimizers: "Entries", title: str) -> Figure:
-    """A panel for each loss, and for the first metrics."""
+    """Draws a panel for each loss, and for the first metrics."""
     panels = _loss_panels(optimizers) + _metric_panels(optimizers)
     columns = 2 if len(panels) == 4 else len(panels)
     rows = len(panels) // columns
@@ -54,7 +54,7 @@ def losses(optimizers: "Entries", title: str) -> Figure:
 
 
 def traces(optimizers: "Entries", title: str) -> Figure:
-    """A row for each variable, or for some at even gaps if there are many."""
+    """Draws a row for each variable, or for some at even gaps if there are many."""
     all_names = list(next(iter(optimizers.values()))["traces"])
     names = all_names[:: math.ceil(len(all_names) / _MOST_VARIABLES)]
     width, height = _TRACE_SIZE
@@ -100,7 +100,7 @@ def _metric_panels(optimizers: "Entries") -> list[_Panel]:
 
 
 def _styles(optimizers: "Entries") -> dict[str, dict[str, Any]]:
-    """Learned optimizers stand out."""
+    """Chooses each optimizer's line style, so that learned ones stand out."""
     styles = {}
     for index, (label, entry) in enumerate(optimizers.items()):
         weight = {"linewidth": 1.1} if "learning_rate" in entry else {"linewidth": 2.2, "zorder": 3}
@@ -109,7 +109,7 @@ def _styles(optimizers: "Entries") -> dict[str, dict[str, Any]]:
 
 
 def _draw_panel(axes: Axes, panel: _Panel, styles: dict[str, dict[str, Any]], stable: list[str]) -> None:
-    """The axis fits the optimizers that never diverged, if there are any."""
+    """Draws a panel, whose axis fits the optimizers that never diverged, if there are any."""
     figures.prepare(axes, "step", panel.name).set_title(panel.note, loc="right", fontsize="small")
     for label, curve in panel.curves.items():
         means = _numbers(curve.means)
@@ -147,5 +147,5 @@ def _finish(figure: Figure, title: str, optimizers: "Entries", styles: dict[str,
 
 
 def _numbers(values: Values) -> np.ndarray:
-    """None becomes NaN, which leaves a gap."""
+    """Converts values for plotting. None becomes NaN, which leaves a gap."""
     return np.array(values, dtype=float)

@@ -16,13 +16,13 @@ _LARGEST_FLOAT32 = 3e38
 
 
 def json_text(summaries: list[Summary]) -> str:
-    """Every variant and trial."""
+    """Exports every variant and trial as JSON."""
     experiments = {summary.name: _experiment_json(summary) for summary in summaries}
     return json.dumps({"experiments": experiments}, indent=2) + "\n"
 
 
 def csv_text(summaries: list[Summary]) -> str:
-    """A line for each variant."""
+    """Exports a line of CSV for each variant."""
     options = list(dict.fromkeys(option for summary in summaries for option in summary.options))
     header = ["experiment", "rank", *options, "metric", "mean", "standard_error", "trials", "state", "folder"]
     lines: list[list[Json]] = [header]

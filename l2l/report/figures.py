@@ -1,4 +1,4 @@
-"""What all plots share: axes, labels, scales and files."""
+"""The parts that all plots share: axes, labels, scales and files."""
 
 import io
 import statistics
@@ -32,7 +32,7 @@ class Figure(matplotlib.figure.Figure):
 
 
 def new_figure(width: float, height: float) -> Figure:
-    """An empty figure, with its size in inches."""
+    """Makes an empty figure, with its size in inches."""
     return Figure(figsize=(width, height), layout="constrained")
 
 
@@ -45,21 +45,21 @@ def prepare(axes: Axes, x_name: str, y_name: str) -> Axes:
 
 
 def label(words: str, length: int = 70) -> str:
-    """Text that Matplotlib won't read as mathematics."""
+    """Shortens and escapes a text, so that Matplotlib won't read it as mathematics."""
     if len(words) > length:
         words = words[: length - 1] + "…"
     return printable(words).replace("\n", " ").replace("$", r"\$")
 
 
 def legend(figure: Figure, lines: Sequence[Artist], labels: Sequence[str], **options: Any) -> None:
-    """The labels are set afterwards, since Matplotlib may leave out one that starts with an underscore."""
+    """Draws a legend. It sets the labels afterwards, as Matplotlib may leave out one that starts with an underscore."""
     drawn = figure.legend(lines, ["line"] * len(lines), frameon=False, **options)
     for shown, words in zip(drawn.get_texts(), labels, strict=True):
         shown.set_text(words)
 
 
 def scale(values: Iterable[object], least_ratio: float = 5) -> str:
-    """A logarithmic axis, for positive values that span `least_ratio`."""
+    """Chooses an axis's scale, which is logarithmic for positive values that span `least_ratio`."""
     numbers = [value for value in values if is_number(value)]
     is_wide = numbers and 0 < least_ratio * min(numbers) < max(numbers)
     return "log" if is_wide else "linear"
@@ -96,7 +96,7 @@ def _show_range(axes: Axes, low: float, high: float) -> None:
 
 
 def format_of(path: Path) -> str:
-    """The image format that a file's name asks for."""
+    """Gives the image format that a file's name asks for."""
     kind = path.suffix[1:].lower() or "png"
     known = FigureCanvasAgg.get_supported_filetypes()
     if kind not in known:
@@ -105,7 +105,7 @@ def format_of(path: Path) -> str:
 
 
 def rendered(figure: matplotlib.figure.Figure, kind: str) -> bytes:
-    """The figure as an image file."""
+    """Renders a figure as an image file's contents."""
     content = io.BytesIO()
     with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none"}):
         warnings.simplefilter("ignore")  # of glyphs that the font lacks

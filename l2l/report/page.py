@@ -32,7 +32,7 @@ p { color: #525c6b }
 
 
 def html(summaries: list[Summary]) -> str:
-    """The page, with a section for each experiment."""
+    """Writes the page, with a section for each experiment."""
     names = ", ".join(summary.name for summary in summaries)
     parts = [_HEAD, f"<title>{escape(names)}</title>"]
     for summary in summaries:

@@ -19,7 +19,7 @@ _EFFECT_HEADROOM = 100  # Poor values of an option are worth seeing.
 
 
 def curves(summary: Summary) -> Figure:
-    """The best variants' trials, a colour to each variant, and a level line for each baseline."""
+    """Plots the best variants' trials, a colour to each variant, and a level line for each baseline."""
     has_epochs = all(is_number(row.get("epoch")) for trial in summary.trials for row in trial.rows)
     x_name = "epoch" if has_epochs else ITERATION
     y_name = "evaluation_loss" if summary.metric == "best_evaluation_loss" else summary.metric or ""
@@ -48,7 +48,7 @@ def curves(summary: Summary) -> Figure:
 
 
 def effect(option: str, summary: Summary) -> Figure:
-    """Each trial's score against the option's value, with the mean for each value if there are few."""
+    """Plots each trial's score against the option's value, with the mean for each value if there are few."""
     figure, axes = _figure(4.4, 3.2, option, summary.metric or "")
     effects = summary.effects(option)
     values = [value for value, *_ in effects]

@@ -16,7 +16,7 @@ _NOTEBOOK_SECONDS = 0.5  # between updates
 
 
 class Show(Protocol):
-    """Is told what is going on, and how much of the total is done."""
+    """Shows what is going on, and how much of the total is done."""
 
     def __call__(self, activity: str, done: int = 0) -> None: ...
 
@@ -27,12 +27,12 @@ def say(words: str = "") -> None:
 
 
 def screen_width() -> int:
-    """That of the standard output."""
+    """Gives the width of the standard output, in characters."""
     return Console().width if sys.stdout.isatty() else LOG_WIDTH
 
 
 def showing_progress(is_wanted: bool, total: int | None = None) -> AbstractContextManager[Show]:
-    """One line that changes in place, and is gone afterwards. A log gets none."""
+    """Shows progress in one line that changes in place, and is gone afterwards. A log gets none."""
     console = Console()
     if is_wanted and console.is_jupyter:
         return _in_notebook(total)
@@ -53,7 +53,7 @@ def _in_terminal(console: Console, total: int | None) -> Iterator[Show]:
 
 @contextmanager
 def _in_notebook(total: int | None) -> Iterator[Show]:
-    """Rich would need ipywidgets for this."""
+    """Shows progress in a notebook, where Rich would need ipywidgets."""
     from IPython.display import Pretty, display
 
     line = display(Pretty("Starting"), display_id=True)

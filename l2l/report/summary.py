@@ -43,7 +43,7 @@ class VariantSummary:
 
     @property
     def states(self) -> str:
-        """How its repeats ended, such as `2 done, 1 failed`."""
+        """The states that the variant's repeats ended in, such as `2 done, 1 failed`."""
         if len(self.trials) == 1:
             return self.trials[0].state
         counts = Counter(trial.state for trial in self.trials)
@@ -51,7 +51,7 @@ class VariantSummary:
 
     @property
     def label(self) -> str:
-        """Its options in one line."""
+        """The variant's options in one line."""
         return ", ".join(f"{name}={text(value)}" for name, value in self.options.items()) or "the only variant"
 
 
@@ -74,7 +74,7 @@ class Summary:
             groups.setdefault(trial.group, []).append(trial)
         leaves = [_leaves(trials[0].config) | {("run",): trials[0].run} for trials in groups.values()]
         names = names_of(_varying_paths(leaves))
-        options = [{name: own.get(path) for path, name in names.items()} for own in leaves]
+        options = [{name: config.get(path) for path, name in names.items()} for config in leaves]
         self.options = list(names.values())
         self.variants = sorted(map(VariantSummary, options, groups.values()), key=self._rank)
 
@@ -86,20 +86,20 @@ class Summary:
 
     @property
     def title(self) -> str:
-        """Its name, and its problem's."""
+        """The experiment's name, with its problem's."""
         return f"{self.name}, on {self.problem}" if self.problem else self.name
 
     def effects(self, option: str) -> list[Effect]:
-        """An option's values in order, with their scores."""
+        """Lists an option's values in order, with their scores."""
         scores: dict[str, list[float]] = {}
         for variant in self.variants:
             scores.setdefault(json.dumps(variant.options[option]), []).extend(variant.scores)
         diverged = {json.dumps(variant.options[option]) for variant in self.variants if variant.has_diverged}
-        effects = [Effect(json.loads(value), own, value in diverged) for value, own in scores.items()]
+        effects = [Effect(json.loads(value), value_scores, value in diverged) for value, value_scores in scores.items()]
         return sorted(effects, key=lambda effect: _numbers_first(effect.value))
 
     def evaluate_command(self) -> str | None:
-        """The command that compares the best variant's best nets with tuned baselines."""
+        """Writes the command that compares the best variant's best nets with tuned baselines."""
         for variant in self.variants:
             for trial in variant.trials:
                 nets = trial.folder / records.NETS
@@ -108,13 +108,13 @@ class Summary:
         return None
 
     def _rank(self, variant: VariantSummary) -> tuple[float, ...]:
-        """A variant that diverged in any repeat comes after those that never did."""
+        """Gives a variant's sort key. One that diverged in any repeat comes after those that never did."""
         is_pruned = all(trial.cause == PRUNED for trial in variant.trials)
         return not variant.scores, variant.has_diverged, is_pruned, as_loss(variant.mean, self.mode)
 
 
 def mean_and_error(values: list[float]) -> tuple[float | None, float | None]:
-    """The mean and its standard error, where there are enough values for each."""
+    """Computes the mean and its standard error, where there are enough values for each."""
     if not values:
         return None, None
     if len(values) == 1:

@@ -21,7 +21,7 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str]]
 
     def for_terminal(self) -> rich.table.Table:
-        """The table as Rich prints it."""
+        """Converts the table for Rich to print."""
         table = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for name in self.header:
             table.add_column(Text(printable(name)), overflow="fold")
@@ -30,7 +30,7 @@ class Table(NamedTuple):
         return table
 
     def text(self, width: int) -> str:
-        """The table as plain lines, without spaces at their ends."""
+        """Lays the table out as plain lines, without spaces at their ends."""
         console = Console(width=width, color_system=None, force_jupyter=False)
         with console.capture() as captured:
             console.print(self.for_terminal())
@@ -38,7 +38,7 @@ class Table(NamedTuple):
 
 
 def ranking(summary: Summary) -> Table:
-    """A row for each variant. With no metric, a row shows the last results."""
+    """Makes the table of a sweep's variants. With no metric, a row shows the last results."""
     header = ["rank" if summary.metric else "", *summary.options, summary.metric or "last result", "state"]
     rows = []
     for rank, variant in enumerate(summary.variants, start=1):

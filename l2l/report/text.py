@@ -10,7 +10,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def text(value: Json) -> str:
-    """A value, briefly."""
+    """Formats a value briefly."""
     if value is None:
         return ""
     if isinstance(value, str):
@@ -21,7 +21,7 @@ def text(value: Json) -> str:
 
 
 def problem_name(spec: object) -> str:
-    """What to call a problem, given as `--problem` takes it."""
+    """Names a problem that is given as `--problem` takes it."""
     if isinstance(spec, Mapping) and "name" in spec:
         return problem_name(spec["name"])
     if isinstance(spec, Mapping | list | tuple):
@@ -31,12 +31,12 @@ def problem_name(spec: object) -> str:
 
 
 def display_name(label: str, entry: Mapping[str, Json]) -> str:
-    """An optimizer's label in a comparison, which says if its nets are untrained."""
+    """Gives an optimizer's label in a comparison, which says if its nets are untrained."""
     return f"{label} (untrained)" if entry.get("untrained") and "untrained" not in label else label
 
 
 def with_error(mean: float | None, error: float | None) -> str:
-    """`mean ± error`, or as much of it as is known."""
+    """Formats `mean ± error`, or as much of it as is known."""
     if mean is None:
         return "-"
     if error is None:
@@ -45,7 +45,7 @@ def with_error(mean: float | None, error: float | None) -> str:
 
 
 def duration(seconds: float) -> str:
-    """Such as `40 s`, `2 min 5 s` or `1 h 20 min`."""
+    """Formats seconds as `40 s`, `2 min 5 s` or `1 h 20 min`."""
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     if hours:
@@ -54,5 +54,5 @@ def duration(seconds: float) -> str:
 
 
 def printable(words: str) -> str:
-    """Without the control characters that a terminal would act on."""
+    """Replaces the control characters that a terminal would act on."""
     return _CONTROL_CHARACTERS.sub("\ufffd", words)

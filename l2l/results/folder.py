@@ -15,7 +15,7 @@ from l2l.results.rows import Row, as_csv, flat
 
 
 class FileNames(NamedTuple):
-    """What a run's files are called. A trial's names are those that Ray Tune's users know."""
+    """The names of a run's files. A trial's are those that Ray Tune's users know."""
 
     lines: str  # the rows, as JSON lines
     table: str  # the same, as CSV

@@ -15,7 +15,7 @@ _RESULT_FIELDS = ("tag", "run", "config", "repeat", "group", "state", "cause")
 
 
 def experiment_folders(folder: Path) -> list[Path]:
-    """The folder itself if it is an experiment's, and otherwise those within it."""
+    """Finds the experiments at a place: the folder itself if it is one's, and otherwise those within it."""
     candidates = [folder]
     if not (folder / records.EXPERIMENT).is_file():
         candidates = sorted(path.parent for path in folder.glob(f"*/{records.EXPERIMENT}"))
@@ -23,7 +23,7 @@ def experiment_folders(folder: Path) -> list[Path]:
 
 
 def read_results(folder: Path) -> list[TrialResult]:
-    """All of an experiment's trials so far, ranked. A damaged file gets a warning."""
+    """Reads all of an experiment's trials so far, ranked. A damaged file gets a warning."""
     experiment = records.read_experiment(folder)
     results = []
     for path in sorted(folder.glob(f"*/{records.TRIAL}")):
@@ -44,7 +44,7 @@ def read_results(folder: Path) -> list[TrialResult]:
 
 
 def warn_of_damaged_checkpoint(folder: Path) -> None:
-    """For a trial whose results don't depend on its checkpoint, though going on from it would."""
+    """Warns if a trial's checkpoint is damaged. Its results don't depend on that, though going on would."""
     try:
         if (folder / state.FILE).exists():
             state.check(folder / state.FILE)
@@ -58,7 +58,7 @@ def holds_nets(folder: Path) -> bool:
 
 
 def nets_within(place: Path) -> Path:
-    """The nets of a trial's folder, or the best of a sweep's. Any other place stands for itself."""
+    """Finds the nets of a trial's folder, or the best of a sweep's. Any other place stands for itself."""
     if (place / records.NETS).is_dir() and not net_file.in_folder(place):
         return place / records.NETS
     experiments = experiment_folders(place) if place.is_dir() else []

@@ -36,7 +36,7 @@ def write(path: Path, record: Record) -> None:
 
 
 def read(path: Path) -> Record:
-    """A file's record. It is empty if the file is missing, or damaged, which gets a warning."""
+    """Reads a file's record. It is empty if the file is missing, or damaged, which gets a warning."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (FileNotFoundError, NotADirectoryError):
@@ -60,7 +60,7 @@ def write_experiment(folder: Path, name: str, spec: object, metric: str | None, 
 
 
 def read_experiment(folder: Path) -> Record:
-    """What `write_experiment` wrote. A newer format is a UserError."""
+    """Reads an experiment's record. A newer format is a UserError."""
     record = read(folder / EXPERIMENT)
     if record.get("format_version", VERSION) > VERSION:
         raise UserError(f"{folder} has format version {record['format_version']}, and this l2l reads up to {VERSION}")

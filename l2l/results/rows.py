@@ -21,7 +21,7 @@ def is_number(value: object) -> TypeGuard[float]:
 
 
 def flat(values: Mapping[str, Json], prefix: str = "") -> Row:
-    """Nested results under names such as `test/loss`."""
+    """Flattens nested results, under names such as `test/loss`."""
     row: Row = {}
     for key, value in values.items():
         if isinstance(value, dict) and value:
@@ -32,7 +32,7 @@ def flat(values: Mapping[str, Json], prefix: str = "") -> Row:
 
 
 def mended(rows: list[Row], count: int, last: Row) -> list[Row] | None:
-    """The first `count` rows, given a record of the last, which a crash may have cut short."""
+    """Restores the first `count` rows, given a record of the last, which a crash may have cut short."""
     if count == 0:
         return []
     earlier = rows[: count - 1]
@@ -42,14 +42,14 @@ def mended(rows: list[Row], count: int, last: Row) -> list[Row] | None:
 
 
 def as_csv(lines: Iterable[Sequence[Json]]) -> str:
-    """A table in which text stays text."""
+    """Formats lines as CSV in which text stays text."""
     text = io.StringIO()
     csv.writer(text).writerows(map(_cell, line) for line in lines)
     return text.getvalue()
 
 
 def _cell(value: Json) -> Json:
-    """A spreadsheet would run text that starts as a formula does."""
+    """Quotes a text that starts as a formula does, since a spreadsheet would run it."""
     if isinstance(value, str) and (value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r"))):
         return f"'{value}"
     return value

@@ -136,5 +136,5 @@ class TrialWriter:
 
 
 def trial_records(experiment_folder: Path) -> dict[Path, records.Record]:
-    """The record of each folder within an experiment's. It is empty if it is missing or damaged."""
+    """Reads the record of each folder within an experiment's. It is empty if it is missing or damaged."""
     return {folder: records.read(folder / records.TRIAL) for folder in sorted(experiment_folder.glob("*/"))}

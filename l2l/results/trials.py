@@ -1,4 +1,4 @@
-"""How a trial went."""
+"""A trial's result, and the ranking of several."""
 
 import math
 import re
@@ -79,7 +79,7 @@ class TrialResult:
 
 
 def ranked(results: Iterable[TrialResult]) -> list[TrialResult]:
-    """Best first. Trials that were pruned come after those that weren't, and then those that diverged or failed.
+    """Sorts trials best first. Those that were pruned come after the others, and then those that diverged or failed.
 
     Ties go by the folders' names, which stay as they are when a grid is widened.
     """
@@ -87,7 +87,7 @@ def ranked(results: Iterable[TrialResult]) -> list[TrialResult]:
 
 
 def as_loss(score: float | None, mode: str) -> float:
-    """A score turned so that lower is better."""
+    """Gives a score the sign with which lower is better."""
     if score is None:
         return math.inf
     return -score if mode == "max" else score
@@ -100,6 +100,6 @@ def _rank(result: TrialResult) -> tuple[float, ...]:
 
 
 def _natural_order(name: str) -> list[str | float]:
-    """It puts `width=8` before `width=16`."""
+    """Gives a name's sort key, which puts `width=8` before `width=16`."""
     parts = re.split(r"(\d+(?:\.\d+)?)", name)
     return [float(part) if place % 2 else part for place, part in enumerate(parts)]

@@ -31,7 +31,7 @@ class Literal:
 
 @dataclass
 class Grid:
-    """Each of the values in turn."""
+    """A value that takes each of some values in turn."""
 
     values: list[Tree]
 
@@ -81,7 +81,7 @@ Varying = Grid | Computed | Choice | Range
 
 
 def grid_search(values: Iterable[Tree]) -> dict[str, Tree]:
-    """Each of the values in turn. Grids multiply, and a value may hold more grids.
+    """Makes a grid, which takes each of the values in turn. Grids multiply, and a value may hold more grids.
 
     Args:
         values: Any finite iterable, such as a list, a range or `itertools.product(...)`.
@@ -100,10 +100,10 @@ def grid_search(values: Iterable[Tree]) -> dict[str, Tree]:
 
 
 def sample_from(function: Callable[..., Tree]) -> Computed:
-    """What a function returns for each variant.
+    """Makes a value that a function computes for each variant.
 
     Args:
-        function: It takes no argument, or one that holds both the spec's keys and the config's. So `spec.config.a`
+        function: Takes no argument, or one that holds both the spec's keys and the config's. So `spec.config.a`
             and `config["a"]` both work. It may read other computed values, and may return a grid.
 
     Returns:
@@ -118,7 +118,7 @@ def sample_from(function: Callable[..., Tree]) -> Computed:
 
 
 def literal(value: Tree) -> Literal:
-    """The value itself, even if it looks like a grid or a computed value.
+    """Marks a value as standing for itself, even if it looks like a grid or a computed value.
 
     Args:
         value: Anything, such as a one-argument lambda that a trial should get as it is.
@@ -130,7 +130,7 @@ def literal(value: Tree) -> Literal:
 
 
 def choice(options: Iterable[Tree]) -> Choice:
-    """One of the options, drawn for each variant.
+    """Makes a value that is drawn from the options for each variant.
 
     Args:
         options: Any finite iterable.
@@ -145,7 +145,7 @@ def choice(options: Iterable[Tree]) -> Choice:
 
 
 def uniform(lower: float, upper: float) -> Range:
-    """A number drawn uniformly for each variant.
+    """Makes a number that is drawn uniformly for each variant.
 
     Args:
         lower: The least value.
@@ -161,7 +161,7 @@ def uniform(lower: float, upper: float) -> Range:
 
 
 def loguniform(lower: float, upper: float) -> Range:
-    """A number whose logarithm is drawn uniformly for each variant.
+    """Makes a number whose logarithm is drawn uniformly for each variant.
 
     Args:
         lower: The least value.
@@ -177,7 +177,7 @@ def loguniform(lower: float, upper: float) -> Range:
 
 
 def randint(lower: int, upper: int) -> Range:
-    """An integer drawn for each variant.
+    """Makes an integer that is drawn uniformly for each variant.
 
     Args:
         lower: The least value.
@@ -193,7 +193,7 @@ def randint(lower: int, upper: int) -> Range:
 
 
 def checked_values(kind: str, values: object) -> list[Tree]:
-    """A grid's or a choice's values, as a list of at least one."""
+    """Checks a grid's or a choice's values, and returns them as a list of at least one."""
     listed = _listed(values)
     if not isinstance(listed, list) or not listed:
         raise UserError(f"{kind} takes a list of at least one value; got {reprlib.repr(listed)}")
@@ -201,7 +201,7 @@ def checked_values(kind: str, values: object) -> list[Tree]:
 
 
 def _listed(values: object) -> object:
-    """An iterable as a list. Anything else stays as it is, for an error that can name its place."""
+    """Lists an iterable. Anything else stays as it is, for an error that can name its place."""
     if isinstance(values, list | str | bytes) or not isinstance(values, Iterable):
         return values
     if isinstance(values, np.ndarray):

@@ -1,4 +1,4 @@
-"""How large a spec may grow, and how much work its expressions may do."""
+"""The limits on a spec's size, and on the work of its expressions."""
 
 from collections.abc import Iterator, MappingView
 from contextlib import contextmanager
@@ -25,7 +25,7 @@ _SEQUENCES = (list, tuple, set, frozenset, MappingView, ListView)
 
 @dataclass
 class Work:
-    """What one variant's expressions have done so far."""
+    """The work that one variant's expressions have done so far."""
 
     items: int = 0
 
@@ -35,7 +35,7 @@ _work: ContextVar[Work] = ContextVar("work")
 
 @contextmanager
 def counting_work() -> Iterator[Work]:
-    """The expressions that are evaluated within share one budget."""
+    """Makes the expressions that are evaluated within share one budget."""
     work = Work()
     token = _work.set(work)
     try:
@@ -65,7 +65,7 @@ def check_bits(count: float) -> None:
 
 
 def size_of(value: object) -> int:
-    """The items in a value, counting shared parts each time they occur. It stops soon after MAX_ITEMS."""
+    """Counts the items in a value, shared parts each time they occur. It stops soon after MAX_ITEMS."""
     size = 0
     pending = [value]
     while pending and size + len(pending) <= MAX_ITEMS:

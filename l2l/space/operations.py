@@ -39,12 +39,12 @@ def measured(value: Any) -> Any:
 
 
 def check_format(specification: str) -> None:
-    """For a format's widths and precisions."""
+    """Refuses a format whose widths or precisions are too large."""
     check_items(sum(map(float, re.findall(r"\d+", specification))))
 
 
 def check_index(container: object, index: object) -> None:
-    """An array of indices picks a whole row for each."""
+    """Refuses an array of indices whose result would be too large, since it picks a whole row for each."""
     indices = index if isinstance(index, tuple) else (index,)
     if isinstance(container, np.ndarray):
         _check_broadcast(container, *indices)
@@ -64,7 +64,7 @@ def _argument(position: int, name: str, arguments: Sequence[object], named: dict
 
 
 def _shape_at(position: int, name: str) -> Check:
-    """A check for a function that takes its result's shape as this argument."""
+    """Makes a check for a function that takes its result's shape as this argument."""
 
     def check(*arguments: object, **named: object) -> None:
         shape = _argument(position, name, arguments, named)
@@ -89,7 +89,7 @@ def _check_spacing(*arguments: object, **named: object) -> None:
 
 
 def _check_broadcast(*arguments: object, **named: object) -> None:
-    """Arrays of unlike shapes may combine into the product of their sizes."""
+    """Refuses arrays of unlike shapes that could combine into too large a one."""
     operands = [*arguments, *named.values()]
     shapes = {np.shape(operand) for operand in operands if isinstance(operand, np.ndarray | list | range)}
     if any(len(shape) > 1 for shape in shapes):
@@ -97,7 +97,7 @@ def _check_broadcast(*arguments: object, **named: object) -> None:
 
 
 def _check_texts(*arguments: object, **named: object) -> None:
-    """In an array, every text takes the room of the longest."""
+    """Refuses texts that would make too large an array, where each takes the room of the longest."""
     leaves = []
     pending = [*arguments, *named.values()]
     while pending:
@@ -111,7 +111,7 @@ def _check_texts(*arguments: object, **named: object) -> None:
 
 
 def _check_machine_numbers(*arguments: object, **_: object) -> None:
-    """NumPy would hand anything else to Python's operators, past their checks."""
+    """Refuses objects and huge integers, which NumPy would hand to Python's operators, past their checks."""
     if any(np.asarray(argument).dtype.hasobject for argument in arguments):
         raise ValueError("NumPy takes numbers within the limit of 64 bits here")
 
@@ -163,7 +163,7 @@ def _check_sum(items: object, start: object = 0) -> None:
 
 
 def _check_population(*arguments: object, **named: object) -> None:
-    """Drawing without replacement shuffles all of `range(a)`."""
+    """Refuses a draw without replacement from too large a range, all of which it would shuffle."""
     population = _argument(0, "a", arguments, named)
     is_replaced = _argument(2, "replace", arguments, {"replace": True} | named)
     if not is_replaced and np.ndim(population) == 0:
@@ -180,7 +180,7 @@ def _numpy(name: str, *checks: Check, module: ModuleType = np) -> Function:
 
 
 def _product(factors: Iterable[object], start: object = 1) -> object:
-    """`math.prod`, with each multiplication checked."""
+    """Computes `math.prod`, with each multiplication checked."""
     return functools.reduce(OPERATORS[ast.Mult], factors, start)
 
 
@@ -244,7 +244,7 @@ def _operators() -> dict[type[ast.AST], Function]:
 
 
 def method_of(owner: Any, name: str) -> object:
-    """One of the ATTRIBUTES of a text, a container or an array."""
+    """Looks up one of the ATTRIBUTES of a text, a container or an array."""
     attribute = getattr(owner, name)
     if name == "join" and isinstance(owner, str | bytes):
         return _guarded(attribute, lambda items: check_items(len(owner) * operator.length_hint(items, size_of(items))))

@@ -23,7 +23,7 @@ _DIGEST_LENGTH = 8
 
 
 def create_resolvers_map() -> Resolvers:
-    """A place for what `inject_placeholders` takes out.
+    """Makes the map for the objects that `inject_placeholders` takes out of a config.
 
     Returns:
         An empty map.
@@ -32,10 +32,10 @@ def create_resolvers_map() -> Resolvers:
 
 
 def inject_placeholders(config: Tree, resolvers: Resolvers) -> Tree:
-    """A copy of a config that holds only primitives and distributions, for search tools that take nothing else.
+    """Copies a config with only primitives and distributions in it, for search tools that take nothing else.
 
     Args:
-        config: It isn't changed.
+        config: Any nest of dicts, lists and tuples. It isn't changed.
         resolvers: From `create_resolvers_map`. It gets what was taken out.
 
     Returns:
@@ -96,7 +96,7 @@ def resolve_placeholders(config: Tree, resolvers: Resolvers) -> None:
         return resolvers[placeholder]
 
     def as_spec(value: Tree, path: Path) -> Tree:
-        """A tree in which only the functions are left to work out."""
+        """Makes a tree in which only the functions are left to work out."""
         if _is_placeholder(value) and value[0] == _FUNCTION:
             functions.append(path)
             return held(tuple(value), path)
@@ -120,7 +120,7 @@ def resolve_placeholders(config: Tree, resolvers: Resolvers) -> None:
 
 
 def storable(config: Tree, path: Path = ()) -> Json:
-    """A resolved config as JSON, with placeholders for its objects."""
+    """Converts a resolved config to JSON, with placeholders for its objects."""
     if isinstance(config, dict):
         return {str(key): storable(child, (*path, key)) for key, child in config.items()}
     if trees.is_container(config):

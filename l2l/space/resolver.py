@@ -42,7 +42,10 @@ class Resolver:
         self._unwound = 0  # how much of the chain isn't on Python's stack
 
     def resolve(self, paths: Iterable[Path]) -> tuple[Tree, list[Path]]:
-        """The spec with what can be known before any computed grid is expanded, and the paths filled in."""
+        """Works out what can be known before any computed grid is expanded.
+
+        Returns the spec, and the paths filled in.
+        """
         for path in paths:
             self._resolve_chain(path)
         spec = self._spec
@@ -66,7 +69,7 @@ class Resolver:
                 return
 
     def _resolved(self, node: Tree, path: Path) -> Tree:
-        """The node, or the value that it stands for if it is computed or random."""
+        """Gives the node, or the value that it stands for if it is computed or random."""
         if path in self._values:
             return self._values[path]
         found = syntax.meaning(node, path)
@@ -105,7 +108,10 @@ class Resolver:
             raise UserError(f"cannot be computed: {cause}{_hint(unresolved)}", trees.place(path)) from error
 
     def _view_for(self, unresolved: Unresolved) -> Tree:
-        """The spec, with the config's keys beside its own. Those come first if the function asks for `config`."""
+        """Makes the view of the spec that a function gets, with the config's keys beside its own.
+
+        Those come first if it asks for `config`.
+        """
         spec = self._view(self._spec, ())
         if not isinstance(unresolved, Computed) or not isinstance(spec, DictView):
             return spec
@@ -134,7 +140,7 @@ class Resolver:
 
 
 def _plain_view(value: Tree) -> Tree:
-    """For a value in which nothing is left to work out. Its dicts can still be read by attribute."""
+    """Makes the view of a value in which nothing is left to work out. Its dicts can still be read by attribute."""
     if isinstance(value, dict):
         return DictView(value, lambda key: _plain_view(value[key]))
     if trees.is_container(value):
@@ -147,7 +153,7 @@ def _parameter(computed: Computed) -> str:
 
 
 def _hint(unresolved: Unresolved) -> str:
-    """For a lambda that was likely meant as a plain value."""
+    """Gives advice for an error, if a lambda was likely meant as a plain value."""
     is_lambda = isinstance(unresolved, Computed) and getattr(unresolved.function, "__name__", "") == "<lambda>"
     if isinstance(unresolved, Computed) and is_lambda and unresolved.parameter not in _SPEC_PARAMETERS:
         return _LAMBDA_HINT

@@ -30,7 +30,7 @@ _NOT_SEARCHED = (Literal, type, types.ModuleType, types.FunctionType, str, int, 
 
 
 def meaning(value: Tree, path: Path = ()) -> Meaning | None:
-    """What a value stands for, or None for a plain value or container. Errors name `path`."""
+    """Finds what a value stands for, or gives None for a plain value or container. Errors name `path`."""
     if isinstance(value, types.FunctionType):
         return Computed(value) if _is_computed(value) else None
     if not isinstance(value, dict):
@@ -45,7 +45,7 @@ def meaning(value: Tree, path: Path = ()) -> Meaning | None:
 
 
 def find_varying(tree: Tree, path: Path = ()) -> Iterator[tuple[Path, Varying]]:
-    """The outermost values that vary, with their paths."""
+    """Yields the outermost values that vary, with their paths."""
     found = meaning(tree, path)
     if found is None:
         for key, child in trees.children(tree, path):
@@ -55,7 +55,7 @@ def find_varying(tree: Tree, path: Path = ()) -> Iterator[tuple[Path, Varying]]:
 
 
 def without_literals(tree: Tree) -> Tree:
-    """A copy of the containers in a tree where nothing varies any more, with each literal's value in its place."""
+    """Copies the containers of a tree where nothing varies any more, with each literal's value in its place."""
     found = meaning(tree)
     if isinstance(found, Literal):
         return _copied(found.value)

@@ -14,19 +14,19 @@ _FOLDER_NAME_LENGTH = 80
 
 
 def tag(values: Mapping[Path, Tree]) -> str:
-    """`name=value` for each, as Ray Tune writes it."""
+    """Writes `name=value` for each of a variant's values, as Ray Tune does."""
     kept = {path: value for path, value in values.items() if path and path[0] not in _LEFT_OUT_OF_TAGS}
     return _joined(kept, _tag_text)
 
 
 def label(values: Mapping[Path, Tree]) -> str:
-    """As `tag`, but with all that varies, and with functions by name."""
+    """Writes `name=value` for all that varies, `run` and resources too, with functions by name."""
     return _joined({path: value for path, value in values.items() if path}, _label_text)
 
 
 @lru_cache(maxsize=256)
 def names_of(paths: tuple[Path, ...]) -> dict[Path, str]:
-    """A path's last key and its indices, with as many parent keys as it takes to tell it from the others."""
+    """Names each path by its last key and indices, with as many parent keys as it takes to tell it from the others."""
     key_counts = dict.fromkeys(paths, 1)
     while True:
         names = {path: _name(path, count) for path, count in key_counts.items()}
@@ -40,7 +40,7 @@ def names_of(paths: tuple[Path, ...]) -> dict[Path, str]:
 
 
 def safe_name(text: str, length: int = _FOLDER_NAME_LENGTH) -> str:
-    """A folder's name that any system and shell takes."""
+    """Turns a text into a folder's name that any system and shell takes."""
     text = re.sub(r" at 0x[0-9a-f]+|[\[\](){}<>'\"]", "", text).replace(", ", "-")
     text = re.sub(r"[^A-Za-z0-9_=,.+-]+", "_", text)
     return text[:length].strip("._-")

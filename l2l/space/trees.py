@@ -20,7 +20,7 @@ def is_container(value: object) -> bool:
 
 
 def children(tree: Tree, path: Path = ()) -> Iterable[tuple[Hashable, Tree]]:
-    """Each key or index with its value. A leaf has none."""
+    """Gives each key or index with its value. A leaf has none."""
     if len(path) > MAX_DEPTH:
         message = f"nesting is deeper than the limit of {MAX_DEPTH}, or a value holds itself"
         raise UserError(message, place(path[:_KEYS_SHOWN]))
@@ -30,7 +30,7 @@ def children(tree: Tree, path: Path = ()) -> Iterable[tuple[Hashable, Tree]]:
 
 
 def mapped(container: Tree, function: Callable[[Hashable, Tree], Tree], path: Path = ()) -> Tree:
-    """A container of the same type that holds `function(key, child)` for each child."""
+    """Makes a container of the same type that holds `function(key, child)` for each child."""
     if type(container) is list:
         return [function(index, child) for index, child in children(container, path)]
     items = {key: function(key, child) for key, child in children(container, path)}
@@ -45,14 +45,14 @@ def mapped(container: Tree, function: Callable[[Hashable, Tree], Tree], path: Pa
 
 
 def at(tree: Tree, path: Path) -> Tree:
-    """The value that `path` leads to."""
+    """Looks up the value that `path` leads to."""
     for key in path:
         tree = tree[key]
     return tree
 
 
 def replaced(tree: Tree, values: Mapping[Path, Tree]) -> Tree:
-    """The tree with `values` at their paths. The branches that don't change are shared."""
+    """Copies a tree with `values` at their paths. The branches that don't change are shared."""
     if () in values:
         return values[()]
     by_branch: dict[Hashable, dict[Path, Tree]] = {}
@@ -62,10 +62,10 @@ def replaced(tree: Tree, values: Mapping[Path, Tree]) -> Tree:
 
 
 def order(path: Path) -> list[tuple[bool, int | str]]:
-    """A key that sorts indices as numbers, and all else as text."""
+    """Gives a path's sort key, with indices as numbers and all else as text."""
     return [(False, key) if isinstance(key, int) else (True, str(key)) for key in path]
 
 
 def place(path: Path) -> str:
-    """The path as errors show it."""
+    """Writes a path as errors show it."""
     return ".".join(map(str, path))

@@ -161,7 +161,7 @@ class Expansion:
         return evaluate
 
     def _name_of(self, picks: tuple[_Pick, ...]) -> str:
-        """It depends on the grids' values and not on their order, so widening a grid changes no other variant."""
+        """Names a point of the grids by its values and not their order, so widening a grid changes no other variant."""
         if self.seed is None:
             return ""
         parts = [self.seed, self.repeat, {pick.grid.path: _outline(pick.value) for pick in picks}]
@@ -172,7 +172,7 @@ class Expansion:
 
 
 def _outline(value: Tree) -> Tree:
-    """A grid's value without the grids inside it, which may grow."""
+    """Gives a grid's value without the grids inside it, which may grow."""
     if isinstance(syntax.meaning(value), Grid):
         return None
     if trees.is_container(value):

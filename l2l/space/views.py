@@ -1,4 +1,4 @@
-"""What a computed value sees as `spec`: the variant, with other computed values worked out as they are read."""
+"""The `spec` that a computed value sees: the variant, with other computed values worked out as they are read."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
@@ -92,12 +92,12 @@ class ListView(Sequence[Tree]):
 
 
 def with_fallback(view: DictView, fallback: Mapping[Hashable, Tree]) -> DictView:
-    """The same view, which also answers for `fallback`'s keys."""
+    """Extends a view, so that it also answers for `fallback`'s keys."""
     return DictView(view, view.__getitem__, fallback)
 
 
 def read_in_full(value: Tree) -> Tree:
-    """The value with plain containers in place of views, and Python's numbers in place of NumPy's."""
+    """Copies a value with plain containers in place of views, and Python's numbers in place of NumPy's."""
     if isinstance(value, DictView):
         return {key: read_in_full(value[key]) for key in value}
     if isinstance(value, ListView):

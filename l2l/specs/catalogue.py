@@ -1,4 +1,4 @@
-"""What `l2l problems` lists."""
+"""The list that `l2l problems` prints."""
 
 import inspect
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ class Entry(NamedTuple):
 
 
 def describe(problem: ProblemSpec, settings: ProblemSettings) -> Entry:
-    """It needs none of the built-in data sets."""
+    """Describes a problem's options and variables, without loading any of the built-in data sets."""
     first_factory = factories_of(problem, mode=None)[0]
     with shapes_only():
         tasks = task_family(problem, settings.model_copy(update={"target": "training"})).tasks
@@ -29,7 +29,7 @@ def describe(problem: ProblemSpec, settings: ProblemSettings) -> Entry:
 
 
 def everything(settings: ProblemSettings) -> Iterator[tuple[str, Entry]]:
-    """The presets, and then the functions that need options or have another name."""
+    """Describes the presets, and then the functions that need options or have another name."""
     for name in PRESETS:
         yield name, describe(name, settings)
     for name in FUNCTIONS:

@@ -26,20 +26,20 @@ class OptimizerChoice(NamedTuple):
 
 
 def new_optimizer(settings: ProblemSettings) -> OptimizerChoice:
-    """The preset's nets, as the settings change them."""
+    """Makes the preset's nets, as the settings change them."""
     nets = _net_configs(settings)
     with inside("nets"):
         return OptimizerChoice(MetaOptimizer(**nets), _assignments(settings, nets))
 
 
 def given_optimizer(optimizer: MetaOptimizer, settings: ProblemSettings) -> OptimizerChoice:
-    """One from the user's own code. It keeps the assignments that it was last bound with."""
+    """Takes an optimizer from the user's own code. It keeps the assignments that it was last bound with."""
     _refuse_net_settings(settings)
     return OptimizerChoice(optimizer, settings.net_assignments or optimizer.net_assignments)
 
 
 def saved_optimizer(path: str | os.PathLike[str], settings: ProblemSettings) -> OptimizerChoice:
-    """From a pretrained name, or a folder: of nets, of a trial, of a sweep, or of the original's files."""
+    """Loads a pretrained name, or a folder: of nets, of a trial, of a sweep, or of the original's files."""
     with inside("path"):
         place = nets_within(place_of(path))
         files = net_file.at(place)
@@ -50,7 +50,7 @@ def saved_optimizer(path: str | os.PathLike[str], settings: ProblemSettings) -> 
 
 
 def place_of(path: str | os.PathLike[str]) -> Path:
-    """A folder of nets comes before a pretrained optimizer of the same name, as in the original's `--path=mnist`."""
+    """Finds what a path means. A folder of nets comes before a pretrained name, as in the original's `--path=mnist`."""
     if path in pretrained.names() and not (holds_nets(Path(path)) or net_file.at(Path(path))):
         return pretrained.file_of(str(path))
     return pretrained.resolved(Path(path))
@@ -62,7 +62,7 @@ def _refuse_net_settings(settings: ProblemSettings) -> None:
 
 
 def _from_original_files(files: dict[str, Path], place: Path, settings: ProblemSettings) -> OptimizerChoice:
-    """They hold only weights, so the settings say what the nets are."""
+    """Loads the original's files. They hold only weights, so the settings say what the nets are."""
     nets = _net_configs(settings)
     if len(nets) == len(files) == 1:
         files = dict(zip(nets, files.values(), strict=True))

@@ -43,19 +43,19 @@ PRESETS = {
 
 
 def preset_of(spec: object) -> Preset | None:
-    """The preset that a problem's spec names, if any."""
+    """Finds the preset that a problem's spec names, if any."""
     name = spec.get("name") if isinstance(spec, Mapping) else spec
     return PRESETS.get(name.replace("_", "-")) if isinstance(name, str) else None
 
 
 def preset_nets(spec: object) -> NetConfigs:
-    """The original's nets for a problem."""
+    """Gives the original's nets for a problem."""
     preset = preset_of(spec)
     return preset.nets if preset else {"cw": DEFAULT_NET}
 
 
 def with_options(old: Mapping[str, Json], new: Mapping[str, Json]) -> dict[str, Json]:
-    """A net's options, changed by `new`. Another preprocessing doesn't inherit the old one's options."""
+    """Changes a net's options by `new`. Another preprocessing doesn't inherit the old one's options."""
     kept = dict(old)
     if "preprocess_name" in new and new["preprocess_name"] != old.get("preprocess_name"):
         kept.pop("preprocess_options", None)

@@ -121,7 +121,7 @@ def built_problems(spec: ProblemSpec, settings: ProblemSettings) -> BuiltProblem
 
 
 def with_target(settings: AnySettings, all_problems: list[Problem]) -> AnySettings:
-    """The settings with a target. Unless they name one, it is the validation loss if every problem has one."""
+    """Fills in the settings' target. Unless they name one, it is the validation loss if every problem has one."""
     can_validate = all(takes(problem, "validation") for problem in all_problems)
     return settings.model_copy(update={"target": settings.target or ("validation" if can_validate else "training")})
 
@@ -191,7 +191,7 @@ def _family_factories(family: _Family, mode: str | None) -> list[ProblemFactory]
 
 
 def _variants(entry: ProblemSpec, size: int | None, seed: int) -> Iterator[ProblemSpec]:
-    """All of a grid's. Random values are drawn until there are `size` variants."""
+    """Expands an entry of a family: all of a grid, with random values drawn until there are `size` variants."""
     if callable(entry):
         entry = literal(entry)
     count = syntax.least_variants(entry)
@@ -209,7 +209,10 @@ def _is_plain_grid(found: Varying) -> bool:
 
 
 def _build(factory: ProblemFactory) -> list[Problem]:
-    """A function may be a problem itself, or return problems; only calling it tells which."""
+    """Builds a factory's problems.
+
+    Its function may be a problem itself, or return some; only calling it tells which.
+    """
     function = partial(factory.function, **factory.options) if factory.options else factory.function
     arguments = {"seed": tf.constant([0, 0])} if _needs_a_seed(factory) else {}
     result = for_steps(function, validates=False)(**arguments)
@@ -236,7 +239,7 @@ def _split_of(factory: ProblemFactory) -> str | None:
 
 @contextmanager
 def _as_the_settings_say(settings: ProblemSettings) -> Iterator[None]:
-    """With their data folder and their seed."""
+    """Applies the settings' data folder and seed within, and reports a ProblemError as a UserError."""
     variables = {VARIABLE: str(settings.data_dir)} if settings.data_dir else {}
     try:
         with with_variables(variables), seeded_globals(settings.seed):

@@ -33,7 +33,7 @@ _LSTM_EPOCHS = 600
 
 
 def completed(values: Values) -> Values:
-    """What a user wrote, with the recipe's values for the rest."""
+    """Fills the recipe's values into the settings that a user wrote."""
     name = values.get("recipe", DEFAULT_RECIPE)
     if values.get("defaults_version") == 1 and values.get("recipe", "original") in list(version_1.RECIPES):
         name = values.get("recipe", "original")

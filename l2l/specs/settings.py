@@ -26,7 +26,7 @@ MAX_WORKERS = 4096
 
 
 class ProblemSettings(Settings):
-    """What both commands take. Those of type `Any` are structures, which are checked where they are used."""
+    """The settings that both commands take. Those of type `Any` are structures, and are checked where they are used."""
 
     problem: Any = Field("simple", description="A preset, package.module:function, {name, options} or {family}.")
     mode: Literal["train", "test"] | None = Field(None, description="The data's split to optimize on; train if unset.")
@@ -46,7 +46,7 @@ class ProblemSettings(Settings):
 
 
 class TrainSettings(ProblemSettings, TrainingOptions):  # type: ignore[misc]
-    """What `l2l train` takes. The defaults are those of the recipe `auto`."""
+    """The settings of `l2l train`. The defaults are those of the recipe `auto`."""
 
     recipe: str = Field("auto", description="Defaults for the rest: auto, original, recommended or adapt.")
     defaults_version: Count = Field(DEFAULTS_VERSION, le=DEFAULTS_VERSION, exclude=True)  # A stored run keeps its own.
@@ -74,7 +74,7 @@ class TrainSettings(ProblemSettings, TrainingOptions):  # type: ignore[misc]
     evaluation_problem: Any = Field(None, description="A held-out problem to choose the best weights on.")
     workers: Count | None = Field(None, le=MAX_WORKERS, description="Processes to run episodes in, of one core each.")
     executor: Literal["local", "ray"] = Field("local", description="Where the workers run.")
-    address: str | None = Field(None, description="That of a running Ray cluster.")
+    address: str | None = Field(None, description="The address of a running Ray cluster.")
     worker_memory: Positive | None = Field(None, description="The GiB past which a worker is replaced.")
 
     @property
@@ -84,7 +84,7 @@ class TrainSettings(ProblemSettings, TrainingOptions):  # type: ignore[misc]
 
 
 class EvaluateSettings(ProblemSettings):
-    """What `l2l evaluate` takes."""
+    """The settings of `l2l evaluate`."""
 
     problem: Any = Field(None, description="As for train. If unset, the problem that the run at --path was trained on.")
     path: str | Path | None = None
@@ -102,7 +102,7 @@ class EvaluateSettings(ProblemSettings):
 
 
 def train_settings(written: Mapping[str, object]) -> TrainSettings:
-    """The settings that flags or a sweep's config give, with the recipe's defaults for the rest."""
+    """Checks the settings that flags or a sweep's config give, with the recipe's defaults for the rest."""
     values = {str(key).replace("-", "_"): value for key, value in written.items()}
     settings = parse(TrainSettings, recipes.completed(values))
     for name in ("first_num_steps", "min_num_steps"):
@@ -118,7 +118,7 @@ def train_settings(written: Mapping[str, object]) -> TrainSettings:
 
 
 def lasting_settings(config: Mapping[str, object]) -> dict[str, object]:
-    """All settings that decide the result of a sweep's trial, whichever recipe or default gives them."""
+    """Picks all settings that decide the result of a sweep's trial, whichever recipe or default gives them."""
     return {name: value for name, value in train_settings(config) if name not in {"recipe", *WORKER_SETTINGS}}
 
 

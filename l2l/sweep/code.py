@@ -21,14 +21,14 @@ _SCRIPTS = (".py", ".sh")
 
 
 class NamedCode(NamedTuple):
-    """What is given by its name, and not as an object."""
+    """The code that is given by its name, and not as an object."""
 
     import_paths: list[str]  # into the user's modules
     files: list[str]
 
 
 def named_code(config: Config) -> NamedCode:
-    """That in the settings of a training: problems, nets, start weights and data."""
+    """Finds the import paths and files in a training's settings: problems, nets, start weights and data."""
     texts = [os.fspath(leaf) for leaf in _leaves(config) if isinstance(leaf, str | os.PathLike)]
     return NamedCode(list(filter(_is_users_path, texts)), [text for text in texts if text.endswith(_TRAINING_INPUTS)])
 
@@ -41,7 +41,7 @@ class TrialCode:
         self._of_names: dict[str, Digests] = {}
 
     def of(self, trial: Trial) -> Digests:
-        """The digests of what a trial runs, and of all code in its config."""
+        """Digests what a trial runs, and all code in its config."""
         named = _named_in(trial)
         self._import([path for path in named.import_paths if path not in self._of_names])
         self._of_names |= {file: file_digests([file]) for file in named.files if file not in self._of_names}
@@ -56,7 +56,10 @@ class TrialCode:
         return digests
 
     def _import(self, paths: list[str]) -> None:
-        """In another process, as a trial would. This one may hold an older copy of a module, and loads no framework."""
+        """Digests import paths in another process.
+
+        This one may hold an older copy of a module, and loads no framework.
+        """
         self._of_names |= {path: {} for path in paths}
         if paths:
             with closing(LocalExecutor(workers=1).new_worker(_Importer)) as worker, suppress(WorkerDiedError):
@@ -67,7 +70,10 @@ class TrialCode:
 
 class _Importer:
     def digests(self, path: str) -> Digests:
-        """It is empty if the import fails, which the trial's check will report."""
+        """Digests the code at an import path.
+
+        It gives nothing if the import fails, which the trial's check will report.
+        """
         seed_globals(0)  # The module may draw its data.
         seed_frameworks(0)
         with suppress(Exception, SystemExit), ending_forks():

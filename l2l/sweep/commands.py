@@ -21,7 +21,7 @@ _POLL_SECONDS = 0.02
 
 
 def settings_text(config: Config, folder: Path) -> str:
-    """What HyperConfig reads. Raises a UserError if the config can't be given to a command."""
+    """Writes the JSON that HyperConfig reads. Raises a UserError if the config can't be given to a command."""
     try:
         text = json.dumps({"summary_dir": str(folder.resolve()), "params": config}, default=_as_json)
     except (TypeError, AttributeError):

@@ -32,13 +32,13 @@ class Observer:
     """Hears of a sweep's progress, from any of its threads."""
 
     def begin(self, experiment: Experiment, total: int) -> None:
-        """An experiment of `total` trials starts."""
+        """Is called when an experiment of `total` trials starts."""
 
     def change(self, result: TrialResult) -> None:
-        """A trial started or reported."""
+        """Is called when a trial starts or reports."""
 
     def end(self, result: TrialResult, was_run: bool) -> None:
-        """A trial ended, or was found to have ended in an earlier run."""
+        """Is called when a trial ends, or is found to have ended in an earlier run."""
 
 
 class _Plan(NamedTuple):
@@ -69,7 +69,7 @@ def run(
         local_dir: Where results go, in place of the spec's `local_dir`.
         workers: How many trials run at a time. Unset, it is 1 on this machine, and all that fit on Ray.
         executor: `local` or `ray`.
-        address: That of a running Ray cluster.
+        address: The address of a running Ray cluster.
         fresh: Whether to run every trial anew. Earlier results are then moved into a subfolder.
 
     Returns:
@@ -90,7 +90,7 @@ def run_experiments(
     observer: Observer,
     fresh: bool,
 ) -> list[TrialResult]:
-    """As `run`, for experiments that have been loaded."""
+    """Runs what is left of experiments that have been loaded, and tells an observer of their progress."""
     with ExitStack() as held:
         # Taking the folders that exist refuses a second sweep at once. The others are made only if all is well.
         new_folders = [experiment.folder for experiment in experiments if not experiment.folder.is_dir()]
@@ -116,16 +116,16 @@ def run_experiments(
         for experiment, jobs in plans.items():
             observer.begin(experiment, len(jobs))
             _set_aside(experiment, planned[experiment])
-            own_results = _run_experiment(experiment, code, pool, observer)
-            results += own_results
-            if _has_too_many_failures(experiment, own_results):
+            ended = _run_experiment(experiment, code, pool, observer)
+            results += ended
+            if _has_too_many_failures(experiment, ended):
                 _warn_of_early_end(experiment, left_out=sum(map(len, plans.values())) - len(results))
                 break
         return results
 
 
 def dry_run(experiments: list[Experiment], fresh: bool) -> dict[Experiment, list[Job]]:
-    """Each experiment's trials, checked as far as they can be without data."""
+    """Lists each experiment's trials, checked as far as they can be without data."""
     code = TrialCode()
     plans = {experiment: _plan(experiment, code, fresh).jobs for experiment in experiments}
     with closing(Pool(LocalExecutor(workers=1), TrialRunner, requests=[], size=1)) as pool:
@@ -136,7 +136,7 @@ def dry_run(experiments: list[Experiment], fresh: bool) -> dict[Experiment, list
 
 
 def _plan(experiment: Experiment, code: TrialCode, is_fresh: bool) -> _Plan:
-    """All of an experiment's jobs, with the checks that need no worker. A search's draws are stand-ins."""
+    """Lists all of an experiment's jobs, with the checks that need no worker. A search's draws are stand-ins."""
     records.read_experiment(experiment.folder)
     if experiment.search:
         import_extra("optuna")
@@ -157,12 +157,12 @@ def _plan(experiment: Experiment, code: TrialCode, is_fresh: bool) -> _Plan:
 
 
 def _edits(jobs: list[Job], stored: dict[Path, records.Record]) -> dict[Path, list[str]]:
-    """The stored trials whose code has changed, with the names of what did. Some may have left the grid."""
+    """Finds the stored trials whose code has changed, with the names of what did. Some may have left the grid."""
     code_of = {job.result.folder: job.code for job in jobs}
     edits = {folder: edited(stored[folder].get("code", {}), code_of[folder]) for folder in stored if folder in code_of}
     changed = set().union(*edits.values())
     # Closures and lambdas share their names, so another one of a name is no sign of an edit.
-    present = {name: own for job in jobs for name, own in job.code.items() if "<" not in name or name in changed}
+    present = {name: digest for job in jobs for name, digest in job.code.items() if "<" not in name or name in changed}
     edits |= {
         folder: edited(record.get("code", {}), present) for folder, record in stored.items() if folder not in edits
     }

@@ -67,7 +67,7 @@ class Experiment:
 
 
 def load(source: Source, local_dir: str | os.PathLike[str] | None = None) -> list[Experiment]:
-    """The experiments in `source`. A bare spec is named after its file, or else after what it runs."""
+    """Loads the experiments in `source`. A bare spec is named after its file, or else after what it runs."""
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     specs = documents.read(path) if path else source
     if not isinstance(specs, Mapping) or not specs:
@@ -80,7 +80,7 @@ def load(source: Source, local_dir: str | os.PathLike[str] | None = None) -> lis
 
 
 def _is_named_spec(key: object, value: object) -> bool:
-    """An experiment may have the name of one of a spec's keys."""
+    """Whether a key names an experiment, which may have the name of one of a spec's keys."""
     return isinstance(value, Mapping) and (key not in KEYS or "run" in value)
 
 

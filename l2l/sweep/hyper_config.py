@@ -1,4 +1,4 @@
-"""How a trial that is a command gets its settings and reports its results."""
+"""HyperConfig, through which a trial that is a command gets its settings and reports its results."""
 
 import json
 import os
@@ -47,7 +47,7 @@ class AttributeDict(dict[Any, Json]):
         del self[name]
 
     def copy(self) -> "AttributeDict":
-        """A shallow copy."""
+        """Makes a shallow copy."""
         return AttributeDict(self)
 
 

@@ -1,4 +1,4 @@
-"""What a trial is known by from one run of its sweep to the next."""
+"""Trials' identities, by which a sweep that runs again finds their folders."""
 
 import inspect
 from collections import Counter
@@ -56,7 +56,7 @@ class Identities:
         self._respelled = _Namer()
 
     def of(self, trial: Trial) -> Identity:
-        """The next trial's identity."""
+        """Gives the next trial's identity."""
         identity, group = self._current.name(_run_identity(trial), trial)
         folder = self._folders.pop(identity, None) or self._with_same_settings(trial)
         is_inherited = False
@@ -73,7 +73,7 @@ class Identities:
         return Identity(identity, group, folder, is_inherited, version)
 
     def _with_same_settings(self, trial: Trial) -> Path | None:
-        """A training's folder from when its config spelled the same settings otherwise, as by leaving a default out."""
+        """Finds a training's folder from when its config spelled the same settings otherwise, or left one out."""
         if trial.run != TRAIN or not self._trainings:
             return None
         config = self._configs_by_settings.get(_settings_digest(trial.config, self._defaults_version))
@@ -116,14 +116,14 @@ class _Namer:
 
 
 def _lasting_config(trial: Trial) -> Config:
-    """A training's result doesn't depend on who runs its episodes, so it may go on with other workers."""
+    """Drops a training's worker settings from its config, since its result doesn't depend on them."""
     if trial.run != TRAIN or not trial.config.keys() & _WORKER_KEYS:
         return trial.config
     return {key: value for key, value in trial.config.items() if key not in _WORKER_KEYS}
 
 
 def _run_identity(trial: Trial) -> object:
-    """A function that has a name keeps its identity when it is edited. `TrialCode` notices that."""
+    """Identifies what a trial runs. A named function stays the same when it is edited, which `TrialCode` notices."""
     if not callable(trial.run):
         return trial.trainable_name
     if inspect.isfunction(trial.run) and trial.run.__name__ != "<lambda>":

@@ -84,7 +84,10 @@ class Job:
         self._upload()
 
     def _ending_still_holds(self, may_prune: bool) -> bool:
-        """A stopped trial goes on if its `stop` has been raised, or if halving has been turned off."""
+        """Whether an ended trial stays so.
+
+        A stopped one goes on if its `stop` was raised, or halving was turned off.
+        """
         if self.result.state != STOPPED:
             return True
         if self.result.cause == PRUNED:
@@ -141,7 +144,7 @@ class Job:
         worker.call(TrialRunner.start, Start(self._pickled(), context, seconds if is_number(seconds) else 0, files))
 
     def _check_stop_if_endless(self) -> None:
-        """A trial may have no end but its `stop`, so a key that looks misspelt can't wait for that."""
+        """Refuses a key of `stop` that looks misspelt, in a trial that may have no other end."""
         if len(self.result.rows) == _REPORTS_TO_WAIT:
             reported = [*dict.fromkeys(name for row in self.result.rows for name in flat(row))]
             stop = self.trial.stopping_criterion

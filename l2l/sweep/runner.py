@@ -39,11 +39,11 @@ _NO_MORE_REPORTS = object()
 
 @dataclass
 class TrialContext:
-    """What a function gets if it has a parameter named `trial`.
+    """The argument that a sweep gives a function with a parameter named `trial`.
 
     Attributes:
         folder: For the trial's own files.
-        seed: It differs between a variant's repeats and seeds, and not between variants. The generators of
+        seed: A number that differs between a variant's repeats and seeds, and not between variants. The generators of
             Python, NumPy, PyTorch and TensorFlow have been seeded from it.
         repeat: Which repeat of its variant it is, from 0.
         stop: The spec's `stop`.
@@ -70,7 +70,7 @@ class TrialContext:
 
 
 class Start(NamedTuple):
-    """All that a worker needs to start a trial."""
+    """The message with which a worker starts a trial."""
 
     pickled: bytes  # its run and config; a failure to load them is the trial's own
     context: TrialContext
@@ -79,7 +79,7 @@ class Start(NamedTuple):
 
 
 class Update(NamedTuple):
-    """What a trial has done since the last update."""
+    """A trial's progress since the last update."""
 
     row: Row | None
     state: StateTree  # a checkpoint to write, which covers the row
@@ -88,7 +88,7 @@ class Update(NamedTuple):
 
 
 def mirror_of(folder: Path) -> Mirror:
-    """For the files that the trial writes itself."""
+    """Makes the mirror of the files that a trial writes itself."""
     return Mirror(folder, records.LOG, OWN_FILES)
 
 
@@ -96,7 +96,7 @@ class TrialRunner:
     """The service that a sweep's workers hold."""
 
     def check(self, pickled: bytes, restored: StateTree, thorough: bool) -> UserError | None:
-        """What rules out this run and config, if anything does. If `thorough`, it may load data."""
+        """Finds what rules out this run and config, if anything does. If `thorough`, it may load data."""
         try:
             with ending_forks():
                 _check(pickled, restored, thorough)
@@ -226,7 +226,7 @@ def _cause(error: BaseException) -> str:
 
 
 def _users_line(error: BaseException) -> str:
-    """The last line of the user's own that led to the error, if there is one."""
+    """Names the last line of the user's own that led to the error, if there is one."""
     places = [
         f" (at {frame.f_globals.get('__file__', frame.f_code.co_filename)}, line {line})"
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -236,7 +236,7 @@ def _users_line(error: BaseException) -> str:
 
 
 def _with_numbers(report: object) -> object:
-    """An array of one number becomes that number."""
+    """Replaces each array of one number in a report by that number."""
     if isinstance(report, Mapping):
         return {name: _with_numbers(value) for name, value in report.items()}
     if is_array(report) and (array := as_numpy(report)).size == 1:

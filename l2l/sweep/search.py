@@ -48,7 +48,7 @@ class Searcher:
         self._running: dict[Job, optuna.Trial] = {}
 
     def draw(self, name: str, path: trees.Path, distribution: Choice | Range) -> trees.Tree:
-        """The next job's value at `path`."""
+        """Draws the next job's value at `path`."""
         parameter = f"{trees.place(path)} {version_1_fingerprint(distribution)[:8]}"
         name = f"{name} {parameter}"
         sampler = self._optuna.samplers.TPESampler(
@@ -102,7 +102,7 @@ class Searcher:
 
 
 def _suggest(trial: "optuna.Trial", name: str, distribution: Choice | Range) -> trees.Tree:
-    """A number in the range, or an option's index."""
+    """Asks Optuna for a number in the range, or for an option's index."""
     if isinstance(distribution, Choice):
         return trial.suggest_categorical(name, range(len(distribution.options)))
     if distribution.kind == "randint":

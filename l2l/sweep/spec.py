@@ -69,7 +69,7 @@ KEYS = (*TrialKeys.model_fields, *SharedKeys.model_fields, *_ALIASES)
 
 
 def split(written: object) -> tuple[SharedKeys, Spec]:
-    """A spec's shared keys, and the whole of it in a form to expand."""
+    """Splits a spec into its shared keys, and the whole of it in a form to expand."""
     spec = _with_known_keys(written)
     shared = parse(SharedKeys, {key: value for key, value in spec.items() if key in SharedKeys.model_fields}, "key")
     run = spec.get("run")
@@ -119,7 +119,7 @@ def _with_whole_problems(config: Tree) -> Tree:
 
 
 def _whole_family(problem: Tree) -> Tree:
-    """A family's space is drawn from within a trial, so the sweep leaves it alone."""
+    """Marks a family's space as a literal, since it is drawn from within a trial."""
     if isinstance(problem, dict) and "family" in problem:
         return problem | {"family": literal(problem["family"])}
     if not isinstance(problem, list | tuple):
@@ -129,7 +129,7 @@ def _whole_family(problem: Tree) -> Tree:
 
 
 def _reads_the_config(found: Varying) -> bool:
-    """Then only the sweep can work it out."""
+    """Whether a value is computed from the config, so that only the sweep can work it out."""
     if not isinstance(found, Computed):
         return False
     return not isinstance(found.function, Expression) or "config" in found.function.text

@@ -25,7 +25,7 @@ def has_reached(stop: Mapping[str, float], row: Row) -> bool:
 
 
 def ending_after(row: Row, stop: Mapping[str, float], is_pruned: bool) -> Ending | None:
-    """How a report ends its trial, if it does."""
+    """Finds how a report ends its trial, if it does."""
     if row.get("done") is True:
         return Ending(DONE)
     if has_reached(stop, row):
@@ -36,7 +36,7 @@ def ending_after(row: Row, stop: Mapping[str, float], is_pruned: bool) -> Ending
 
 
 def judged(ending: Ending, result: TrialResult) -> Ending:
-    """A trial that seemed to end well, or was only pruned, has not if it has no score."""
+    """Corrects the ending of a trial that seemed to end well, or was only pruned, but has no score."""
     if ending.cause not in (None, PRUNED) or not result.metric or result.score is not None:
         return ending
     values = [row[result.metric] for row in map(flat, result.rows) if result.metric in row]

@@ -15,7 +15,7 @@ _WITH_NAMED_TUPLES = ("optax", "flax")
 
 
 def stored(state: object) -> StateTree:
-    """A copy that is made of plain containers and NumPy's arrays, so that the driver needs no framework."""
+    """Copies a state into plain containers and NumPy's arrays, so that the driver needs no framework."""
     if isinstance(state, Mapping):
         return {key: stored(item) for key, item in state.items()}
     if isinstance(state, tuple) and hasattr(state, "_fields") and not type(state).__module__.startswith("l2l."):
@@ -54,7 +54,10 @@ def restored(state: StateTree) -> object:
 
 
 def _named_tuple(path: str, items: tuple[object, ...]) -> tuple[object, ...]:
-    """A file can't have any other package imported, so a class that isn't defined yet gives a plain tuple."""
+    """Restores a named tuple.
+
+    A class that isn't defined yet gives a plain tuple, as a file can't cause other imports.
+    """
     module, _, name = path.partition(":")
     package = module.partition(".")[0]
     if package in _WITH_NAMED_TUPLES:

@@ -83,7 +83,7 @@ def generate_trials(spec: Mapping[str, Tree], output_path: str = "") -> Iterator
 def trials_of(
     written: Mapping[str, Tree], output_path: str, draw: Draw | None = None, is_limited: bool = False
 ) -> Iterator[Trial]:
-    """As `generate_trials`, with a search's draws, and with an experiment's limits."""
+    """Lazily expands a spec into trials, with a search's draws and an experiment's limits if they are asked for."""
     shared, spec = split(written)
     folder = Path(shared.local_dir).expanduser() / output_path
     numbers = itertools.count()
@@ -96,7 +96,7 @@ def trials_of(
 
 
 def repetition(repeat: int, seed_index: int) -> tuple[int, ...]:
-    """What tells a variant's trials apart. The first seed's is the same with and without `seeds`."""
+    """Gives the numbers that tell a variant's trials apart. The first seed's are the same with and without `seeds`."""
     return (repeat, seed_index) if seed_index else (repeat,)
 
 

@@ -1,4 +1,4 @@
-"""What evaluation and evolution strategies need of a problem, whichever framework it is written in."""
+"""The task contract: all that evaluation and evolution strategies need of a problem, in any framework."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -30,7 +30,10 @@ class InnerOptimizer:
 
 
 class Episode(NamedTuple):
-    """Where one run of an optimizer on a task stands. An unroll returns a new episode, and leaves the old as it was."""
+    """One run of an optimizer on a task, at some step.
+
+    An unroll returns a new episode, and leaves the old as it was.
+    """
 
     key: int  # fixes the start values and the batches
     horizon: int | None  # the number of steps that the nets plan for

@@ -17,7 +17,7 @@ Length = Annotated[Count, Field(le=MAX_STEPS)]
 
 
 class UnrollOptions(Settings):
-    """How an optimizer is unrolled and its meta-gradient estimated. These are the options of `meta_loss`."""
+    """The options of `meta_loss`, which say how an optimizer is unrolled and its meta-gradient estimated."""
 
     target: Target = Field("training", description="The loss to lower. Steps always follow the training gradient.")
     second_derivatives: bool = Field(False, description="Differentiate through the problem's gradients.")
@@ -36,13 +36,13 @@ class UnrollOptions(Settings):
 
 
 class UpdateOptions(Settings):
-    """How a meta-gradient changes the weights."""
+    """The options of the outer optimizer, which changes the weights by a meta-gradient."""
 
     descent: Literal["adam", "soap"] = Field("adam", description="The optimizer that trains the nets.")
     clip_norm: Positive | None = Field(None, description="The largest norm of a meta-gradient.")
     net_decay: NonNegative = Field(0.0, description="Decays the nets' own weights, as AdamW's weight decay does.")
     first_unroll_weight: NonNegative = Field(1.0, description="Scales an episode's first meta-gradient.")
-    scale_differences: bool = Field(False, description="Divide each member's differences by their running mean size.")
+    scale_differences: bool = Field(False, description="Divide each task's differences by their running mean size.")
 
 
 class TrainingOptions(UpdateOptions, UnrollOptions):
@@ -50,7 +50,7 @@ class TrainingOptions(UpdateOptions, UnrollOptions):
 
 
 class RunSize(NamedTuple):
-    """What is known of a training's size, by which `compile="auto"` decides whether compiling will pay."""
+    """A training's size as far as it is known, by which `compile="auto"` decides whether compiling will pay."""
 
     tasks: int = 1
     steps_per_task: int | None = None  # in all of its episodes. If unknown, the steps so far stand in.

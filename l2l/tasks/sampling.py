@@ -1,4 +1,4 @@
-"""Which task of a family, and which random draws, a seed gives each episode."""
+"""The task of a family, and the random draws, that a seed gives each episode."""
 
 from typing import NamedTuple
 

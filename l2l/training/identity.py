@@ -1,4 +1,4 @@
-"""What a run is known by, so that it resumes its own work and no other's."""
+"""A run's identity, so that it resumes its own work and no other's."""
 
 import os
 from collections.abc import Mapping

@@ -19,7 +19,7 @@ class Job(NamedTuple, Generic[AnyWorker]):
 
 
 class _Schedule(NamedTuple, Generic[AnyWorker]):
-    """What each worker would have, with the jobs that have been given out so far."""
+    """Each worker's tasks and load, with the jobs that have been given out so far."""
 
     tasks: dict[AnyWorker, set[int]]
     loads: dict[AnyWorker, float]  # in seconds

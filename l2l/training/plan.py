@@ -40,7 +40,7 @@ class EvaluationPlan(NamedTuple):
 
 
 class UnrollPlan(NamedTuple):
-    """How the nets are unrolled on one family. It holds no nets or tasks, so it can be sent to a worker."""
+    """The way that the nets are unrolled on one family. It holds no nets or tasks, so it can be sent to a worker."""
 
     variables: NamesByNet
     uses_layouts: bool

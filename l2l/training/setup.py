@@ -56,7 +56,7 @@ class TrainingSetup:
 
     @contextmanager
     def in_workers(self) -> Iterator[None]:
-        """Within, workers run the unrolls, if the settings ask for any. None outlives it."""
+        """Has workers run the unrolls within, if the settings ask for any. No worker outlives it."""
         if self._pickled_settings is None:
             yield
             return

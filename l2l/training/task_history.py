@@ -17,7 +17,7 @@ MEMBERS_FILE = "members.json"
 
 
 class TaskHistory:
-    """What has happened on each of the training tasks since the last evaluation."""
+    """The losses and times of each training task since the last evaluation."""
 
     def __init__(self, tasks: int) -> None:
         self._tasks = tasks

@@ -17,7 +17,7 @@ from l2l.training.run import Run
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """What `l2l.train` returns.
+    """The result of `l2l.train`.
 
     Attributes:
         optimizer: The nets, with the weights that did best in an evaluation.

@@ -49,14 +49,14 @@ class Best(NamedTuple):
 
 
 class Start(NamedTuple):
-    """What the evaluation at epoch 0 found."""
+    """The losses that the evaluation at epoch 0 found."""
 
     nets_loss: float  # the evaluation loss of the nets before training
     problem_loss: float  # the loss that its episodes start from
 
 
 class Progress(NamedTuple):
-    """What has happened in the last epoch."""
+    """The results of the last epoch."""
 
     loss: float | None  # its mean final loss, NaN if it diverged, or None before the first epoch
     evaluation: dict[str, float] | None

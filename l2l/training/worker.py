@@ -28,7 +28,7 @@ _ROUNDING = 1e-3  # between machines
 
 
 class WorkerSetup(NamedTuple):
-    """What the driver sends each worker once."""
+    """The message that the driver sends each worker once."""
 
     settings: bytes  # pickled before anything called their problems, so that a worker goes the driver's way
     target: Target
@@ -49,7 +49,7 @@ class Reply(NamedTuple):
 
 
 class UnrollService:
-    """What a training's workers hold. It returns errors, since raising one would end the process."""
+    """The service in a training's workers. It returns errors, since raising one would end the process."""
 
     def set_up(self, pickled_setup: bytes) -> Exception | None:
         """Builds the nets and the problems of a `WorkerSetup`."""

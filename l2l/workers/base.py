@@ -14,7 +14,7 @@ Answer = TypeVar("Answer")
 
 
 class Resources(Settings):
-    """What a piece of work needs. The extra ones are reserved for the processes that it starts."""
+    """The CPUs and GPUs that some work needs. The extra ones are reserved for the processes that it starts."""
 
     cpu: NonNegative = 1
     gpu: NonNegative = 0
@@ -65,17 +65,17 @@ class Executor(Protocol):
     """Makes workers."""
 
     def capacity(self, requests: Sequence[Resources]) -> int:
-        """How many workers are of use now. Raises a UserError if no machine can meet one of the requests."""
+        """Counts the workers that are of use now. Raises a UserError if no machine can meet one of the requests."""
 
     def new_worker(self, service: type[Service]) -> Worker[Service]:
-        """A worker that has no process yet."""
+        """Makes a worker that has no process yet."""
 
     def close(self) -> None:
         """Gives back what the executor holds."""
 
 
 def worker_variables(resources: Resources, cores: int = 1) -> dict[str, str]:
-    """The environment of a worker's process, which may use `cores` if that is more than it asked for."""
+    """Gives the environment of a worker's process, which may use `cores` if that is more than it asked for."""
     asked = max(1, math.ceil(resources.cpu))
     variables = {name: value for name, value in os.environ.items() if name.startswith("L2L_")}
     variables |= limiting_variables(max(asked, cores))

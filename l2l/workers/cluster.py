@@ -34,7 +34,7 @@ _SPARE_WORKERS = 4  # An autoscaler adds nodes only for actors that are waiting.
 
 @contextmanager
 def private_environment() -> Iterator[dict[str, str]]:
-    """Variables under which a new Ray node stays on the loopback address and contacts nobody."""
+    """Yields variables under which a new Ray node stays on the loopback address and contacts nobody."""
     with tempfile.TemporaryDirectory(prefix="l2l-ray-") as home:
         # Even with usage statistics off, Ray asks cloud metadata servers where it runs, unless it finds this file.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
@@ -81,7 +81,7 @@ class RayExecutor:
         return _RayWorker(self, service)
 
     def new_actor(self, service: type, resources: Resources) -> "ActorHandle":
-        """An actor that holds one `service`, and sees the driver's folders if its node has them."""
+        """Starts an actor that holds one `service`, and sees the driver's folders if its node has them."""
         # Thread counts are read as libraries load, so they are set before the process starts.
         runtime = {"env_vars": worker_variables(resources)}
         variables = self._actor_variables | ({} if resources.total_gpu else {"CUDA_VISIBLE_DEVICES": ""})
@@ -130,7 +130,7 @@ class RayExecutor:
         return room
 
     def _nodes_on_offer(self) -> list[_Node]:
-        """The kinds of node that the cluster's autoscaler may add."""
+        """Lists the kinds of node that the cluster's autoscaler may add."""
         try:
             config = self.ray._private.state.state.get_cluster_config()
         except self.ray.exceptions.RaySystemError:  # A ray:// client can't see it.

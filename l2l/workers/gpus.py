@@ -11,7 +11,7 @@ _ROUNDING = 1e-9  # Ten tenths should fit in one.
 
 
 def visible_gpus() -> list[str]:
-    """The names of the GPUs that this process may use."""
+    """Lists the names of the GPUs that this process may use."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None:
         return [str(number) for number, _ in enumerate(Path("/dev").glob("nvidia[0-9]*"))]
@@ -29,7 +29,7 @@ class Gpus:
         return len(self._free)
 
     def room_for(self, amount: float) -> float:
-        """How many borrowers of `amount` fit at once."""
+        """Counts how many borrowers of `amount` fit at once."""
         if amount == 0:
             return math.inf
         if amount < 1:

@@ -42,7 +42,7 @@ class LocalExecutor:
         return _LocalWorker(service, thread_count() // self._workers, self._gpus)
 
     def close(self) -> None:
-        """It holds nothing but its workers."""
+        """Does nothing, since a local executor holds only its workers."""
 
 
 class _Process:
@@ -132,7 +132,7 @@ class _LocalWorker(Generic[Service]):
 
 @contextmanager
 def _children_deaf_to_ctrl_c() -> Iterator[None]:
-    """A child starts in our group, where Ctrl-C would make it print a traceback. It inherits this thread's mask."""
+    """Blocks Ctrl-C for the children that start within. They begin in our group, and would print a traceback."""
     from loky.backend import resource_tracker
 
     # Starting these would clear the mask.
@@ -164,7 +164,7 @@ def _serve(service_class: type, pipe: Connection, driver: int) -> None:
 
 
 def _leave_the_drivers_group() -> None:
-    """Ctrl-C then reaches the driver alone, and one signal ends all that the work started."""
+    """Starts a process group, so Ctrl-C reaches the driver alone, and one signal ends all that the work started."""
     os.setsid()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # This drops one that came during start-up.
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])

@@ -26,7 +26,7 @@ class Mirror:
         self._log_bytes_sent = 0
 
     def changes(self) -> Files:
-        """What is new since the last call."""
+        """Collects the files that have changed since the last call."""
         files = {}
         for path in self.folder.rglob("*"):
             name = path.relative_to(self.folder).as_posix()

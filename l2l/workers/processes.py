@@ -1,4 +1,4 @@
-"""What the operating system needs to hear for a process to end cleanly, and to write where it should."""
+"""Ending a process with its descendants, and redirecting its output."""
 
 import os
 import signal
@@ -19,7 +19,7 @@ _WATCHDOG_SCRIPT = 'read line; sleep 1; kill -s KILL -- "-$1"'
 
 
 def ending(status: int) -> str:
-    """A process's exit status in words."""
+    """Puts a process's exit status in words."""
     return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
 
@@ -62,7 +62,7 @@ class Watchdog:
 
 @contextmanager
 def ending_forks() -> Iterator[None]:
-    """A child that is forked within exits on its way out. Otherwise it would answer in its parent's name."""
+    """Makes a child that is forked within exit on its way out. Otherwise it would answer in its parent's name."""
     parent = os.getpid()
     try:
         yield

@@ -14,10 +14,10 @@ BINS = range(2, 258)
 
 
 def bin_for(length: int, bins: Sequence[int] = BINS) -> int:
-    """The index of the first bin that fits.
+    """Finds the index of the first bin that a length fits in.
 
     Args:
-        length: An example's.
+        length: An example's length.
         bins: Lengths, in rising order.
 
     Returns:
@@ -33,10 +33,10 @@ def bin_for(length: int, bins: Sequence[int] = BINS) -> int:
 
 
 def pad(length: int, bins: Sequence[int] = BINS) -> int:
-    """The length of the first bin that fits.
+    """Rounds a length up to the first bin that it fits in.
 
     Args:
-        length: An example's.
+        length: An example's length.
         bins: Lengths, in rising order.
 
     Returns:
@@ -61,7 +61,7 @@ def get_batch(
     seed: Seed = None,
     bins: Sequence[int] = BINS,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Examples as arrays, in the bin of the longest.
+    """Pads examples into arrays, to the bin of the longest.
 
     Args:
         examples: As `sample` returns them.

@@ -20,7 +20,7 @@ _SATURATION_LIMIT = 0.9
 
 
 class Outputs(NamedTuple):
-    """A run's."""
+    """The results of `DiagonalNeuralGPU.run`."""
 
     logits: tf.Tensor
     saturation: tf.Tensor  # how far the nonlinearities' inputs are past ±0.9, on average. Training should add a little.
@@ -61,7 +61,7 @@ class DiagonalNeuralGPU(snt.Module):
         return self.run(inputs, seed).logits
 
     def run(self, inputs: tf.Tensor, seed: tf.Tensor | None = None) -> Outputs:
-        """Likewise, for training.
+        """Runs the model for training, which needs its saturation as well as its logits.
 
         Args:
             inputs: Ids, `[batch, height, length]`.
@@ -81,7 +81,7 @@ class DiagonalNeuralGPU(snt.Module):
         return Outputs(self._output(state), total / tf.cast(length, tf.float32))
 
     def named_weights(self) -> dict[str, tf.Variable]:
-        """By names such as `gates/w`."""
+        """Gives the trained variables, by names such as `gates/w`."""
         return {variable.name.partition("/")[2].removesuffix(":0"): variable for variable in self.trainable_variables}
 
     def assign(self, weights: Mapping[str, np.ndarray]) -> None:
@@ -90,12 +90,12 @@ class DiagonalNeuralGPU(snt.Module):
             variable.assign(weights[name])
 
     def _embedded(self, inputs: tf.Tensor) -> tf.Tensor:
-        """The rows are added, each with its maps rotated by its number. Padding is zero."""
+        """Embeds the rows and adds them, each with its maps rotated by its number. Padding is zero."""
         embedded = tf.one_hot(inputs - 1, self._embedding.shape[0] - 1) @ self._embedding[1:]
         return tf.add_n([tf.roll(row, number, axis=-1) for number, row in enumerate(tf.unstack(embedded, axis=1))])
 
     def _advance(self, state: tf.Tensor, seed: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
-        """The next state, and the step's saturation."""
+        """Computes the next state, and the step's saturation."""
         reset, update = tf.split(self._gates(state), 2, axis=-1)
         reset += _RESET_BIAS
         update += _UPDATE_BIAS
@@ -103,12 +103,12 @@ class DiagonalNeuralGPU(snt.Module):
         candidate = _hard_tanh(proposal)
         if self._dropout and seed is not None:
             candidate = tf.nn.experimental.stateless_dropout(candidate, self._dropout, seed)
-        saturation = tf.reduce_mean([_saturation(own) for own in (reset, update, proposal)])
+        saturation = tf.reduce_mean([_saturation(x) for x in (reset, update, proposal)])
         return candidate + _hard_sigmoid(update) * (_shifted(state) - candidate), saturation
 
 
 def pretrained(task: str) -> DiagonalNeuralGPU:
-    """A model that has learned a task. It is called as `NeuralGPU` is.
+    """Loads a model that has learned a task. It is called as `NeuralGPU` is.
 
     Args:
         task: `badd`, binary addition.

@@ -35,7 +35,7 @@ _PASSED = {name: function for functions in ARGUMENTS.values() for name, function
 
 
 class Function(NamedTuple):
-    """What a statement can call, with the kinds of its arguments and of its result."""
+    """A function that a statement can call, with the kinds of its arguments and of its result."""
 
     takes: tuple[str, ...]
     gives: str
@@ -71,7 +71,7 @@ def run(program: str, a: Sequence[int]) -> int | list[int]:
 
     Args:
         program: Statements that end with `;`, the last of which sets `out`.
-        a: Its input.
+        a: The program's input.
 
     Returns:
         The value of `out`.
@@ -98,7 +98,7 @@ def run(program: str, a: Sequence[int]) -> int | list[int]:
 
 
 def evaluate(call: Call, variables: Mapping[str, Value]) -> Value:
-    """One statement's value."""
+    """Computes one statement's value."""
     function, *names = call
     arguments = [_PASSED.get(name) or variables[name] for name in names]
     value = FUNCTIONS[function].apply(*arguments)
@@ -108,19 +108,19 @@ def evaluate(call: Call, variables: Mapping[str, Value]) -> Value:
 
 
 def as_list(value: Value) -> list[int]:
-    """A number becomes a list of one."""
+    """Lists a value's numbers. A single number becomes a list of one."""
     return [value] if isinstance(value, int) else list(value)
 
 
 def text_of(calls: Sequence[Call]) -> str:
-    """The program whose statements set `b`, `c`, … and last `out`."""
+    """Writes the program whose statements set `b`, `c`, … and last `out`."""
     names = [*VARIABLES[1 : len(calls)], "out"]
     statements = zip(names, calls, strict=True)
     return "".join(f"{name} = {function}({', '.join(arguments)});" for name, (function, *arguments) in statements)
 
 
 def words_of(program: str) -> list[str]:
-    """Its names and its punctuation, in order."""
+    """Splits a program into its names and punctuation."""
     return re.findall(r"\w+|\S", program)
 
 

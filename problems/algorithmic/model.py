@@ -105,7 +105,7 @@ class Curriculum(snt.Module):
         self._accuracy = tf.Variable(0.0, trainable=False, name="accuracy")
 
     def draw(self, seed: tf.Tensor) -> tf.Tensor:
-        """The next batch's length.
+        """Draws the next batch's length.
 
         Args:
             seed: A stateless seed.
@@ -138,5 +138,5 @@ def check_maps(maps: int) -> None:
 
 
 def _gate(x: tf.Tensor) -> tf.Tensor:
-    """A sigmoid that reaches 0 and 1, so that a state can be carried any distance without decay."""
+    """Applies a sigmoid that reaches 0 and 1, so that a state can be carried any distance without decay."""
     return tf.clip_by_value(_GATE_STRETCH * tf.sigmoid(x) - _GATE_SHIFT, 0, 1)

@@ -21,7 +21,7 @@ class Part(NamedTuple):
 
 
 def sample(task: str, length: int, count: int, seed: Seed, nclass: int, split: str | Part) -> list[Example]:
-    """As `tasks.sample`, from a whole split or from a part of one."""
+    """Draws examples of a task, from a whole split or from a part of one."""
     if isinstance(split, str):
         return tasks.sample(task, length, count, seed, nclass, split)
     random = np.random.default_rng(seed)

@@ -33,7 +33,7 @@ def neural_gpu(
 
     Args:
         task: One of `problems.algorithmic.TASKS`.
-        length: That of the examples, or the longest of a curriculum.
+        length: The examples' length, or the longest of a curriculum.
         batch_size: The examples in each evaluation.
         maps: The model's channels.
         height: The rows of its state.
@@ -55,9 +55,9 @@ def neural_gpu(
     checks.tensor_size("length, batch_size, height or maps", *shape, maps, length)
     get_batch(sample(task, length, 1, 0, nclass, mode), batch_size, height, bins=[length])  # for its checks
 
-    def on_splits(own: str | Part, other: str | Part) -> Problem:
+    def on_splits(split: str | Part, other: str | Part) -> Problem:
         sample(task, length, 1, 0, nclass, other)  # for its checks
-        return _problem(task, length, batch_size, maps, height, nclass, curriculum, model, own, other)
+        return _problem(task, length, batch_size, maps, height, nclass, curriculum, model, split, other)
 
     return _NeuralGPUProblem(on_splits, mode)
 
@@ -92,7 +92,7 @@ def _problem(
     mode: str | Part,
     other: str | Part,
 ) -> Problem:
-    """It trains on the examples of `mode`, and its metrics are measured on those of `other`."""
+    """Makes the problem that trains on the examples of `mode`, and measures its metrics on those of `other`."""
 
     def batch(split: str | Part, count: int, size: int | tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         def generate(size: np.ndarray, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -121,7 +121,7 @@ def _problem(
 
 
 def _scores(logits: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """In the order of `_METRICS`."""
+    """Computes the loss, the accuracy and the sequence accuracy."""
     is_right = tf.cast(tf.argmax(logits, axis=-1, output_type=tf.int32) == targets, tf.float32)
     is_scored = tf.cast(targets > 0, tf.float32)
     loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits))

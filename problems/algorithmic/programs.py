@@ -46,7 +46,7 @@ class _Encoded(NamedTuple):
 
 
 def example(task: str, length: int, is_test: bool, random: np.random.Generator) -> tuple[list[Tokens], Tokens]:
-    """For `progeval`, a program and an input, and its output. For `progsynth`, three cases, and their program."""
+    """Draws a program and an input with their output for `progeval`, or three cases and their program otherwise."""
     pool = _pool(length, is_test)
     level = pool[random.integers(len(pool))]
     calls, ids = level[random.integers(len(level))]
@@ -58,7 +58,7 @@ def example(task: str, length: int, is_test: bool, random: np.random.Generator) 
 
 
 def _case(calls: tuple[Call, ...], room: int, random: np.random.Generator) -> tuple[Tokens, Tokens]:
-    """An input and its output, as ids. An empty output is the end token."""
+    """Draws an input and its output, as ids. An empty output is the end token."""
     while True:  # It ends, since a kept program fits on a fifth of the probes.
         length = random.integers(min(room, _LONGEST_INPUT)) + 1
         given = random.integers(-_INPUT_BOUND, _INPUT_BOUND, length).tolist()
@@ -75,7 +75,7 @@ def _case(calls: tuple[Call, ...], room: int, random: np.random.Generator) -> tu
 
 @cache
 def _pool(length: int, is_test: bool) -> list[list[_Encoded]]:
-    """By number of statements, the split's programs that fit in `length`."""
+    """Lists the split's programs that fit in `length`, by their number of statements."""
     most_statements = min(max(1, length // _WORDS_PER_STATEMENT), len(VARIABLES) - 1)
     pool = []
     for size in range(1, most_statements + 1):
@@ -89,7 +89,7 @@ def _pool(length: int, is_test: bool) -> list[list[_Encoded]]:
 
 @cache
 def _level(size: int) -> list[_Program]:
-    """Programs of `size` statements that behave unlike any shorter one."""
+    """Lists the programs of `size` statements that behave unlike any shorter one."""
     if size == 0:
         return [_Program((), {"a": "list"}, [{"a": probe} for probe in _PROBES])]
     seen = {program.behaviour for shorter in range(size) for program in _level(shorter)}
@@ -105,7 +105,7 @@ def _level(size: int) -> list[_Program]:
 
 
 def _extensions(size: int) -> Iterator[_Program]:
-    """The programs of the level before, each with one more statement, the briefest first."""
+    """Yields the programs of the level before, each with one more statement, the briefest first."""
     options = [(program, call) for program in _level(size - 1) for call in _next_calls(program)]
     if size > _ALL_TRIED_UP_TO:
         options = [options[index] for index in np.random.default_rng(size).permutation(len(options))[:_SAMPLED]]
@@ -123,8 +123,11 @@ def _word_count(program: _Program, call: Call) -> int:
 
 
 def _next_calls(program: _Program) -> list[Call]:
-    """Statements that use the one before, so that none goes unused."""
-    variables = {kind: [name for name, own in program.kinds.items() if own == kind] for kind in ("int", "list")}
+    """Lists the statements that could follow. Each uses the one before, so that none goes unused."""
+    variables = {
+        kind: [name for name, variable_kind in program.kinds.items() if variable_kind == kind]
+        for kind in ("int", "list")
+    }
     choices = {**ARGUMENTS, **variables}
     return [
         (name, *arguments)

@@ -1,4 +1,4 @@
-"""How right a model's outputs are."""
+"""Scores of a model's outputs."""
 
 import math
 from typing import NamedTuple
@@ -14,7 +14,7 @@ _LARGEST_PERPLEXITY = 10_000.0
 
 
 class Errors(NamedTuple):
-    """What `accuracy` counts."""
+    """The counts that `accuracy` returns."""
 
     wrong_tokens: int
     scored_tokens: int
@@ -36,10 +36,10 @@ def accuracy(
     Args:
         outputs: Ids, or logits with a last axis of classes.
         targets: Ids.
-        beam_outputs: They count in place of `outputs` where their score is at least 10.
+        beam_outputs: Ids that count in place of `outputs` where their score is at least 10.
         beam_scores: One for each example, or for each token.
         show: How many examples to print, the wrong ones first.
-        inputs: They are printed too, if given.
+        inputs: The examples' inputs, to print with them.
         task: Whose symbols to print.
 
     Returns:
@@ -69,7 +69,7 @@ def accuracy(
 
 
 def exact_match(outputs: ArrayLike, targets: ArrayLike) -> float:
-    """The share of sequences that are right at every position, past the target's end too.
+    """Computes the share of sequences that are right at every position, past the target's end too.
 
     Args:
         outputs: Ids, or logits with a last axis of classes.
@@ -87,7 +87,7 @@ def exact_match(outputs: ArrayLike, targets: ArrayLike) -> float:
 
 
 def safe_exp(x: float) -> float:
-    """The perplexity of a loss.
+    """Computes the perplexity of a loss.
 
     Args:
         x: A cross-entropy.
@@ -99,7 +99,7 @@ def safe_exp(x: float) -> float:
 
 
 def _as_ids(outputs: ArrayLike, targets: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Both as `[batch, length]`."""
+    """Converts outputs and targets to ids of the shape `[batch, length]`."""
     given = np.asarray(outputs)
     wanted = np.asarray(targets)
     if given.dtype.kind == "f":

@@ -40,7 +40,7 @@ PROGRAM_IDS = {symbol: token for token, symbol in enumerate(_PROGRAM_SYMBOLS)}
 
 
 def vocabulary_size(task: str, nclass: int = 33) -> int:
-    """How many classes a model of the task needs.
+    """Counts the classes that a model of the task needs.
 
     Args:
         task: One of `TASKS`.
@@ -59,7 +59,7 @@ def vocabulary_size(task: str, nclass: int = 33) -> int:
 
 
 def to_symbol(token: int, task: str = "add") -> str:
-    """An id's text.
+    """Gives an id's text.
 
     Args:
         token: The id.
@@ -84,7 +84,7 @@ def to_symbol(token: int, task: str = "add") -> str:
 
 
 def to_id(symbol: str, task: str = "add") -> int:
-    """The inverse of `to_symbol`.
+    """Gives a symbol's id.
 
     Args:
         symbol: The text.
@@ -107,7 +107,7 @@ def to_id(symbol: str, task: str = "add") -> int:
 
 
 def _symbols(task: str) -> tuple[str, ...]:
-    """By id. It is empty for the tasks whose symbols are their ids."""
+    """Lists a task's symbols by id, or none if its symbols are their ids."""
     checks.one_of("task", task, TASKS)
     if task in ARITHMETIC:
         return _ARITHMETIC_SYMBOLS

@@ -18,7 +18,7 @@ _ON_PAIRS = ("rev2", "kvsort")
 
 
 def sample(task: str, length: int, count: int, seed: Seed, nclass: int = 33, split: str = "train") -> list[Example]:
-    """Random examples of a task. No example is in both splits.
+    """Draws random examples of a task. No example is in both splits.
 
     Args:
         task: One of `TASKS`.
@@ -58,7 +58,7 @@ def sample(task: str, length: int, count: int, seed: Seed, nclass: int = 33, spl
 
 
 def shortest(task: str) -> int:
-    """The least length that the task has examples of."""
+    """Gives the least length that the task has examples of."""
     checks.one_of("task", task, TASKS)
     if task in PROGRAM_TASKS:
         return _SHORTEST_PROGRAM
@@ -68,7 +68,7 @@ def shortest(task: str) -> int:
 
 
 def _symbol_count(task: str, length: int) -> int:
-    """How many symbols are drawn for an example."""
+    """Counts the symbols that are drawn for an example."""
     if task in ARITHMETIC:  # two numbers, and a sign between them
         return _even_below(length - 1)
     if task == "search":  # pairs, and a key
@@ -83,7 +83,7 @@ def _even_below(number: int) -> int:
 
 
 def _is_test(tokens: np.ndarray) -> bool:
-    """Neighbouring last symbols fall in different splits, so two examples are enough for both."""
+    """Whether an example is in the test split. Neighbouring last symbols fall in different splits."""
     digest = hashlib.blake2s(tokens[:-1].astype("<i8").tobytes()).digest()
     return (digest[0] + int(tokens[-1])) % 2 == 1
 
@@ -111,7 +111,7 @@ def _calculation(task: str, digits: Tokens) -> Example:
 
 
 def _number(digits: Tokens, base: int) -> int:
-    """A digit's id is one more than its value."""
+    """Reads a number from its digits' ids, each of which is one more than the digit."""
     number = 0
     for token in reversed(digits):
         number = number * base + token - 1
@@ -135,7 +135,7 @@ def _joined(pairs: list[tuple[int, int]]) -> Tokens:
 
 
 def _incremented(tokens: Tokens, nclass: int) -> Tokens:
-    """The lowest digit comes first, and a carry out of the last is lost."""
+    """Adds one to a number whose lowest digit comes first. A carry out of the last is lost."""
     for place, token in enumerate(tokens):
         if token < nclass - 1:
             return [1] * place + [token + 1] + tokens[place + 1 :]

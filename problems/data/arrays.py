@@ -11,7 +11,7 @@ from problems.checks import ProblemError
 from problems.data import npz
 from problems.data.sources import Split, Splits
 
-OwnData = str | os.PathLike[str] | Sequence[ArrayLike]  # an .npz file, or (inputs, targets)
+UserData = str | os.PathLike[str] | Sequence[ArrayLike]  # an .npz file, or (inputs, targets)
 
 _DIGITS_TEST_SIZE = 360
 _BRIGHTEST_DIGIT_PIXEL = 16
@@ -19,7 +19,7 @@ _BRIGHTEST_BYTE = 255
 
 
 def digits() -> Splits:
-    """The 8×8 digits of Alpaydin and Kaynak (1998). The last fifth is the test split."""
+    """Loads the 8×8 digits of Alpaydin and Kaynak (1998). The last fifth is the test split."""
     from sklearn.datasets import load_digits  # It is slow to import.
 
     images, labels = load_digits(return_X_y=True)
@@ -27,8 +27,8 @@ def digits() -> Splits:
     return {"train": whole.rows(slice(-_DIGITS_TEST_SIZE)), "test": whole.rows(slice(-_DIGITS_TEST_SIZE, None))}
 
 
-def own(data: OwnData, held_out: float, has_classes: bool) -> Splits:
-    """Checked splits. Without a test split, a fixed random share is held out."""
+def read_and_check(data: UserData, held_out: float, has_classes: bool) -> Splits:
+    """Reads and checks a user's data. Without a test split, a fixed random share is held out."""
     splits = {name: _checked(split, has_classes) for name, split in _read(data).items()}
     if len({(split.inputs.shape[1:], split.targets.shape[1:]) for split in splits.values()}) > 1:
         raise ProblemError("the train and test examples differ in shape")
@@ -42,7 +42,7 @@ def own(data: OwnData, held_out: float, has_classes: bool) -> Splits:
     return {"train": whole.rows(order[test_size:]), "test": whole.rows(order[:test_size])}
 
 
-def _read(data: OwnData) -> Splits:
+def _read(data: UserData) -> Splits:
     if isinstance(data, str | os.PathLike):
         return npz.read(Path(data).expanduser())
     if isinstance(data, list | tuple) and len(data) == 2:
@@ -80,7 +80,7 @@ def _check_finite(name: str, array: np.ndarray) -> None:
 
 
 def _labels(targets: ArrayLike) -> np.ndarray:
-    """One class for each example, from a vector, a column or one-hot rows."""
+    """Reads one class for each example, from a vector, a column or one-hot rows."""
     labels = np.asarray(targets)
     if labels.dtype.hasobject:
         labels = _without_objects(labels)
@@ -98,7 +98,7 @@ def _labels(targets: ArrayLike) -> np.ndarray:
 
 
 def _without_objects(labels: np.ndarray) -> np.ndarray:
-    """pandas keeps text as objects, with None or NaN where a value is missing."""
+    """Converts labels from pandas, which keeps text as objects, and None or NaN where a value is missing."""
     for place, label in np.ndenumerate(labels):
         if label is None or str(label) == "<NA>" or label != label:
             raise ProblemError(f"row {place[0]} of the targets is missing (NaN or None); drop or fill it")

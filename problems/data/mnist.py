@@ -28,7 +28,7 @@ _FIRST_LABELS = {
 
 def _read(name: str, folder: Path) -> Splits:
     splits = _from_idx_files(folder) or _from_npz(folder / f"{name}.npz")
-    other_sets = [labels for other, own in _FIRST_LABELS.items() if other != name for labels in own]
+    other_sets = [labels for other, first_labels in _FIRST_LABELS.items() if other != name for labels in first_labels]
     is_other_set = any(
         split.targets[: len(labels)].tolist() == labels for split in splits.values() for labels in other_sets
     )

@@ -12,7 +12,7 @@ _ADVICE = "give (inputs, targets) as arrays, or save them with np.savez('data.np
 
 
 def read(path: Path) -> Splits:
-    """The splits that the file has. Names may be in any case."""
+    """Reads the splits that the file has. Names may be in any case."""
     if not path.exists():
         raise ProblemError(f"{path} does not exist")
     if path.is_dir():

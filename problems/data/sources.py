@@ -43,7 +43,7 @@ class Split(NamedTuple):
     targets: np.ndarray
 
     def rows(self, index: slice | np.ndarray) -> "Split":
-        """Some of the examples."""
+        """Picks some of the examples."""
         return Split(self.inputs[index], self.targets[index])
 
 
@@ -66,7 +66,7 @@ _shapes_only = ContextVar("shapes_only", default=False)
 
 @contextmanager
 def shapes_only() -> Iterator[None]:
-    """Within it a data set is one blank image, which is enough to list a problem's variables."""
+    """Makes each data set one blank image within, which is enough to list a problem's variables."""
     token = _shapes_only.set(True)
     try:
         yield
@@ -75,12 +75,12 @@ def shapes_only() -> Iterator[None]:
 
 
 def identity(source: Source, path: Folder) -> Hashable:
-    """Equal for two loads that give the same data."""
+    """Gives a key that is equal for two loads of the same data."""
     return source.name, _data_folder(path), _shapes_only.get()
 
 
 def load(source: Source, path: Folder = None) -> Splits:
-    """From `path`, or else from L2L_DATA_DIR, or else from the user's cache, downloading once."""
+    """Loads a data set from `path`, or else from L2L_DATA_DIR, or else from the user's cache, downloading once."""
     if _shapes_only.get():
         blank = Split(np.zeros((1, *source.shape), np.uint8), np.zeros(1, np.int32))
         return dict.fromkeys(SPLITS, blank)

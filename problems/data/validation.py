@@ -1,4 +1,4 @@
-"""Which of a split's examples are set aside for validation."""
+"""The examples of a split that are set aside for validation."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ ONE_IN = 5
 
 
 def validation_rows(targets: np.ndarray, has_classes: bool, validation: bool) -> np.ndarray:
-    """The numbers of the validation examples, or of the others.
+    """Gives the numbers of the validation examples, or of the others.
 
     They are the last fifth of each class, so that data sorted by class works, and so that neighbours that are alike,
     such as one writer's digits, mostly stay on one side. Without classes, they are a fixed random fifth.
@@ -23,7 +23,7 @@ def validation_rows(targets: np.ndarray, has_classes: bool, validation: bool) ->
 
 
 def _places_in_class(labels: np.ndarray) -> np.ndarray:
-    """From 0 for the first example of a class to 1 for its last."""
+    """Gives each example's place in its class, from 0 for the first to 1 for the last."""
     places = np.zeros(len(labels))
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)

@@ -33,7 +33,7 @@ def is_pickle(path: Path) -> bool:
 
 
 def read(path: Path) -> Weights:
-    """The weights in a pickle of `{layer: {field: array}}`, under our names."""
+    """Reads the weights in a pickle of `{layer: {field: array}}`, under our names."""
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB")
     content = path.read_bytes()
@@ -60,7 +60,7 @@ def _arrays(fields: Unpickled) -> dict[str, np.ndarray]:
 
 
 def _with_our_names(weights: Weights) -> Weights:
-    """Open-L2O's RNNprop has another name for its first layer, which takes m̂ before g."""
+    """Renames the first layer of Open-L2O's RNNprop, and reorders its inputs, which have m̂ before g."""
     if "input_projection" in weights:
         layer = weights.pop("input_projection")
         weights["input"] = layer | {"w": layer["w"][::-1]}

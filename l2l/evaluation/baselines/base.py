@@ -1,4 +1,4 @@
-"""What a baseline is: a hand-designed optimizer with a rate, and at most one more setting, to tune."""
+"""The contract of a baseline: a hand-designed optimizer with a rate, and at most one more setting, to tune."""
 
 import reprlib
 from collections.abc import Callable

@@ -53,10 +53,10 @@ JAX = Arrays(
 
 
 def full_precision() -> AbstractContextManager[None]:
-    """Accelerators multiply matrices in half precision by default, and a Gram matrix needs more."""
+    """Multiplies matrices in full precision within. Accelerators default to half, and a Gram matrix needs more."""
     return jax.default_matmul_precision("highest")
 
 
 def rounded(array: jax.Array, like: jax.Array) -> jax.Array:
-    """The array, at the precision of another's type. XLA would drop a cast to that type and back."""
+    """Rounds an array to the precision of another's type. XLA would drop a cast to that type and back."""
     return jax.lax.reduce_precision(array, jnp.finfo(array.dtype).nexp, jnp.finfo(like.dtype).nmant)

@@ -1,4 +1,4 @@
-"""How nets see the leaves of a Flax, Haiku or Equinox model: one layer at a time, with its outputs last."""
+"""The layouts in which nets see a Flax, Haiku or Equinox model: one layer at a time, with its outputs last."""
 
 import math
 import re
@@ -22,7 +22,7 @@ _AS_IN_KERAS = ("Embedding", "LayerNorm", "RMSNorm")  # of Equinox's layers
 
 
 class Layout(NamedTuple):
-    """How a leaf becomes the variables that nets step."""
+    """The split, transposition and reshaping that turn a leaf into the variables that nets step."""
 
     layers: int | None  # how many are stacked along its first axis, if any are
     order: tuple[int, ...]  # of one layer's axes
@@ -30,11 +30,11 @@ class Layout(NamedTuple):
 
     @classmethod
     def plain(cls, shape: Shape) -> "Layout":
-        """That of a leaf which nets see as it is."""
+        """Makes the layout of a leaf that nets see as it is."""
         return cls(None, tuple(range(len(shape))), shape)
 
     def split(self, leaf: jax.Array) -> list[jax.Array]:
-        """A variable for each layer."""
+        """Splits a leaf into a variable for each layer."""
         layers = [leaf] if self.layers is None else jnp.unstack(leaf)
         return [jnp.transpose(layer, self.order).reshape(self.shape) for layer in layers]
 
@@ -42,12 +42,14 @@ class Layout(NamedTuple):
         """Undoes `split`."""
         layer_shape = leaf_shape if self.layers is None else leaf_shape[1:]
         transposed_shape = [layer_shape[axis] for axis in self.order]
-        layers = [jnp.transpose(own.reshape(transposed_shape), np.argsort(self.order).tolist()) for own in variables]
+        layers = [
+            jnp.transpose(layer.reshape(transposed_shape), np.argsort(self.order).tolist()) for layer in variables
+        ]
         return jnp.stack(layers).reshape(leaf_shape)
 
 
 def leaf_names(params: Any) -> list[str]:
-    """Each leaf's path, such as `params/Dense_0/kernel`."""
+    """Gives each leaf's path, such as `params/Dense_0/kernel`."""
     names: dict[str, None] = {}
     for path, _ in jax.tree.leaves_with_path(params):
         names[unique_name(jax.tree_util.keystr(path, simple=True, separator="/"), names)] = None
@@ -55,7 +57,7 @@ def leaf_names(params: Any) -> list[str]:
 
 
 def layouts_of(params: Any) -> list[Layout]:
-    """One for each leaf."""
+    """Finds the layout of each leaf in a tree of parameters."""
     paths = [path for path, _ in jax.tree.leaves_with_path(params)]
     names = [re.sub(r"/\.?value$", "", name) for name in leaf_names(params)]  # Flax NNX boxes each array.
     shapes = [jnp.shape(leaf) for leaf in jax.tree.leaves(params)]
@@ -94,7 +96,7 @@ def _transposed(shape: Shape, order: tuple[int, ...]) -> Layout:
 
 
 def _equinox_owner(params: Any, path: KeyPath) -> object | None:
-    """The module that a leaf is an attribute of."""
+    """Finds the Equinox module that a leaf is an attribute of, if there is one."""
     owner = params
     for key in path[:-1]:
         owner = _child(owner, key)
@@ -130,7 +132,7 @@ def _has_extra_axis(name: str, owner: Any, shapes: Mapping[str, Shape]) -> bool:
 
 
 def _scan_of(clue: str, shapes: Mapping[str, Shape]) -> list[str]:
-    """The leaves of the largest subtree around `clue` in which all have its first axis, as those under a scan do."""
+    """Finds the largest subtree around `clue` whose leaves all have its first axis, as those under a scan do."""
     layers = shapes[clue][:1]
     found: list[str] = []
     scopes = clue.split("/")[:-1]

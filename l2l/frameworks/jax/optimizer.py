@@ -29,7 +29,7 @@ def optax_optimizer(
     steps: int | None = None,
     version_1_state: bool = False,
 ) -> optax.GradientTransformationExtraArgs:
-    """An Optax optimizer whose updates are learning_rate · (a net's step − weight_decay / 1000 · parameter).
+    """Makes an Optax optimizer whose updates are learning_rate · (a net's step − weight_decay / 1000 · parameter).
 
     Args:
         optimizer: A pretrained name, a folder of nets or of a sweep, or a MetaOptimizer, whose nets are copied.
@@ -91,7 +91,7 @@ def optax_optimizer(
 
 @dataclass(frozen=True)
 class _Nets:
-    """Equal nets share their compiled steps, since `inject_hyperparams` makes a new optimizer for each update."""
+    """Nets as a cache key. Equal ones share compiled steps, as `inject_hyperparams` makes an optimizer each update."""
 
     digest: str
     classes: tuple[type, ...]
@@ -102,11 +102,11 @@ class _Nets:
     @classmethod
     def of(cls, loaded: nets.Nets, patterns: NamesByNet) -> "_Nets":
         stored = [
-            [own.description.net.rpartition(":")[2], own.description.net_options, own.weights]
-            for own in loaded.values()
+            [net.description.net.rpartition(":")[2], net.description.net_options, net.weights]
+            for net in loaded.values()
         ]
-        unsaved = [own.rule for own in loaded.values() if own.description.unsaved_options]
-        classes = tuple(type(own.rule) for own in loaded.values())
+        unsaved = [net.rule for net in loaded.values() if net.description.unsaved_options]
+        classes = tuple(type(net.rule) for net in loaded.values())
         return cls(fingerprint(stored), classes, loaded, patterns, fingerprint([unsaved, list(loaded), patterns]))
 
     def plan_for(self, params: optax.Params, is_version_1: bool) -> Plan:
@@ -125,12 +125,12 @@ def _plan(chosen: _Nets, structure: Any, specs: tuple[jax.ShapeDtypeStruct, ...]
 def _with_explicit_sharding(
     plan: Plan, gradients: list[jax.Array], state: LearnedState, leaves: list[jax.Array], given: Hyperparameters
 ) -> tuple[list[jax.Array], LearnedState]:
-    """The step. Under explicit sharding, the compiler shards its reshapes and products as it otherwise does."""
+    """Takes the step. Under explicit sharding, it lets the compiler shard its reshapes and products."""
     shardings = [jax.typeof(leaf).sharding for leaf in leaves]
     mesh = next((sharding.mesh for sharding in shardings if sharding.mesh.explicit_axes), None)
     if mesh is None:
         return plan.step(gradients, state, leaves, given)
-    specs = [sharding.spec for sharding in shardings], jax.tree.map(lambda own: jax.typeof(own).sharding.spec, state)
+    specs = [sharding.spec for sharding in shardings], jax.tree.map(lambda leaf: jax.typeof(leaf).sharding.spec, state)
     out_sharding = jax.tree.map(lambda spec: jax.sharding.NamedSharding(mesh, spec), specs)
     module = jax.sharding if hasattr(jax.sharding, "auto_axes") else import_module("jax.experimental.shard")  # JAX 0.6
     step = module.auto_axes(plan.step, axes=mesh.explicit_axes, out_sharding=out_sharding)

@@ -23,7 +23,7 @@ _HALF_TYPES = (jnp.bfloat16, jnp.float16)
 
 
 class Hyperparameters(NamedTuple):
-    """They are arguments of the compiled step, since `inject_hyperparams` may change them at any update."""
+    """The compiled step's own arguments, which `inject_hyperparams` may change at any update."""
 
     rate: jax.Array | float
     weight_decay: jax.Array | float
@@ -31,13 +31,13 @@ class Hyperparameters(NamedTuple):
 
 
 class Plan:
-    """Which nets step each leaf, and in what layout.
+    """The nets and the layout of each leaf in a tree of parameters, with their compiled step.
 
     Args:
         loaded: The nets.
-        patterns: Their assignments.
+        patterns: The nets' assignments.
         params: The tree, of which only the names, shapes and types count.
-        mark: That of the state, or 0 for version 1. That one sees every leaf as it is, takes `weight_decay` as the
+        mark: The state's mark, or 0 for version 1, which sees every leaf as it is, takes `weight_decay` as the
             share of a step, and lets small steps round away.
     """
 
@@ -58,7 +58,7 @@ class Plan:
         self.step = jax.jit(self._step)
 
     def blank_state(self) -> LearnedState:
-        """All zeros. The first update puts the nets' first states in their place, from the values that it is given."""
+        """Makes a state of zeros. The first update puts the nets' first states in their place."""
         states = jax.tree.map(lambda spec: jnp.zeros(spec.shape, spec.dtype), self._stored_specs)
         return LearnedState(jnp.zeros([], jnp.int32), states)
 
@@ -80,7 +80,7 @@ class Plan:
         return jax.eval_shape(stored, self._first_specs)
 
     def _assign(self, patterns: NamesByNet, names: list[str]) -> list[tuple[str, ...]]:
-        """Integers are left as they are."""
+        """Gives each leaf its nets. An integer leaf gets none."""
         shapes = {}
         for name, spec, layout in zip(names, self._specs, self._layouts, strict=True):
             if jnp.issubdtype(spec.dtype, jnp.complexfloating):
@@ -92,7 +92,7 @@ class Plan:
         return [by_name.get(name, ()) for name in names]
 
     def _variables(self, leaves: Leaves) -> Leaves:
-        return [own for leaf, layout in zip(leaves, self._layouts, strict=True) for own in layout.split(leaf)]
+        return [variable for leaf, layout in zip(leaves, self._layouts, strict=True) for variable in layout.split(leaf)]
 
     def _first_states(self, leaves: Leaves) -> StackedStates:
         values = self._variables(leaves)
@@ -105,7 +105,7 @@ class Plan:
         return [[of_batch(group.net_id, places) for places in group.batches] for group in groups]
 
     def _stored(self, states: StackedStates, roundings: Leaves) -> StackedStates:
-        """What half-precision leaves lack of their float32 values comes last, as one more group."""
+        """Packs the states for Optax. The rounding errors of half-precision leaves come last, as one more group."""
         in_float32 = [rounding.astype(jnp.float32) for rounding in roundings]
         return marked(states, self._mark) + ([[in_float32]] if roundings else [])
 
@@ -131,11 +131,14 @@ class Plan:
     def _net_steps(
         self, gradients: Leaves, leaves: Leaves, states: StackedStates, count: jax.Array, steps: jax.Array | int | None
     ) -> tuple[Leaves, StackedStates]:
-        """A step for each leaf, and the next states."""
-        stepped = [own if ids else leaf for own, leaf, ids in zip(gradients, leaves, self._leaf_net_ids, strict=True)]
+        """Computes a step for each leaf, and the next states."""
+        stepped = [
+            gradient if ids else leaf for gradient, leaf, ids in zip(gradients, leaves, self._leaf_net_ids, strict=True)
+        ]
         values = self._variables(leaves)
         inputs = [
-            VariableInputs(own, value, count) for own, value in zip(self._variables(stepped), values, strict=True)
+            VariableInputs(gradient, value, count)
+            for gradient, value in zip(self._variables(stepped), values, strict=True)
         ]
         groups = self._stepper.groups(values, self._net_ids)
         steps_left = None if steps is None else steps - count
@@ -151,7 +154,7 @@ def _count_of(layout: Layout) -> int:
 
 
 def _compensated(leaf: jax.Array, wanted: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The update for a half-precision leaf, and the part of `wanted` that adding it will leave out."""
+    """Computes the update for a half-precision leaf, and the part of `wanted` that adding it will leave out."""
     value = leaf.astype(jnp.float32)
     update = rounded(wanted, leaf)
     return update, wanted - (rounded(value + update, leaf) - value)

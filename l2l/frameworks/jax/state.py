@@ -24,12 +24,12 @@ class LearnedState(NamedTuple):
 
 
 def mark_of(digest: str) -> int:
-    """The length of the padding, from the nets' hexadecimal digest."""
+    """Derives the length of the padding, from the nets' hexadecimal digest."""
     return 1 + int(digest, 16) % _MARKS
 
 
 def marked(states: StackedStates, mark: int) -> StackedStates:
-    """The states, with their smallest array padded."""
+    """Pads the states' smallest array with `mark` zeros."""
     leaves, structure = jax.tree.flatten(states)
     if leaves and mark:
         place = _smallest(leaves)

@@ -1,4 +1,4 @@
-"""What differs between Keras's backends."""
+"""The differences between Keras's backends."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -13,7 +13,7 @@ from l2l.nets.arrays import Array, Arrays, Nest
 
 
 class Backend(NamedTuple):
-    """One of them. The defaults suit one that has nothing special."""
+    """The functions that KerasOptimizer needs from one of Keras's backends."""
 
     xp: Arrays
     compiled: Callable[[Callable[..., Nest]], Callable[..., Nest]]  # for a step, which is a pure function
@@ -25,7 +25,7 @@ class Backend(NamedTuple):
 
 
 def current() -> Backend:
-    """Only its framework is imported."""
+    """Gives Keras's present backend. No other framework is imported."""
     name = keras.backend.backend()
     if name == "tensorflow":
         return import_module("l2l.frameworks.keras.on_tensorflow").BACKEND

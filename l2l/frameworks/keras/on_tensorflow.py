@@ -50,7 +50,7 @@ class TensorFlowRule(Rule):
 
 @contextmanager
 def _unmirrored() -> Iterator[None]:
-    """A net's weights are only read, so one copy serves all replicas."""
+    """Makes variables within that all replicas share, since a net's weights are only read."""
     with tf.init_scope(), tf.variable_creator_scope(lambda _, **given: plain_variable(**given)):
         yield
 

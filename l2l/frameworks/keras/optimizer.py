@@ -127,92 +127,105 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         self._plan.is_untrained = self._plan.is_untrained and is_same
 
     def get_config(self) -> dict[str, Json]:
-        """Keras's own settings, and the nets under the key `l2l`."""
-        own = {
+        """Gives Keras's own settings, and the nets under the key `l2l`."""
+        stored = {
             "format_version": 1 if self._plan.is_version_1 else FORMAT_VERSION,
             "nets": nets.packed(self._present_nets(), advice="Use model.save_weights or tf.train.Checkpoint"),
             "net_assignments": list(self._plan.patterns.items()),
             "layout": self._plan.layout,
         }
         steps = {"steps": self._plan.steps} if self._plan.steps else {}
-        return super().get_config() | steps | {"l2l": json.loads(json.dumps(own))}
+        return super().get_config() | steps | {"l2l": json.loads(json.dumps(stored))}
 
     @classmethod
     def from_config(cls, config: dict[str, Json], custom_objects: dict[str, object] | None = None) -> Self:
-        """An optimizer from what `get_config` returned, or from any of the constructor's arguments."""
+        """Makes an optimizer from what `get_config` returned, or from any of the constructor's arguments."""
         config = dict(config)
-        own = config.pop("l2l", None)
-        if own is None:
+        stored = config.pop("l2l", None)
+        if stored is None:
             return super().from_config(config, custom_objects)
-        if own["format_version"] > FORMAT_VERSION:
-            raise UserError(f"the optimizer was saved in format {own['format_version']}, by a newer l2l; upgrade l2l")
-        loaded = _Unpacked(nets.unpacked(own["nets"], backends.current().adapt))
-        config |= {"optimizer": loaded, "net_assignments": own["net_assignments"]}
-        config["version_1_state"] = own["format_version"] == 1
+        if stored["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"the optimizer was saved in format {stored['format_version']}, by a newer l2l; upgrade l2l"
+            )
+        loaded = _Unpacked(nets.unpacked(stored["nets"], backends.current().adapt))
+        config |= {"optimizer": loaded, "net_assignments": stored["net_assignments"]}
+        config["version_1_state"] = stored["format_version"] == 1
         optimizer = super().from_config(config, custom_objects)
-        optimizer._plan.set_layout(own["layout"])
+        optimizer._plan.set_layout(stored["layout"])
         optimizer._rate_check.is_over = True  # A resumed run may be at the low end of its schedule.
         return optimizer
 
     def _backend_update_step(
         self, grads: Sequence[Array], variables: Sequence[ModelVariable], learning_rate: Array
     ) -> None:
-        """Keras's hook for stepping all variables at once, as its own optimizers do on PyTorch."""
+        """Steps all variables at once. Keras's own optimizers use this hook on PyTorch."""
         has_own_step = type(self).update_step is not KerasOptimizer.update_step  # in a subclass
         if has_own_step or self._plan.backend.is_distributed():
-            due = self._due(variables)
-            self._plan.note_totals(self._clock(due), self._stepped(due))
+            stepped_variables = self._with_nets(variables)
+            self._plan.note_totals(self._clock(stepped_variables), self._stepped(stepped_variables))
             super()._backend_update_step(grads, variables, learning_rate)
         else:
             self._step(grads, variables, learning_rate, totals=None)
 
     def _apply_weight_decay(self, variables: Sequence[ModelVariable]) -> None:
-        """Keras's would take the rate for AdamW's, and round in half precision. `_step` decays in its place."""
+        """Does nothing, since `_step` decays. Keras would take the rate for AdamW's, and round in half precision."""
 
     def _step(
         self, gradients: Sequence[Array], variables: Sequence[ModelVariable], rate: Array, totals: Totals | None
     ) -> None:
         plan = self._plan
         xp = plan.backend.xp
-        due = self._due(variables)
-        if not due:
+        stepped_variables = self._with_nets(variables)
+        if not stepped_variables:
             return
         by_index = dict(zip(map(self._get_variable_index, variables), gradients, strict=True))
-        gradients = [xp.reshape(plan.backend.dense(by_index[index]), plan.layout[index].net_shape) for index in due]
-        decays = list(map(self._decay_of, due.values()))
+        gradients = [
+            xp.reshape(plan.backend.dense(by_index[index]), plan.layout[index].net_shape) for index in stepped_variables
+        ]
+        decays = list(map(self._decay_of, stepped_variables.values()))
         weights = self._weights_by_net(_read)
         results, counts = plan.step(
-            weights, self._clock(due), gradients, self._stepped(due), _read(rate), decays, totals
+            weights,
+            self._clock(stepped_variables),
+            gradients,
+            self._stepped(stepped_variables),
+            _read(rate),
+            decays,
+            totals,
         )
 
-        for (index, variable), result in zip(due.items(), results, strict=True):
+        for (index, variable), result in zip(stepped_variables.items(), results, strict=True):
             self.assign(variable, xp.reshape(result.value, plan.layout[index].shape))
             leaves = [leaf for net_id in plan.layout[index].net_ids for leaf in result.states[net_id]]
             for target, source in zip(self._states[index], leaves + result.rounding, strict=True):
                 self.assign(target, source)
-        for own in self._counts:
-            self.assign(own, keras.ops.scatter_update(_read(own), [[index] for index in due], counts))
+        for counts in self._counts:
+            self.assign(
+                counts, keras.ops.scatter_update(_read(counts), [[index] for index in stepped_variables], counts)
+            )
 
     def _decay_of(self, variable: ModelVariable) -> float | None:
-        """The share that a step takes off at a rate of 1."""
+        """Gives the share of a variable that a step takes off at a rate of 1."""
         if not self.weight_decay or not self._use_weight_decay(variable):
             return None
         return self.weight_decay * (1 if self._plan.is_version_1 else ADAMW_RATE)
 
-    def _clock(self, due: dict[int, ModelVariable]) -> Clock:
+    def _clock(self, stepped_variables: dict[int, ModelVariable]) -> Clock:
         iterations = keras.ops.cast(self.iterations, "int32")
         if not self._counts:
-            return Clock(iterations, keras.ops.broadcast_to(iterations, [len(due)]))
-        return Clock(iterations, keras.ops.take(_read(self._counts[0]), np.array(list(due), np.int32)))
+            return Clock(iterations, keras.ops.broadcast_to(iterations, [len(stepped_variables)]))
+        return Clock(iterations, keras.ops.take(_read(self._counts[0]), np.array(list(stepped_variables), np.int32)))
 
-    def _due(self, variables: Sequence[ModelVariable]) -> dict[int, ModelVariable]:
-        """Those that have nets, by their places."""
+    def _with_nets(self, variables: Sequence[ModelVariable]) -> dict[int, ModelVariable]:
+        """Picks the variables that have nets, by their indices."""
         by_index = {self._get_variable_index(variable): variable for variable in variables}
         return {index: variable for index, variable in by_index.items() if self._plan.layout[index].net_ids}
 
-    def _stepped(self, due: dict[int, ModelVariable]) -> list[Stepped]:
+    def _stepped(self, stepped_variables: dict[int, ModelVariable]) -> list[Stepped]:
         return [
-            self._plan.stepped(index, _read(own), list(map(_read, self._states[index]))) for index, own in due.items()
+            self._plan.stepped(index, _read(variable), list(map(_read, self._states[index])))
+            for index, variable in stepped_variables.items()
         ]
 
     def _add_states(self) -> None:
@@ -249,7 +262,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         }
 
     def _present_nets(self) -> nets.Nets:
-        """A checkpoint may have brought other weights."""
+        """Gives the nets with their present weights, which a checkpoint may have changed."""
         weights = self._weights_by_net(lambda variable: np.array(variable.numpy()))
         return {net_id: net._replace(weights=weights[net_id]) for net_id, net in self._plan.nets.items()}
 
@@ -258,7 +271,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         return self.add_variable(tuple(array.shape), "zeros", dtype, name=name)
 
     def _undo_a_wrappers_load(self) -> None:
-        """LossScaleOptimizer assigns our variables itself, before we are asked."""
+        """Resets the variables that a LossScaleOptimizer has assigned from a file before this optimizer was asked."""
         chosen = [weight for net in self._plan.nets.values() for weight in net.weights.values()]
         for variable, weight in zip(self._net_weights, chosen, strict=True):
             variable.assign(weight)
@@ -267,10 +280,10 @@ class KerasOptimizer(keras.optimizers.Optimizer):
 
 
 def _weight_variable(net_id: str, net: nets.LoadedNet, name: str) -> keras.Variable:
-    """A net that is written in TensorFlow has variables of its own, which these wrap."""
+    """Makes the Keras variable for one of a net's weights. For a TensorFlow net, it wraps the net's own variable."""
     start = getattr(net.rule, "tensorflow_variables", net.weights)[name]
-    own_name = f"{net_id}_{in_a_layer(name)}".replace("/", "_")
-    return keras.Variable(start, dtype=net.weights[name].dtype.name, trainable=False, name=own_name)
+    keras_name = f"{net_id}_{in_a_layer(name)}".replace("/", "_")
+    return keras.Variable(start, dtype=net.weights[name].dtype.name, trainable=False, name=keras_name)
 
 
 def _read(variable: ModelVariable) -> Array:

@@ -1,4 +1,4 @@
-"""Which nets step each of a Keras optimizer's variables, and the step itself as a pure function."""
+"""The nets of each of a Keras optimizer's variables, and the step itself as a pure function."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -22,7 +22,7 @@ ModelVariable = Any  # Keras's or TensorFlow's
 _HALF_TYPES = ("bfloat16", "float16")
 
 
-class Slot(NamedTuple):
+class VariableLayout(NamedTuple):
     """One of a model's variables."""
 
     shape: Shape
@@ -39,22 +39,22 @@ class Stepped(NamedTuple):
 
 
 class Clock(NamedTuple):
-    """How many steps have been taken."""
+    """The numbers of steps taken so far."""
 
     iterations: Array
     counts: Array  # by each of the variables that are being stepped, as a vector
 
 
 class Plan:
-    """It is an object of its own so that Keras leaves its lists and nets untracked.
+    """A Keras optimizer's nets, layouts and step. It is a separate object so that Keras leaves its lists untracked.
 
     Attributes:
-        nets: With the weights that the user chose.
+        nets: The nets, with the weights that the user chose.
         is_untrained: Whether those are a random start, which a file's weights may replace.
-        steps: How many the nets are told that there will be.
+        steps: The horizon that the nets plan for.
         is_version_1: Whether the state has that format. Nets then see every variable as it is, all variables share one
             count of steps, and small steps round away.
-        totals: The whole model's, while its variables are stepped one by one.
+        totals: The whole model's sums of `Rule.shared`, while its variables are stepped one by one.
         state_sizes: For each variable, how many arrays each of its nets keeps.
     """
 
@@ -74,16 +74,16 @@ class Plan:
         self.is_version_1 = is_version_1
         self.totals: Totals | None = None
         self.patterns = nets.patterns_for(loaded, assignments)
-        self.layout: list[Slot] = []
+        self.layout: list[VariableLayout] = []
         self.state_sizes: list[dict[str, int]] = []
         self._dtypes: list[str] = []
         self._stepper = Stepper(backend.xp, {net_id: net.rule for net_id, net in loaded.items()})
         self.step = backend.compiled(self._step)
 
     def set_layout(self, saved: Json) -> None:
-        """Keras may name a model's variables otherwise once it is loaded, so a saved layout comes before patterns."""
+        """Takes a saved layout. It comes before the patterns, since Keras may rename variables on loading."""
         self.layout = [
-            Slot(tuple(slot[0]), tuple(slot[1]), tuple(slot[0 if self.is_version_1 else 2])) for slot in saved
+            VariableLayout(tuple(slot[0]), tuple(slot[1]), tuple(slot[0 if self.is_version_1 else 2])) for slot in saved
         ]
 
     def build(self, variables: Sequence[ModelVariable]) -> None:
@@ -93,13 +93,15 @@ class Plan:
         if [slot.shape for slot in self.layout] != list(shapes.values()):
             seen = shapes if self.is_version_1 else net_shapes(shapes)
             net_ids = self._stepper.net_ids(self.patterns, seen, frozen=shapes if self.is_version_1 else ())
-            self.layout = list(map(Slot, shapes.values(), net_ids, seen.values()))
+            self.layout = list(map(VariableLayout, shapes.values(), net_ids, seen.values()))
         pairs = zip(self.layout, named.items(), strict=True)
         self._dtypes = [_real_dtype(name, variable) if slot.net_ids else "" for slot, (name, variable) in pairs]
-        self.state_sizes = [{key: len(own) for key, own in states.items()} for states in self._blanks(self.layout)]
+        self.state_sizes = [
+            {key: len(leaves) for key, leaves in states.items()} for states in self._blanks(self.layout)
+        ]
 
     def blank_states(self, is_version_1: bool) -> list[list[Array]]:
-        """For each variable, arrays like those of its state in a format."""
+        """Makes, for each variable, arrays like those of its state in one of the two formats."""
         layout = [slot._replace(net_shape=slot.shape) for slot in self.layout] if is_version_1 else self.layout
         blanks = [[leaf for leaves in states.values() for leaf in leaves] for states in self._blanks(layout)]
         for leaves, slot, dtype in zip(blanks, layout, self._dtypes, strict=True):
@@ -108,12 +110,12 @@ class Plan:
         return blanks
 
     def go_back_to_version_1(self) -> None:
-        """For a stored state of that format."""
+        """Switches to the format of version 1, to load a state of it."""
         self.is_version_1 = True
         self.layout = [slot._replace(net_shape=slot.shape) for slot in self.layout]
 
     def stepped(self, index: int, value: Array, leaves: Sequence[Array]) -> Stepped:
-        """A variable, given its state as one flat list."""
+        """Bundles a variable with its state, which is given as one flat list."""
         remaining = iter(leaves)
         states = {net_id: [next(remaining) for _ in range(size)] for net_id, size in self.state_sizes[index].items()}
         return Stepped(self.backend.xp.reshape(value, self.layout[index].net_shape), states, list(remaining))
@@ -123,9 +125,9 @@ class Plan:
         states, _ = self._started(clock, variables)
         self.totals = self._stepper.totals([variable.value for variable in variables], states)
 
-    def _blanks(self, layout: list[Slot]) -> list[States]:
+    def _blanks(self, layout: list[VariableLayout]) -> list[States]:
         @cache
-        def blank_states(slot: Slot, dtype: str) -> States:
+        def blank_states(slot: VariableLayout, dtype: str) -> States:
             return self._stepper.first_states(slot.net_ids, keras.ops.zeros(slot.net_shape, dtype)) if dtype else {}
 
         return list(map(blank_states, layout, self._dtypes))
@@ -140,12 +142,12 @@ class Plan:
         decays: list[float | None],
         totals: Totals | None,
     ) -> tuple[list[Stepped], Array]:
-        """The variables after the step, and their counts. Without `totals`, they are the whole model."""
+        """Computes the variables after the step, and their counts. Without `totals`, they are the whole model."""
         xp = self.backend.xp
         values = [sum(variable.rounding, xp.widened(variable.value)) for variable in variables]
         values = [_decayed(xp, value, rate, decay) for value, decay in zip(values, decays, strict=True)]
         states, counts = self._started(
-            clock, [own._replace(value=value) for own, value in zip(variables, values, strict=True)]
+            clock, [variable._replace(value=value) for variable, value in zip(variables, values, strict=True)]
         )
         steps_left = None if self.steps is None else self.steps - clock.iterations
         settings = StepSettings(weights, steps_left, totals or self._stepper.totals(values, states))
@@ -153,33 +155,39 @@ class Plan:
         steps, next_states = self._stepper.step(settings, inputs, states)
 
         results = []
-        for variable, value, step, own_states in zip(variables, values, steps, next_states, strict=True):
+        for variable, value, step, net_states in zip(variables, values, steps, next_states, strict=True):
             exact = value + xp.cast(rate, step) * step
             rounded = self.backend.rounded(exact, variable.value) if variable.rounding else exact
             rounding = [exact - rounded] if variable.rounding else []
-            results.append(Stepped(xp.cast(rounded, variable.value), own_states, rounding))
+            results.append(Stepped(xp.cast(rounded, variable.value), net_states, rounding))
         return results, counts + 1
 
     def _started(self, clock: Clock, variables: list[Stepped]) -> tuple[list[States], Array]:
-        """The states and the counts, with a first state for each variable that has yet to take a step.
+        """Gives the states and the counts, with a first state for each variable that has yet to take a step.
 
         A first state may depend on the value, which can be unset when the optimizer is built.
         """
         states = [variable.states for variable in variables]
-        kept = [{key: own[key] for key in own if self.nets[key].rule.starts_from_value} for own in states]
+        kept = [
+            {key: net_states[key] for key in net_states if self.nets[key].rule.starts_from_value}
+            for net_states in states
+        ]
         if not any(kept):
             return states, clock.counts
 
         def start() -> tuple[list[States], Array]:
             counts = _mended_counts(clock, next(filter(None, kept)))
             each = zip(variables, kept, self.backend.xp.unstack(counts == 0), strict=True)
-            return [self._first_if(is_new, variable.value, own) for variable, own, is_new in each], counts
+            return [self._first_if(is_new, variable.value, net_states) for variable, net_states, is_new in each], counts
 
         chosen, counts = keras.ops.cond(keras.ops.all(clock.counts > 0), lambda: (kept, clock.counts), start)
-        return [own | own_chosen for own, own_chosen in zip(states, chosen, strict=True)], counts
+        return [net_states | started for net_states, started in zip(states, chosen, strict=True)], counts
 
     def _first_if(self, is_new: Array, value: Array, states: States) -> States:
-        """A new variable's states are zeros. Most of its first ones are too, and a compiler drops those from a sum."""
+        """Gives a new variable its first states.
+
+        Most are zeros, as its old ones are, so a compiler drops them from a sum.
+        """
         xp = self.backend.xp
 
         def chosen(first: Array, old: Array) -> Array:
@@ -191,7 +199,7 @@ class Plan:
 
 
 def _mended_counts(clock: Clock, states: States) -> Array:
-    """A `tf.train.Checkpoint` of version 1 brings no counts. It shows in a variable's states that aren't all zeros."""
+    """Restores the counts that a `tf.train.Checkpoint` of version 1 lacks, which shows in states that aren't zero."""
     has_state = sum(keras.ops.count_nonzero(leaf) for leaf in optree.tree_leaves(states)) > 0
     lacks_counts = keras.ops.logical_and(has_state, keras.ops.all(clock.counts == 0))
     return keras.ops.where(lacks_counts, clock.iterations, clock.counts)

@@ -13,7 +13,7 @@ MOST_CONSTANTS = 1024
 
 @lru_cache(MOST_CONSTANTS)
 def _constant(numbers: object, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    """It is kept, since a copy to the device would wait for it at every step."""
+    """Makes a constant once, since a copy to the device would wait for it at every step."""
     return torch.tensor(numbers, dtype=dtype, device=device)
 
 
@@ -56,5 +56,5 @@ TORCH = Arrays(
 
 
 def full_precision(device: torch.device) -> AbstractContextManager[object]:
-    """For a step that is taken within `autocast`."""
+    """Turns `autocast` off within, for a step that is taken under it."""
     return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()

@@ -43,7 +43,7 @@ class _Flat(NamedTuple):
 
 
 class FusedStepper(Stepper):
-    """It changes the state's matrices in place."""
+    """A stepper for one HorizonMLP on a CPU, which changes the state's matrices in place."""
 
     def __init__(self, net_id: str, rule: HorizonMLP) -> None:
         super().__init__(TORCH, {net_id: rule})
@@ -51,7 +51,7 @@ class FusedStepper(Stepper):
         self._rule = rule
 
     def first_states(self, net_ids: Collection[str], value: torch.Tensor) -> States:
-        """No two of them share memory."""
+        """Gives a variable's first states, no two of which share memory."""
         states = super().first_states(net_ids, value)
         return {net_id: [leaf.clone() for leaf in leaves] for net_id, leaves in states.items()}
 
@@ -61,12 +61,13 @@ class FusedStepper(Stepper):
     ) -> tuple[list[torch.Tensor], list[States]]:
         if not all(map(_suits, variables)):
             return super().step(settings, variables, states)
-        laid_out = [_laid_out(own, _Leaves(*state[self._net_id])) for own, state in zip(variables, states, strict=True)]
+        laid_out = list(map(_laid_out, variables, [_Leaves(*state[self._net_id]) for state in states]))
         leaves, flats = zip(*laid_out, strict=True)
         outputs = self._run_controller(settings, variables, leaves, flats)
         matrices = _steps(leaves, flats, outputs)
-        steps = [torch.from_numpy(step.reshape(own.value.shape)) for step, own in zip(matrices, variables, strict=True)]
-        return steps, [{self._net_id: list(own)} for own in _with_next_states(leaves, outputs)]
+        shapes = [variable.value.shape for variable in variables]
+        steps = [torch.from_numpy(step.reshape(shape)) for step, shape in zip(matrices, shapes, strict=True)]
+        return steps, [{self._net_id: list(state)} for state in _with_next_states(leaves, outputs)]
 
     def _shared(self, net_id: str, value: torch.Tensor, leaves: list[torch.Tensor]) -> torch.Tensor:
         return _Leaves(*leaves).weighted_features
@@ -105,7 +106,7 @@ def _suits(variable: VariableInputs) -> bool:
 
 
 def _laid_out(variable: VariableInputs, leaves: _Leaves) -> tuple[_Leaves, _Flat]:
-    """The state's matrices are replaced by copies if they are not yet in the weights' order."""
+    """Flattens a variable in its weights' memory order. State matrices in another order are replaced by copies."""
     matrices = [leaves.momentum.numpy(), leaves.second_moment.numpy(), leaves.drift.numpy()]
     g, value = (tensor.numpy().reshape(matrices[0].shape) for tensor in (variable.gradient, variable.value))
     order: Literal["C", "F"] = "C" if value.flags.c_contiguous else "F"
@@ -117,12 +118,12 @@ def _laid_out(variable: VariableInputs, leaves: _Leaves) -> tuple[_Leaves, _Flat
 
 
 def _steps(leaves: Sequence[_Leaves], flats: Sequence[_Flat], outputs: ControllerOutputs) -> list[np.ndarray]:
-    """As matrices. Those of one shape and order are orthogonalized together."""
+    """Computes each variable's step as a matrix. Those of one shape and order are orthogonalized together."""
     hyperparameters = np.concatenate(outputs.hyperparameters, -1)[:, 0]
     regularizations = np.concatenate(outputs.regularization, -1)[:, 0]
     alike = defaultdict(list)
-    for place, own in enumerate(leaves):
-        alike[own.drift.shape, own.drift.stride()].append(place)
+    for place, state in enumerate(leaves):
+        alike[state.drift.shape, state.drift.stride()].append(place)
     steps: dict[int, np.ndarray] = {}
     for places in alike.values():
         like = leaves[places[0]].drift.numpy()
@@ -132,13 +133,13 @@ def _steps(leaves: Sequence[_Leaves], flats: Sequence[_Flat], outputs: Controlle
 
 
 def _move(flats: list[_Flat], hyperparameters: np.ndarray, regularizations: np.ndarray, like: np.ndarray) -> np.ndarray:
-    """The steps of variables of one shape, stacked."""
+    """Computes the steps of variables of one shape, stacked."""
     rows = np.empty((len(flats), like.size), np.float32)
     directions = np.ndarray((len(flats), *like.shape), np.float32, rows, strides=(like.nbytes, *like.strides))
     named = Hyperparameters(*hyperparameters.T)
     sizes = named.step_size * [
-        horizon_mlp.direct(flat.g, flat.momentum, flat.second_moment, own, EPSILON, row)
-        for flat, own, row in zip(flats, hyperparameters, rows, strict=True)
+        horizon_mlp.fill_direction(flat.g, flat.momentum, flat.second_moment, chosen, EPSILON, row)
+        for flat, chosen, row in zip(flats, hyperparameters, rows, strict=True)
     ]
     if min(like.shape) > 1:
         _orthogonalize(directions, named.damping[:, None, None])
@@ -171,4 +172,4 @@ def _with_next_states(leaves: Sequence[_Leaves], outputs: ControllerOutputs) -> 
         "weighted_features": outputs.weighted_features,
     }
     rows = zip(*(torch.from_numpy(column).unbind() for column in columns.values()), strict=True)
-    return [own._replace(**dict(zip(columns, row, strict=True))) for own, row in zip(leaves, rows, strict=True)]
+    return [state._replace(**dict(zip(columns, row, strict=True))) for state, row in zip(leaves, rows, strict=True)]

@@ -1,4 +1,4 @@
-"""Nets are trained on Keras's layouts, which have a weight's outputs last. PyTorch mostly has them first."""
+"""Transposes PyTorch's weights, which mostly have their outputs first, into the Keras layouts that nets know."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -17,14 +17,17 @@ _GPT_2_LINEAR = "Conv1D"  # Hugging Face's dense layer with its inputs first
 
 
 def order_of(parameter: torch.Tensor, kind: Kind) -> Order:
-    """With its outputs first, a parameter is [out, in, *size]."""
+    """Gives the order of axes that brings a parameter into Keras's layout.
+
+    With outputs first it is [out, in, *size].
+    """
     if kind == "outputs last" or parameter.dim() < 2:
         return list(range(parameter.dim()))
     return [1, 2, 0] if kind == "bilinear" else [*range(2, parameter.dim()), 1, 0]
 
 
 def in_layers(layers: Iterable[nn.Module]) -> Kinds:
-    """The kind of each of the layers' own parameters. One that is tied to an embedding is an embedding."""
+    """Finds the kind of each of the layers' own parameters. One that is tied to an embedding is an embedding."""
     kinds: Kinds = {}
     for layer in layers:
         for name, parameter in vars(layer).get("_parameters", {}).items():

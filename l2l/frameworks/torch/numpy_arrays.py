@@ -14,7 +14,7 @@ _constant = lru_cache(MOST_CONSTANTS)(np.array)
 
 
 def _split(array: np.ndarray, sizes: Sequence[int], axis: int) -> list[np.ndarray]:
-    """`np.split` is several times slower."""
+    """Splits an array several times as fast as `np.split`."""
     whole_axes = (slice(None),) * (axis % array.ndim)
     return [array[(*whole_axes, slice(*ends))] for ends in pairwise(accumulate(sizes, initial=0))]
 

@@ -16,7 +16,7 @@ from l2l.frameworks import nets
 from l2l.frameworks.rates import RateCheck
 from l2l.frameworks.torch import layouts
 from l2l.frameworks.torch.arrays import TORCH, full_precision
-from l2l.frameworks.torch.parameters import ROUNDING, STEP, DueParameter, Group, Slot
+from l2l.frameworks.torch.parameters import ROUNDING, STEP, Group, ParameterStep, Slot
 from l2l.nets.assignments import Assignments
 from l2l.nets.built_in.horizon_mlp import HorizonMLP
 from l2l.nets.rule import Rule
@@ -121,10 +121,12 @@ class TorchOptimizer(torch.optim.Optimizer):
         self._check_rates()
         self._assign()
         with torch.no_grad():
-            all_due = self._due_parameters()
-            totals = self._stepper.totals([due.outline() for due in all_due], [due.states() for due in all_due])
-            parts = list(_in_parts(all_due))
-            all_due.clear()
+            parameter_steps = self._parameter_steps()
+            totals = self._stepper.totals(
+                [pending.outline() for pending in parameter_steps], [pending.states() for pending in parameter_steps]
+            )
+            parts = list(_in_parts(parameter_steps))
+            parameter_steps.clear()
             while parts:  # so that each part's copies are freed before the next is stepped
                 self._step_together(parts.pop(), totals)
         for group in self.param_groups:
@@ -132,17 +134,17 @@ class TorchOptimizer(torch.optim.Optimizer):
                 group[_STEPS_LEFT] -= 1
 
     def state_dict(self) -> StateDict:
-        """PyTorch's usual one, with the nets and each parameter's layout as plain values under the key `l2l`."""
+        """Gives PyTorch's usual state, with the nets and their layouts as plain values under the key `l2l`."""
         self._assign()
         slots = map(self._slots.get, self._parameters())
-        own = {
+        stored = {
             "format_version": FORMAT_VERSION,
             "nets": [list(pair) for pair in nets.packed(self._nets)],
             "net_assignments": self._patterns,
             "layout": [slot and [slot.order, list(slot.net_ids)] for slot in slots],
             _STEPS_LEFT: self.param_groups[0][_STEPS_LEFT],
         }
-        with self.register_state_dict_post_hook(lambda _, usual: usual | {"l2l": own}, prepend=True):
+        with self.register_state_dict_post_hook(lambda _, usual: usual | {"l2l": stored}, prepend=True):
             return super().state_dict()
 
     def load_state_dict(self, state_dict: StateDict) -> None:
@@ -156,9 +158,9 @@ class TorchOptimizer(torch.optim.Optimizer):
             super().load_state_dict(state_dict)
 
     def __getstate__(self) -> StateDict:
-        """For copies and pickles, which PyTorch would make of its own attributes alone."""
-        own = {name: getattr(self, name) for name in _PICKLED}
-        return super().__getstate__() | own | {"_packed": nets.packed(self._nets)}
+        """Adds the nets and layouts to copies and pickles, which PyTorch would make of its own attributes alone."""
+        extra = {name: getattr(self, name) for name in _PICKLED}
+        return super().__getstate__() | extra | {"_packed": nets.packed(self._nets)}
 
     def __setstate__(self, state: StateDict) -> None:
         state = upgraded_pickle(state, RateCheck(_RATE_PATIENCE, is_default=False, is_over=True))
@@ -167,30 +169,32 @@ class TorchOptimizer(torch.optim.Optimizer):
             self._use(nets.unpacked(state["_packed"]))
 
     def _checked(self, state_dict: StateDict) -> StateDict:
-        """In today's format, and with its nets unpacked."""
-        own = state_dict.get("l2l")
-        if own and own["format_version"] > FORMAT_VERSION:
-            raise UserError(f"the optimizer was saved in format {own['format_version']}, by a newer l2l; upgrade l2l")
-        loaded = nets.unpacked(own["nets"]) if own else self._nets
+        """Checks a `state_dict`, brings it into the present format, and unpacks its nets."""
+        stored = state_dict.get("l2l")
+        if stored and stored["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"the optimizer was saved in format {stored['format_version']}, by a newer l2l; upgrade l2l"
+            )
+        loaded = nets.unpacked(stored["nets"]) if stored else self._nets
         for state in state_dict["state"].values():
             if not all(key in (STEP, ROUNDING) or key.rpartition("/")[0] in loaded for key in state):
                 raise UserError(f"the state_dict is another optimizer's: its state has {list(state)}")
-        steps_left = own.get(_STEPS_LEFT) if own else self._steps_left_after(state_dict)
+        steps_left = stored.get(_STEPS_LEFT) if stored else self._steps_left_after(state_dict)
         groups = [upgraded_group(group, steps_left) for group in state_dict["param_groups"]]
         return state_dict | {"param_groups": groups, "nets": loaded}
 
     def _steps_left_after(self, state_dict: StateDict) -> int | None:
-        """For one of version 1 that has lost its key `l2l`."""
+        """Works out the steps left after a `state_dict` of version 1 that has lost its key `l2l`."""
         taken = [int(state[STEP]) for state in state_dict["state"].values() if STEP in state]
         steps = self.defaults.get(_STEPS_LEFT)
         return steps and steps - max(taken, default=0)
 
     def _finish_loading(self, checked: StateDict) -> None:
-        own = checked.get("l2l")
-        if own:
+        stored = checked.get("l2l")
+        if stored:
             self._use(checked["nets"])
-            self._patterns = own["net_assignments"]
-            pairs = zip(self._parameters(), own["layout"], strict=True)
+            self._patterns = stored["net_assignments"]
+            pairs = zip(self._parameters(), stored["layout"], strict=True)
             self._slots = {parameter: Slot(list(slot[0]), tuple(slot[1])) for parameter, slot in pairs if slot}
         # PyTorch has rounded the states to their parameters' types.
         keys = [key for group in checked["param_groups"] for key in group["params"]]
@@ -244,24 +248,24 @@ class TorchOptimizer(torch.optim.Optimizer):
             if net_ids or made[name].requires_grad:  # Any other is looked at again if it is unfrozen.
                 self._slots.setdefault(made[name], Slot(orders[name], net_ids))
 
-    def _due_parameters(self) -> list[DueParameter]:
-        all_due = {}
+    def _parameter_steps(self) -> list[ParameterStep]:
+        parameter_steps = {}
         for group in self.param_groups:
             for parameter in group["params"]:
                 slot = self._slots.get(parameter)
                 if parameter.grad is not None and slot and slot.net_ids:
-                    all_due[parameter] = DueParameter(parameter, group, slot, self.state[parameter])
-                    all_due[parameter].start(self._stepper)
-        return list(all_due.values())
+                    parameter_steps[parameter] = ParameterStep(parameter, group, slot, self.state[parameter])
+                    parameter_steps[parameter].start(self._stepper)
+        return list(parameter_steps.values())
 
-    def _step_together(self, part: list[DueParameter], totals: Totals) -> None:
+    def _step_together(self, part: list[ParameterStep], totals: Totals) -> None:
         device = part[0].parameter.device
-        inputs, states = zip(*(due.begin() for due in part), strict=True)
+        inputs, states = zip(*(pending.begin() for pending in part), strict=True)
         settings = StepSettings(self._weights_on(device), self.param_groups[0][_STEPS_LEFT], totals)
         with full_precision(device):
             steps, next_states = self._stepper.step(settings, inputs, states)
-        for due, step, own_states in zip(part, steps, next_states, strict=True):
-            due.finish(step, own_states)
+        for pending, step, net_states in zip(part, steps, next_states, strict=True):
+            pending.finish(step, net_states)
 
     def _weights_on(self, device: torch.device) -> dict[str, dict[str, torch.Tensor]]:
         if device not in self._weights:
@@ -282,7 +286,7 @@ def _stepper_for(rules: dict[str, Rule]) -> Stepper:
 
 
 def _has_fitting_numba() -> bool:
-    """The kernel uses Numba's internals, and the package of only the optimizers may meet any version of it, or none."""
+    """Whether Numba is installed in a version whose internals the kernel knows."""
     try:
         import numba
     except ImportError:
@@ -291,26 +295,26 @@ def _has_fitting_numba() -> bool:
     return _OLDEST_NUMBA <= (int(major), int(minor)) <= _NEWEST_NUMBA
 
 
-def _in_parts(all_due: list[DueParameter]) -> Iterator[list[DueParameter]]:
+def _in_parts(parameter_steps: list[ParameterStep]) -> Iterator[list[ParameterStep]]:
     """Parts of bounded size that are each on one device. Parameters of one shape stay together."""
     by_device = defaultdict(list)
-    for due in all_due:
-        by_device[due.parameter.device].append(due)
+    for pending in parameter_steps:
+        by_device[pending.parameter.device].append(pending)
     for on_device in by_device.values():
-        part: list[DueParameter] = []
+        part: list[ParameterStep] = []
         size = 0
-        for due in sorted(on_device, key=lambda due: due.parameter.numel()):
-            if part and size + due.parameter.numel() > _MOST_AT_ONCE:
+        for pending in sorted(on_device, key=lambda pending: pending.parameter.numel()):
+            if part and size + pending.parameter.numel() > _MOST_AT_ONCE:
                 yield part
                 part = []
                 size = 0
-            part.append(due)
-            size += due.parameter.numel()
+            part.append(pending)
+            size += pending.parameter.numel()
         yield part
 
 
 def _number_or_zero(rate: float | torch.Tensor) -> float:
-    """Reading a rate from a device would wait for it."""
+    """Reads a rate, or gives 0 for one on a device, which reading would wait for."""
     return 0.0 if isinstance(rate, torch.Tensor) and not rate.is_cpu else float(rate)
 
 

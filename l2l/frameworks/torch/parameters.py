@@ -16,13 +16,13 @@ ROUNDING = "rounding"  # what a half-precision parameter lacks of its float32 va
 
 
 class Slot(NamedTuple):
-    """How one parameter is stepped."""
+    """A parameter's order of axes and its nets."""
 
     order: layouts.Order
     net_ids: tuple[str, ...]
 
 
-class DueParameter:
+class ParameterStep:
     """A parameter that has a gradient. `start`, `begin` and `finish` are called in that order."""
 
     def __init__(self, parameter: torch.Tensor, group: Group, slot: Slot, state: dict[str, torch.Tensor]) -> None:
@@ -45,12 +45,12 @@ class DueParameter:
         self._keep(first)
 
     def outline(self) -> torch.Tensor:
-        """A tensor of the shape that the nets see, without gathering anything."""
+        """Gives a tensor of the shape that the nets see, without gathering anything."""
         like = torch.zeros((), device=self.parameter.device) if self._is_sharded else self.parameter
         return like.expand(self.parameter.shape).permute(self._slot.order)
 
     def states(self) -> States:
-        """Each net's, as they are stored."""
+        """Gives each net's state for this parameter, as it is stored."""
         states: States = {net_id: [] for net_id in self._slot.net_ids}
         for net_id, leaves in states.items():
             while (key := f"{net_id}/{len(leaves)}") in self._state:
@@ -98,5 +98,5 @@ def _add(value: torch.Tensor, rate: float | torch.Tensor, step: torch.Tensor) ->
 
 
 def _by_key(states: States) -> dict[str, torch.Tensor]:
-    """Other tools expect each of a parameter's states to be a tensor."""
+    """Flattens the nets' states into one dict of tensors, as other tools expect of a parameter's state."""
     return {f"{net_id}/{number}": leaf for net_id, leaves in states.items() for number, leaf in enumerate(leaves)}

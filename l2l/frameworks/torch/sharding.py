@@ -14,7 +14,7 @@ def is_sharded(tensor: torch.Tensor) -> bool:
 
 
 def gathered(tensor: torch.Tensor) -> torch.Tensor:
-    """The whole tensor. Every process must ask."""
+    """Gathers the whole of a tensor that may be sharded. Every process must ask."""
     return tensor.full_tensor() if is_sharded(tensor) else tensor
 
 
@@ -26,10 +26,10 @@ def store_whole(parameter: torch.Tensor, whole: torch.Tensor) -> None:
 
 
 def sharded_like(parameter: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
-    """A tensor of a sharded parameter's state. If it is large, its rows are split among the same processes."""
+    """Shards a tensor of a parameter's state by rows, among the parameter's processes, if it is large."""
     from torch.distributed.tensor import Shard, distribute_tensor
 
     if state.numel() < max(parameter.numel(), _LEAST_SHARDED):
         return state
-    placements = [own if own.is_replicate() else Shard(0) for own in parameter.placements]
+    placements = [placement if placement.is_replicate() else Shard(0) for placement in parameter.placements]
     return distribute_tensor(state.contiguous(), parameter.device_mesh, placements, src_data_rank=None)

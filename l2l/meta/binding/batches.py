@@ -76,7 +76,7 @@ def _nudged(value: tf.Tensor) -> tf.Tensor:
 
 
 def _first_evaluation(binding: Binding, move: Callable[[tf.Tensor], tf.Tensor] = tf.identity) -> Nest:
-    """The losses and gradients for a fixed seed, where `move` takes each variable from a fixed start."""
+    """Computes the losses and gradients for a fixed seed, where `move` takes each variable from a fixed start."""
     seed = tf.constant(seed_pair(0))
 
     def evaluate(start: graphs.Tensors) -> Nest:

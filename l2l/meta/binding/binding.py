@@ -21,7 +21,7 @@ _VALIDATION_BITS = 0x2545F491  # They are flipped in a step's seed, so that its 
 
 
 class Values(NamedTuple):
-    """What an episode holds of a problem's variables."""
+    """The values of a problem's variables in an episode."""
 
     x: Tensors  # those that are stepped
     data: Tensors  # those that the problem makes and only reads
@@ -29,7 +29,9 @@ class Values(NamedTuple):
 
 
 class Binding:
-    """The problem runs on real variables, which are set before each evaluation; so any model code works.
+    """A problem as a loss of given values and a seed.
+
+    It runs on real variables, which are set before each evaluation, so any model code works.
 
     Args:
         problem: A callable that returns the loss.
@@ -37,7 +39,7 @@ class Binding:
         validates: Whether the target is the validation loss, and not the training loss.
 
     Attributes:
-        variables: Those that are stepped, by name, in the order of `x`.
+        variables: The variables that are stepped, by name, in the order of `x`.
         value_and_gradients: The training loss and its gradients, as a compiled function of `x` and a seed.
         target_value: The same for the target's loss alone. It leaves the problem's state as it was.
         target_value_and_gradients: That, with its gradients.
@@ -80,7 +82,7 @@ class Binding:
         return len(self._written) > len(self.state_variables)
 
     def draw(self, key: int) -> Values:
-        """An episode's first values. Those of variables from outside are the ones that they had when bound."""
+        """Draws an episode's first values. Those of variables from outside are the ones that they had when bound."""
         with self.borrowing():
             graphs.assign(self._outside, self._values_when_bound)  # A start may be computed from them.
             drawn = self._starts.draw(key) if self._starts else []
@@ -97,11 +99,11 @@ class Binding:
         return graphs.restoring(self._borrowed)
 
     def untouched(self) -> AbstractContextManager[None]:
-        """Also undoes what the problem adds to the user's counters."""
+        """Gives all of the user's variables their values back afterwards, their counters too."""
         return graphs.restoring(self._outside)
 
     def metrics(self, values: Values, key: int) -> dict[str, float]:
-        """What the problem reports besides its loss."""
+        """Measures what the problem reports besides its loss."""
         if not takes(self.discovery.problem, "metrics"):
             return {}
         with self.untouched():
@@ -112,15 +114,17 @@ class Binding:
 
     def _check_variables(self) -> None:
         variables = self.discovery.variables
-        complex_names = [own.name for own in variables if own.is_trainable and own.variable.dtype.is_complex]
+        complex_names = [found.name for found in variables if found.is_trainable and found.variable.dtype.is_complex]
         if complex_names:
             raise UserError(
                 f"nets step real variables, and these are complex: {listing(complex_names)}. "
                 "Keep each as two and join them with tf.complex, or give it trainable=False"
             )
         if not self.variables:
-            raise UserError(f"the problem has no trainable variable (it has: {listing(own.name for own in variables)})")
-        constrained = [own.name for own in variables if own.is_stepped and own.has_constraint]
+            raise UserError(
+                f"the problem has no trainable variable (it has: {listing(found.name for found in variables)})"
+            )
+        constrained = [found.name for found in variables if found.is_stepped and found.has_constraint]
         if constrained:
             raise UserError(
                 f"nets' steps would ignore the constraints of {listing(constrained)}; "
@@ -138,11 +142,11 @@ class Binding:
         graphs.assign(self._stepped, x)
 
     def state(self) -> Tensors:
-        """The state that the evaluations since `load` have led to."""
+        """Reads the state that the evaluations since `load` have led to."""
         return graphs.values_of(self.state_variables)
 
     def snapshot(self) -> Tensors:
-        """All that an evaluation may change, and so what repeating one needs."""
+        """Reads every variable that an evaluation may change, so that one can be repeated."""
         return graphs.values_of(self._written)
 
     def restore(self, snapshot: Tensors) -> None:
@@ -172,8 +176,8 @@ class Binding:
         with graphs.restoring(self.state_variables):
             if not self.validates:
                 return tf.reshape(self.call(seed, python_seed), [])
-            own_seed = tf.bitwise.bitwise_xor(seed, _VALIDATION_BITS)
-            return tf.reshape(self.call(own_seed, python_seed, validation=True), [])
+            validation_seed = tf.bitwise.bitwise_xor(seed, _VALIDATION_BITS)
+            return tf.reshape(self.call(validation_seed, python_seed, validation=True), [])
 
     def _target_value_and_gradients(self, x: Tensors, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         with tf.GradientTape() as tape:
@@ -209,7 +213,7 @@ def _is_data(found: Found) -> bool:
 
 
 def _is_state(found: Found) -> bool:
-    """A lone integer of the user's, in no module, is a counter that they read. It is left to count."""
+    """Whether a variable is part of an episode's state. A lone integer of the user's is a counter, and isn't."""
     is_lone_integer = found.variable.dtype.is_integer and found.variable.shape.rank == 0 and "/" not in found.name
     is_counter = is_lone_integer and not found.is_made_inside
     return found.is_written and not found.is_stepped and not is_counter

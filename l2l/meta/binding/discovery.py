@@ -39,7 +39,7 @@ class Found(NamedTuple):
 
 
 class Discovery(NamedTuple):
-    """What tracing a problem shows."""
+    """The variables and operations that tracing a problem shows."""
 
     problem: Problem  # in a form that can be traced
     variables: list[Found]  # first those made inside, in the order of making
@@ -57,7 +57,7 @@ class _Made(NamedTuple):
     has_constraint: bool
 
     def is_like(self, other: "_Made") -> bool:
-        """Scopes don't count, since Keras numbers its layers anew in each call."""
+        """Whether two variables are the same but for their scopes, which Keras numbers anew in each call."""
         if self.name.rpartition("/")[2] != other.name.rpartition("/")[2]:
             return False
         if graphs.specs_of(self.variable) != graphs.specs_of(other.variable):
@@ -118,15 +118,15 @@ def _trace(problem: Problem, key: int) -> _Trace:
 
 
 def _constants(graph: tf.Graph) -> set[int]:
-    """A hash of each."""
+    """Hashes each of a graph's constants."""
     return {hash(op.get_attr("value").SerializeToString()) for op in graph.get_operations() if op.type == "Const"}
 
 
 def _found_in(trace: _Trace) -> list[Found]:
     graph = trace.function.graph
-    made = [own.variable for own in trace.made]
+    made = [made.variable for made in trace.made]
     outside = _outside_variables(trace.function, made)
-    names = _as_when_eager([own.name for own in trace.made], made)
+    names = _as_when_eager([made.name for made in trace.made], made)
     names += [variable.name.removesuffix(":0") for variable in outside]
     called_types = graphs.called_op_types(graph)
     found: dict[str, Found] = {}
@@ -146,12 +146,12 @@ def _found_in(trace: _Trace) -> list[Found]:
 
 
 def _op_types(graph: tf.Graph) -> set[str]:
-    own_types = {op.type for op in graph.get_operations() if not randomness.is_swapped_out(op)}
-    return own_types | graphs.called_op_types(graph)
+    top_level_types = {op.type for op in graph.get_operations() if not randomness.is_swapped_out(op)}
+    return top_level_types | graphs.called_op_types(graph)
 
 
 def _check_same_variables(training: _Trace, validation: _Trace) -> None:
-    """Variables are handed out by their order, so another in the same place would hold the training data."""
+    """Refuses a problem that makes other variables for validation, since they are handed out by their order."""
     for index, made in enumerate(validation.made):
         if index >= len(training.made) or not made.is_like(training.made[index]):
             raise UserError(
@@ -180,7 +180,10 @@ def _build_lazy_modules(problem: Problem, key: int) -> tf.Graph:
 
 
 def _as_when_eager(names: list[str], variables: list[tf.Variable]) -> list[str]:
-    """`snt.BatchNorm` enters its scope twice, so a graph puts its averages in `norm/` and its weights in `norm_1/`."""
+    """Names variables as eager code would.
+
+    In a graph, `snt.BatchNorm` puts its weights in `norm_1/` and not `norm/`.
+    """
 
     def holds_only_averages(scope: str) -> bool:
         within = [variable for name, variable in zip(names, variables, strict=True) if name.startswith(f"{scope}/")]

@@ -12,7 +12,7 @@ from l2l.meta.binding.tracing import SEED
 
 
 class Draws(NamedTuple):
-    """All that is random in one evaluation."""
+    """The random numbers of one evaluation."""
 
     seed: tf.Tensor
     training: Tensors
@@ -20,7 +20,7 @@ class Draws(NamedTuple):
 
 
 class PureProblem:
-    """Its methods run inside graphs.
+    """A bound problem as functions of values, without variables or random operations. Its methods run in graphs.
 
     Attributes:
         can_batch: Whether `tf.vectorized_map` can take it.
@@ -35,29 +35,31 @@ class PureProblem:
         self._binding = binding
         self._training = _pure(binding.value_and_gradients, binding)
         self._validation = _pure(binding.target_value, binding) if binding.validates else None
-        self.can_batch = all(own.can_batch for own in (self._training, self._validation) if own)
+        self.can_batch = all(function.can_batch for function in (self._training, self._validation) if function)
 
     def draw(self, data: Tensors, seed: tf.Tensor) -> Draws:
-        """They are the same for every particle, so they can't depend on `x` or the state."""
+        """Draws one evaluation's random numbers. All particles share them, so they can't depend on `x` or the state."""
         unknown = Values([None] * len(self._binding.variables), data, [None] * len(self._binding.state_variables))
         arguments = (unknown.x, seed), self._contents(unknown)
         validation = self._validation.draws(*arguments) if self._validation else []
         return Draws(seed, self._training.draws(*arguments), validation)
 
     def evaluate(self, values: Values, draws: Draws) -> tuple[tf.Tensor, Tensors, Tensors]:
-        """The training loss, its gradients, and the next state."""
+        """Computes the training loss, its gradients, and the next state."""
         (loss, gradients), contents = self._training((values.x, draws.seed), self._contents(values), draws.training)
         return loss, gradients, [contents[id(variable.handle)] for variable in self._binding.state_variables]
 
     def validate(self, values: Values, draws: Draws) -> tf.Tensor:
-        """The validation loss."""
+        """Computes the validation loss."""
         assert self._validation
         loss, _ = self._validation((values.x, draws.seed), self._contents(values), draws.validation)
         return loss
 
     def _contents(self, values: Values) -> Contents:
         variables = self._binding.data_variables + self._binding.state_variables
-        return {id(own.handle): value for own, value in zip(variables, values.data + values.state, strict=True)}
+        return {
+            id(variable.handle): value for variable, value in zip(variables, values.data + values.state, strict=True)
+        }
 
 
 def _pure(function: Compiled, binding: Binding) -> Pure:

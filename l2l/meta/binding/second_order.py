@@ -49,7 +49,7 @@ def _has_python_in_gradients(binding: Binding) -> bool:
 
 
 def _sources(tensors: graphs.Tensors) -> set[tf.Operation]:
-    """The operations that the tensors depend on, as differentiation follows them."""
+    """Collects the operations that the tensors depend on, as differentiation follows them."""
     found = set()
     waiting = [tensor.op for tensor in tensors]
     while waiting:
@@ -61,7 +61,10 @@ def _sources(tensors: graphs.Tensors) -> set[tf.Operation]:
 
 
 def _differentiated_inputs(op: tf.Operation) -> graphs.Tensors:
-    """A custom gradient is an IdentityN of a function's results and its arguments, which leads only to the latter."""
+    """Gives the inputs that an operation's gradient reaches.
+
+    A custom gradient is an IdentityN of a function's results and arguments, and reaches only the latter.
+    """
     if op.type in ("Shape", "ShapeN", "Size", "Rank", "VariableShape"):
         return []
     if op.type == "IdentityN" and "_gradient_op_type" in op.node_def.attr:

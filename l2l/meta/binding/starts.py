@@ -50,7 +50,7 @@ class Starts:
         self._graph = first if has_same_constants else None
 
     def draw(self, key: int) -> Tensors:
-        """A value for each variable."""
+        """Draws a start value for each variable."""
         graph = self._graph or self._trace(python_seed=key)
         return graph(seed_pair(key))
 

@@ -36,12 +36,12 @@ Provider = Callable[[Request], tf.Variable]
 
 
 def seed_pair(key: int) -> np.ndarray:
-    """A key as the seed that stateless random operations take."""
+    """Turns a key into the seed that stateless random operations take."""
     return np.array([key % _SEED_LIMIT, derive_seed(key) % _SEED_LIMIT], np.int32)
 
 
 def for_steps(problem: Problem, validates: bool) -> Problem:
-    """The problem as its steps call it. `validation=False` lets it keep its validation data from them."""
+    """Gives the problem as its steps call it. `validation=False` lets it keep its validation data from them."""
     if validates and not takes(problem, "validation"):
         raise UserError(
             'the target "validation" needs a problem with a `validation` parameter, which returns its loss on other '
@@ -64,7 +64,7 @@ def check_signature(problem: object) -> None:
 
 
 def refuse_keras_model(problem: object) -> None:
-    """Its signature takes anything, but it needs inputs."""
+    """Refuses a Keras model as a problem. Its signature takes anything, but it needs inputs."""
     keras = sys.modules.get("keras")
     if keras and isinstance(problem, keras.Layer) and inspect.signature(problem.call).parameters:
         raise UserError(
@@ -74,7 +74,7 @@ def refuse_keras_model(problem: object) -> None:
 
 
 def seed_argument(problem: Problem, seed: tf.Tensor | None) -> dict[str, tf.Tensor | None]:
-    """The seed by name, for a problem that takes one."""
+    """Gives the seed as a keyword argument, if the problem takes one."""
     return {"seed": seed} if takes(problem, "seed") else {}
 
 
@@ -85,13 +85,13 @@ def call(problem: Problem, seed: tf.Tensor, provide: Provider, **arguments: obje
 
 
 def trace(function: Callable[[tf.Tensor], Nest], python_seed: int) -> ConcreteFunction:
-    """The graph of a function of a seed. What it draws from Python's and NumPy's generators follows `python_seed`."""
+    """Traces a function of a seed. What it draws from Python's and NumPy's generators follows `python_seed`."""
     with seeded_globals(python_seed):
         return graphs.compiled(function).get_concrete_function(SEED)
 
 
 def with_autograph(problem: Problem) -> Problem:
-    """The problem, with Python's `if` and `for` on tensors turned into graph operations."""
+    """Turns a problem's `if` and `for` on tensors into graph operations."""
 
     def call_problem(**arguments: object) -> Nest:
         return problem(**arguments)
@@ -134,7 +134,7 @@ def _providing(provide: Provider) -> Iterator[None]:
 
 
 def _initialize(initializer: object, shape: tf.TensorShape | None, dtype: tf.DType) -> tf.Tensor:
-    """The start value that `tf.compat.v1.get_variable` would give."""
+    """Computes the start value that `tf.compat.v1.get_variable` would give."""
     if initializer is None:
         initializer = tf.compat.v1.glorot_uniform_initializer if dtype.is_floating else tf.zeros_initializer
     if isinstance(initializer, type):

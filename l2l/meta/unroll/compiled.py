@@ -28,7 +28,7 @@ _MOST_BATCHED_BYTES = 2**17  # of a particle's variables. Larger ones do better 
 
 
 class _Particle(NamedTuple):
-    """For all particles together, each tensor has a leading axis."""
+    """One particle's tensors. For all particles together, each has a leading axis."""
 
     x: Tensors
     state: Tensors  # the problem's
@@ -37,7 +37,7 @@ class _Particle(NamedTuple):
 
 
 class _Chunk(NamedTuple):
-    """What all particles share."""
+    """The data, draws and steps of one chunk of an unroll, which all particles share."""
 
     data: Tensors
     draws: Draws  # with a row for each evaluation
@@ -56,7 +56,7 @@ class _ChunkResult(NamedTuple):
 
 
 class CompiledUnroll:
-    """It is compiled by its first `run`, once for all lengths.
+    """The particles' unroll as an XLA program, which its first `run` compiles once for all lengths.
 
     Attributes:
         is_batched: Whether the particles go through the problem together, and not one after another.
@@ -83,7 +83,7 @@ class CompiledUnroll:
         }
 
     def run(self, episode: Episode, length: int, only_last_target: bool) -> tuple[Episode, Losses[np.ndarray]]:
-        """As `Unroll.run` does for a Population."""
+        """Takes `length` steps with every particle, and returns the episode and the losses."""
         (x, data, state), net_states = episode.state.position
         particles = _Particle(x, state, net_states, [runner.particle_weights() for runner in self._runners])
         seeds = evaluation_seeds(episode, length)
@@ -112,7 +112,9 @@ class CompiledUnroll:
         return tf.nest.map_structure(lambda array: array.stack(), drawn)
 
     def _program(self, only_last: bool, particles: _Particle, chunk: _Chunk) -> _ChunkResult:
-        """XLA compiles anew for each value of an argument that leads to an index, unless a loop changes it.
+        """Runs a chunk.
+
+        XLA compiles anew for each value of an argument that leads to an index, unless a loop changes it.
 
         So all runs within a loop of one pass, which changes every argument.
         """
@@ -137,7 +139,7 @@ class CompiledUnroll:
         return result._replace(losses=tf.transpose(result.losses, [1, 0, 2]))
 
     def _run(self, particles: _Particle, chunk: _Chunk, only_last: bool) -> _ChunkResult:
-        """For the whole batch, or for a single particle."""
+        """Runs a chunk for the whole batch of particles, or for a single one."""
 
         def advance(t: tf.Tensor, carry: tuple[_Particle, tf.TensorArray]) -> tuple[_Particle, tf.TensorArray]:
             before, history = carry
@@ -176,7 +178,7 @@ class CompiledUnroll:
     def _evaluate(
         self, particle: _Particle, chunk: _Chunk, t: tf.Tensor, with_target: bool
     ) -> tuple[tf.Tensor, Tensors, Tensors]:
-        """The target's and the training loss side by side, the gradients, and the problem's next state."""
+        """Computes the target's and the training loss side by side, the gradients, and the problem's next state."""
         values = Values(particle.x, chunk.data, particle.state)
         draws = tf.nest.map_structure(lambda rows: rows[t], chunk.draws)
         loss, gradients, state = self._problem.evaluate(values, draws)

@@ -24,7 +24,7 @@ from l2l.nets.rule import Context, State
 
 
 def obstacle(net: Net, variables: Iterable[tf.Variable]) -> str | None:
-    """Why the kernel can't run this net, if it can't."""
+    """Says why the kernel can't run this net, if it can't."""
     if not (is_built_in(net) and isinstance(net, RuleNet) and type(net.rule).step is LayeredRule.step):
         return f"it has no code for {type(net).__name__}"
     for variable in variables:
@@ -34,7 +34,9 @@ def obstacle(net: Net, variables: Iterable[tf.Variable]) -> str | None:
 
 
 class FusedRunner(Runner):
-    """Its state in the graph is each variable's memory and the layers' last outputs. The kernel has the rest.
+    """Runs a net's layers in the fused kernel.
+
+    Its state in the graph is each variable's memory and the layers' last outputs, and the kernel has the rest.
 
     With second derivatives, the backward pass calls the kernel at each step and carries the memories' derivatives.
     Without, it only records the outputs' derivatives, and the kernel then replays the whole unroll.
@@ -56,11 +58,11 @@ class FusedRunner(Runner):
         self._arrays = weights or list(map(graphs.array_of, self.weights))
 
     def new_kernel(self) -> Stack | FeatureStack:
-        """What takes the results of `encode`, and gives the inputs of `decode`."""
+        """Makes the kernel, which takes the results of `encode` and gives the inputs of `decode`."""
         return new_stack(self.rule)
 
     def first_host_state(self, shapes: list[Shape]) -> HostState:
-        """A kernel's, for variables of these shapes."""
+        """Makes the kernel's state at an episode's start, for variables of these shapes."""
         return cast(Stack, self._stack).initial_cells(sum(map(self.rule.columns, shapes)))
 
     def initial_state(self, values: Tensors) -> State:
@@ -106,13 +108,13 @@ class FusedRunner(Runner):
         return self._stack.weight_gradients()
 
     def encode(self, inputs: Inputs, memories: list[State]) -> tuple[tf.Tensor, list[State]]:
-        """All variables' features side by side, and their next memories."""
+        """Computes all variables' features side by side, and their next memories."""
         variables = zip(inputs.gradients, memories, inputs.contexts(), strict=True)
         results = [self.rule.encode(TENSORFLOW, *arguments) for arguments in variables]
         return tf.concat([features for features, _ in results], axis=1), [memory for _, memory in results]
 
     def decode(self, outputs: tf.Tensor, memories: list[State], values: Tensors) -> Tensors:
-        """Each variable's step."""
+        """Turns the layers' outputs into each variable's step."""
         parts = zip(tf.split(outputs, self._columns(values), axis=1), memories, values, strict=True)
         return [self.rule.decode(TENSORFLOW, part, memory, shape_of(value)) for part, memory, value in parts]
 
@@ -175,7 +177,10 @@ class _FeatureRunner(FusedRunner):
 
 
 def runner_for(net: RuleNet, second_derivatives: bool) -> FusedRunner:
-    """A user's own preprocessing might look at a whole variable, so it gets them one by one."""
+    """Makes the fused runner for a net.
+
+    A user's preprocessing might look at a whole variable, so it gets them one by one.
+    """
     if type(net.rule) is CoordinateWiseDeepLSTM and not net.rule.runs_users_code:
         return _JoinedRunner(net, second_derivatives)
     if isinstance(net.rule, FeatureMLP):

@@ -1,4 +1,4 @@
-"""What the inner loops of a TensorFlow task share, with and without particles."""
+"""The part that a TensorFlow task's inner loops share, with and without particles."""
 
 import abc
 

@@ -26,7 +26,7 @@ _DROPPED_BITS = 33  # A 64-bit word becomes an int32 that isn't negative.
 
 
 class Unrollable(Protocol):
-    """What is unrolled: a Binding, or a Population of them."""
+    """A problem as the loop needs it: a Binding, or a Population of particles on one."""
 
     variables: dict[str, tf.Variable]
     validates: bool
@@ -48,7 +48,7 @@ class Unrollable(Protocol):
 
 
 class Position(NamedTuple):
-    """All of an episode that is in the graph."""
+    """The part of an episode's state that is in the graph."""
 
     values: Values
     net_states: list[State]  # one for each group
@@ -62,13 +62,13 @@ class LoopState(NamedTuple):
 
 
 class Reshape(NamedTuple):
-    """For a variable that nets see in another shape than its own."""
+    """The shape in which nets see a variable, where that isn't its own."""
 
     rank: int  # of the variable
     net_shape: Shape
 
     def of(self, tensor: tf.Tensor) -> tf.Tensor:
-        """A tensor like the variable, which may have an axis of particles in front."""
+        """Reshapes a tensor like the variable, which may have an axis of particles in front."""
         return tf.reshape(tensor, [*tensor.shape[: -self.rank], *self.net_shape])
 
 
@@ -86,7 +86,7 @@ class Group(NamedTuple):
         return [reshapes[place].of(tensors[place]) if place in reshapes else tensors[place] for place in self.places]
 
     def add(self, tensors: Tensors, terms: Tensors) -> Tensors:
-        """The tensors, with a term added for each of its variables."""
+        """Adds a term to the tensor of each of the net's variables."""
         sums = list(tensors)
         for place, term in zip(self.places, terms, strict=True):
             sums[place] += tf.reshape(term, sums[place].shape) if place in self.reshapes else term
@@ -99,7 +99,7 @@ class Group(NamedTuple):
 
 
 class Record(NamedTuple):
-    """All that going back through a step needs."""
+    """The tensors that the backward pass needs from one step."""
 
     x: Tensors  # none if no runner reads them
     gradients: Tensors
@@ -127,7 +127,7 @@ class Unrolled(NamedTuple, Generic[Extra]):
 
 
 class _Variant(NamedTuple):
-    """Each has a graph of its own."""
+    """The choices that each need a graph of their own."""
 
     backward_pass: Callable[[Trajectory], Nest] | None
     has_horizon: bool
@@ -195,14 +195,14 @@ class Unroll:
         return Unrolled(after, Losses(target_losses, training_losses), extra)
 
     def reported(self, x: Tensors, net_states: list[State]) -> Tensors:
-        """The values that losses and metrics are reported at."""
+        """Gives the values that losses and metrics are reported at."""
         for group, state in zip(self._groups, net_states, strict=True):
             if group.runner.averages_values:
                 x = group.with_averages(x, state)
         return x
 
     def recorded(self, x: Tensors) -> Tensors:
-        """What a Record keeps of the values."""
+        """Picks the values that a Record keeps, which is none unless a runner reads them."""
         return x if self._records_values else []
 
     def _traced(self, function: Callable[..., Nest], *specs: Nest) -> Callable[..., Nest]:
@@ -278,7 +278,7 @@ class Unroll:
         return Trajectory(clock, seeds, Losses(target_losses, training_losses), progress.records, end)
 
     def _differentiate(self, progress: _Progress, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
-        """The training loss and its gradients.
+        """Computes the training loss and its gradients.
 
         If results are reported at averaged weights, the problem's state, such as batch normalization's statistics,
         must be that of those weights. So a second evaluation, at them, is the one that writes it.
@@ -292,7 +292,7 @@ class Unroll:
         return loss, gradients
 
     def _measure_target(self, progress: _Progress, seed: tf.Tensor, with_gradients: bool) -> tuple[Nest, Tensors]:
-        """Its loss and gradients, or nothing if the training evaluation gives them."""
+        """Computes the target's loss and gradients, or nothing if the training evaluation gives them."""
         if not self._has_own_target:
             return (), []
         x = self.reported(progress.x, progress.net_states)
@@ -302,7 +302,7 @@ class Unroll:
 
 
 def evaluation_seeds(episode: Episode, length: int) -> np.ndarray:
-    """A seed for each of an unroll's evaluations. A step gets the same one however the episode is cut up."""
+    """Draws a seed for each of an unroll's evaluations. A step gets the same one however the episode is cut up."""
     generator = np.random.Philox(key=episode.key, counter=episode.step)
     words = generator.random_raw(_WORDS_PER_STEP * (length + 1)).reshape(-1, _WORDS_PER_STEP)
     before_steps = words[:-1, :2]

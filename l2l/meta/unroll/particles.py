@@ -92,7 +92,7 @@ class Population:
 
 
 def averaged(tensors: Tensors) -> Tensors:
-    """The mean over particles, or the first particle's for what has no mean."""
+    """Averages tensors over the particles. Integers are those of the first particle."""
     return [tf.reduce_mean(tensor, axis=0) if tensor.dtype.is_floating else tensor[0] for tensor in tensors]
 
 
@@ -117,7 +117,7 @@ class Particles(Runner):
         return graphs.values_of(self._particle_weights)
 
     def step_one(self, inputs: Inputs, state: State, weights: Tensors) -> tuple[Tensors, State]:
-        """A single particle's step."""
+        """Computes a single particle's step with its own weights."""
         with _replacing(self.weights, weights):
             return self._single.step(inputs, state)
 
@@ -134,7 +134,7 @@ class Particles(Runner):
 
 
 class _ParticlesInTurn(Particles):
-    """For weights that Sonnet can't replace, such as a Keras layer's: each particle's are assigned to the net."""
+    """Steps particles one after another, for weights that Sonnet can't replace, such as a Keras layer's."""
 
     obstacle_to_compiling = "a net has weights that Sonnet doesn't track"
 
@@ -151,7 +151,7 @@ class _ParticlesInTurn(Particles):
 
 
 class _FusedParticles(Particles):
-    """Each particle has a kernel of its own."""
+    """Steps particles in the fused kernel, with a kernel for each."""
 
     obstacle_to_compiling = "the nets run in the fused kernel"
     _single: FusedRunner
@@ -189,7 +189,7 @@ class _FusedParticles(Particles):
 
 
 def as_particles(runner: Runner, count: int) -> Particles:
-    """The fastest way to run `count` copies of a runner."""
+    """Chooses the fastest way to run `count` copies of a runner."""
     if isinstance(runner, FusedRunner):
         return _FusedParticles(runner, count)
     if is_built_in(runner.net) or _has_replaceable_weights(runner):

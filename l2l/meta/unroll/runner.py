@@ -17,7 +17,7 @@ Carry = Nest  # what a runner's backward pass hands from step to step
 
 
 class Clock(NamedTuple):
-    """How far an episode has come, as int32 scalars."""
+    """An episode's step and horizon, as int32 scalars."""
 
     step: tf.Tensor
     horizon: tf.Tensor | None = None  # if it is known
@@ -28,7 +28,7 @@ class Clock(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """What a net gets in one step. The lists have an entry for each of its variables."""
+    """A net's inputs in one step. The lists have an entry for each of its variables."""
 
     t: tf.Tensor  # steps so far in the unroll
     clock: Clock

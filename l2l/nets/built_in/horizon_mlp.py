@@ -65,7 +65,7 @@ class DriftMeans(NamedTuple):
 
 
 class SlowStatistics(NamedTuple):
-    """What HorizonMLP's controller keeps of each tensor's past, besides its `ControllerState`."""
+    """The statistics that HorizonMLP's controller keeps of each tensor's past, besides its `ControllerState`."""
 
     trained: Array  # its `trained_score` at the start
     weight: Array  # in the means over the model

@@ -67,7 +67,7 @@ class TensorMeans(NamedTuple):
 
 
 class ShapeFeatures(NamedTuple):
-    """What the controller knows of a tensor's shape."""
+    """The features of a tensor's shape."""
 
     usual_square: Array  # about 1/inputs, the usual mean square of a layer's weights, so that it can leave zero
     width_factor: Array
@@ -93,7 +93,7 @@ _STATISTICS_DECAYS = Statistics(0.9, 0.9, 0.9, 0.99, 0.99, 0.9, 0.999)
 
 
 class ControllerState(NamedTuple):
-    """What the controller keeps of each tensor's past."""
+    """The controller's record of each tensor's past."""
 
     steps: Array  # so far, with this one
     initial_square: Array  # the tensor's mean square before its first step
@@ -101,7 +101,7 @@ class ControllerState(NamedTuple):
 
 
 class Hyperparameters(NamedTuple):
-    """What the controller chose for each tensor at this step. Its MLP has an output for each."""
+    """The controller's choices for each tensor at this step. Its MLP has an output for each."""
 
     step_size: Array
     momentum_rate: Array  # one less the momentum's decay

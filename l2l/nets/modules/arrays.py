@@ -14,7 +14,7 @@ def _swap_axes(tensor: tf.Tensor, axis: int, other_axis: int) -> tf.Tensor:
 
 
 def _split(tensor: tf.Tensor, sizes: Sequence[int], axis: int) -> list[tf.Tensor]:
-    """Equal parts have a cheaper operation and gradient."""
+    """Splits a tensor. Equal parts have a cheaper operation and gradient."""
     return tf.split(tensor, len(sizes) if len(set(sizes)) == 1 else list(sizes), axis)
 
 
@@ -46,5 +46,5 @@ TENSORFLOW = Arrays(
 
 
 def name_of(function: object) -> str | None:
-    """The name of an element-wise function of TensorFlow's, if a file can hold it."""
+    """Gives the name of an element-wise function of TensorFlow's, if a file can hold it."""
     return next((name for name, known in TENSORFLOW.elementwise.items() if known is function), None)

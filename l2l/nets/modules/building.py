@@ -17,17 +17,17 @@ BUILT_IN: dict[str, type[Net]] = {name: module_class(rule) for name, rule in BUI
 
 
 def is_built_in(net: Net) -> bool:
-    """A subclass of a built-in net is not."""
+    """Whether a net's class is a built-in one, and not a subclass of one."""
     return type(net) in BUILT_IN.values()
 
 
 def class_name(net_class: NetClass) -> str:
-    """What a file calls the class."""
+    """Gives the name that a file stores for a net's class."""
     return net_class.__name__ if net_class in BUILT_IN.values() else path_of(net_class)
 
 
 def find_class(written: object) -> NetClass:
-    """The class for what a user wrote: a built-in name, `package.module:Class` or a class."""
+    """Finds the class for what a user wrote: a built-in name, `package.module:Class` or a class."""
     found = written
     if isinstance(written, str):
         if ":" not in written and written not in BUILT_IN:
@@ -42,7 +42,7 @@ def find_class(written: object) -> NetClass:
 
 
 def find_saved_class(name: str) -> NetClass:
-    """The class that a file names. Only the user may cause an import, so it must be defined already."""
+    """Finds the class that a file names. Only the user may cause an import, so it must be defined already."""
     defined = {class_name(net_class): net_class for net_class in subclasses(Net)}  # type: ignore[type-abstract]
     found = defined.get(name) or find_rule(name)
     if not found:
@@ -52,7 +52,7 @@ def find_saved_class(name: str) -> NetClass:
 
 
 def build(net_class: NetClass, options: Mapping[str, Any]) -> Net:
-    """A net with all of its weights made."""
+    """Builds a net from its class and options, with all of its weights made."""
     name = options.get("name")
     if name is not None and not (isinstance(name, str) and name.isidentifier()):
         raise UserError(f"should be made of letters, digits and underscores; got {name!r}", "name")
@@ -60,7 +60,7 @@ def build(net_class: NetClass, options: Mapping[str, Any]) -> Net:
 
 
 def as_net(made: Net | Rule) -> Net:
-    """A net with all of its weights made, from a new net or rule."""
+    """Turns a new net or rule into a Sonnet module with all of its weights made."""
     net = RuleNet(made, name=type(made).__name__.lower()) if isinstance(made, Rule) else made
     example_step(net)
     return net

@@ -30,7 +30,7 @@ _untracked_by_net: weakref.WeakKeyDictionary[Net, list[_Weight]] = weakref.WeakK
 
 
 def module_variables(net: Net) -> Variables:
-    """The variables that Sonnet tracks. One that is in no layer counts as in `net`."""
+    """Lists the variables that Sonnet tracks, by name. One that is in no layer counts as in `net`."""
     named: Variables = {}
     for variable in tf.Module.variables.fget(net):  # Sonnet's own property refuses a net without any.
         name = variable.name.removesuffix(":0").removeprefix(net.name_scope.name)
@@ -39,12 +39,12 @@ def module_variables(net: Net) -> Variables:
 
 
 def named_variables(net: Net) -> Variables:
-    """All that a file holds."""
+    """Lists all of a net's variables that its file holds, by name."""
     return module_variables(net) | {weight.name: weight.variable for weight in _untracked(net)}
 
 
 def trained_variables(net: Net) -> Variables:
-    """Those that meta-training changes."""
+    """Lists a net's variables that meta-training changes, by name."""
     tracked = {name: variable for name, variable in module_variables(net).items() if variable.trainable}
     return tracked | {weight.name: weight.variable for weight in _untracked(net) if weight.is_trained}
 
@@ -70,7 +70,7 @@ class TrainedWeights:
 
 
 def get_weights(net: Net) -> Weights:
-    """A copy of the net's weights."""
+    """Copies all of a net's weights."""
     return nested({name: variable.numpy() for name, variable in named_variables(net).items()})
 
 
@@ -96,7 +96,7 @@ def _fitted(name: str, array: np.ndarray, variable: tf.Variable) -> np.ndarray:
 
 
 def _untracked(net: Net) -> list[_Weight]:
-    """The weights in Keras layers and in plain objects, and then any others that a step reads."""
+    """Finds the weights in Keras layers and in plain objects, and then any others that a step reads."""
     if is_built_in(net):
         return []
     if net not in _untracked_by_net:
@@ -111,7 +111,7 @@ def _untracked(net: Net) -> list[_Weight]:
 
 
 def _held_by(owner: object, path: tuple[str, ...], seen: set[int]) -> Iterator[_Weight]:
-    """Named by their attributes, since Keras's own names depend on how many layers were made before."""
+    """Yields an object's weights, named by their attributes. Keras's own names depend on the layers made before."""
     if id(owner) in seen or len(path) > _MAX_DEPTH:
         return
     seen.add(id(owner))
@@ -142,7 +142,7 @@ def _parts_of(owner: object) -> list[tuple[object, object]]:
 
 
 def _read_in_a_step(net: Net) -> list[_Weight]:
-    """This finds those in closures and globals, which have nothing but their order to be named by."""
+    """Finds the weights in closures and globals, which have nothing but their order to be named by."""
     with tf.init_scope():
         step = graphs.compiled(lambda: example_step(net)).get_concrete_function()
     return [_Weight("outside/w", variable, True) for variable in graphs.used_variables(step) if variable.trainable]

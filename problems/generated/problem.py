@@ -1,4 +1,4 @@
-"""Makes a world and a model into a problem, whose every episode has new data, a new start and a validation loss."""
+"""A model and a data distribution as a problem, whose every episode has new data and a new start."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,8 +6,9 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import tensorflow as tf
-from architectures import Role, Weights
-from worlds import Examples, World, log_uniform, sometimes
+
+from problems.generated.architectures import Role, Weights
+from problems.generated.distributions import Distribution, Examples, log_uniform, sometimes
 
 SOURCE_SIZE = 4096  # the examples that a trained start has learned from
 PRETRAINING_STEPS = 300
@@ -20,18 +21,20 @@ Model = Callable[[Weights, tf.Tensor], tf.Tensor]
 
 
 class Start(NamedTuple):
+    """The data and the first weights of one episode."""
+
     training: Examples
     validation: Examples
     used: tf.Tensor  # how many of the training examples
     weights: list[tf.Tensor]
 
 
-class Generated:
-    """A problem.
+class GeneratedProblem:
+    """A problem with a validation loss, whose data and start are drawn for each episode.
 
     Args:
-        world: Its data.
-        model: From weights and inputs to logits or predictions.
+        distribution: Draws its data.
+        model: Maps weights and inputs to logits or predictions.
         examples: The most that an episode trains on. It may have only a third of them.
         validation_size: The examples that it is scored on. With few, their noise hides small gains.
         batch_size: The examples in a step.
@@ -41,7 +44,7 @@ class Generated:
 
     def __init__(
         self,
-        world: World,
+        distribution: Distribution,
         model: Model,
         examples: int,
         validation_size: int,
@@ -49,7 +52,7 @@ class Generated:
         is_robust: bool,
         is_trained: bool,
     ) -> None:
-        self._world = world
+        self._distribution = distribution
         self._model = model
         self._examples = examples
         self._validation_size = validation_size
@@ -64,14 +67,18 @@ class Generated:
         def variable(pick: Callable[[Start], tf.Tensor], trainable: bool = False) -> tf.Tensor:
             return tf.convert_to_tensor(tf.Variable(lambda: pick(start()), trainable=trainable))
 
-        training = Examples(variable(lambda own: own.training.inputs), variable(lambda own: own.training.targets))
-        held_out = Examples(variable(lambda own: own.validation.inputs), variable(lambda own: own.validation.targets))
-        used = variable(lambda own: own.used)
+        training = Examples(
+            variable(lambda drawn: drawn.training.inputs), variable(lambda drawn: drawn.training.targets)
+        )
+        held_out = Examples(
+            variable(lambda drawn: drawn.validation.inputs), variable(lambda drawn: drawn.validation.targets)
+        )
+        used = variable(lambda drawn: drawn.used)
         weights: list[tf.Tensor] = []
 
         def next_weight(role: Role, shape: list[int]) -> tf.Tensor:
             place = len(weights)
-            weights.append(variable(lambda own: own.weights[place], trainable=True))
+            weights.append(variable(lambda drawn: drawn.weights[place], trainable=True))
             return weights[-1]
 
         if validation:
@@ -96,7 +103,7 @@ class Generated:
 
     def _start(self) -> Start:
         sizes = [self._examples, self._validation_size, SOURCE_SIZE if self._is_trained else 0]
-        inputs, targets = (tf.split(part, sizes) for part in self._world.draw(sum(sizes)))
+        inputs, targets = (tf.split(part, sizes) for part in self._distribution.draw(sum(sizes)))
         training, validation, source = map(Examples, inputs, targets)
         roles, weights = self._random_weights(validation)
         if self._is_trained:
@@ -109,7 +116,7 @@ class Generated:
         return Start(training, validation, self._examples * log_uniform(1 / 3, 1), weights)
 
     def _random_weights(self, examples: Examples) -> tuple[list[Role], list[tf.Tensor]]:
-        """The scales span those of PyTorch, Keras and He et al."""
+        """Draws start weights, whose scales span those of PyTorch, Keras and He et al."""
         gain = log_uniform(0.45, 1.5)
         stddevs = {
             "matrix": gain,
@@ -131,17 +138,17 @@ class Generated:
         return roles, weights
 
     def _shifted(self, inputs: tf.Tensor) -> tf.Tensor:
-        """The same causes look somewhat different where the start was trained."""
+        """Distorts inputs, so that the data that a start was trained on is related and not the same."""
         shift = log_uniform(0.05, 0.6)
         if inputs.dtype.is_floating:
             columns = inputs.shape[-1]
             return inputs + inputs @ (shift / math.sqrt(columns) * tf.random.normal([columns, columns]))
-        symbols = tf.range(self._world.symbols)
+        symbols = tf.range(self._distribution.symbols)
         is_replaced = tf.random.uniform(symbols.shape) < shift / 2
         return tf.gather(tf.where(is_replaced, tf.random.shuffle(symbols), symbols), inputs)
 
     def _pretrained(self, weights: list[tf.Tensor], source: Examples) -> list[tf.Tensor]:
-        """By Adam, with a falling rate."""
+        """Trains weights on the source data by Adam, with a falling rate."""
         all_rows = tf.random.uniform([PRETRAINING_STEPS, PRETRAINING_BATCH_SIZE], 0, SOURCE_SIZE, tf.int32)
         unflattened = partial(_shaped_like, weights)
 

@@ -1,4 +1,4 @@
-"""Random data for the generated tasks. Each episode draws a new world: its inputs, its teacher and its noise."""
+"""Random data for the generated tasks. Each episode draws its own inputs, teacher and noise."""
 
 import math
 from collections.abc import Callable
@@ -17,26 +17,32 @@ CLEAN_SHARE = 0.35  # of regressions
 
 
 class Examples(NamedTuple):
+    """Inputs and targets, with a row for each example."""
+
     inputs: tf.Tensor
     targets: tf.Tensor  # classes, or a vector for each example
 
 
-class World(NamedTuple):
-    draw: Callable[[int], Examples]  # that many, of a new world
+class Distribution(NamedTuple):
+    """A way to draw a data set."""
+
+    draw: Callable[[int], Examples]  # that many, with a new teacher
     outputs: int
     symbols: int = 0  # if the inputs are ids
 
 
 def log_uniform(low: float, high: float, shape: tuple[int, ...] = ()) -> tf.Tensor:
+    """Draws numbers whose logarithms are uniform."""
     return tf.exp(tf.random.uniform(shape, math.log(low), math.log(high)))
 
 
 def sometimes(chance: float, value: tf.Tensor | float, otherwise: tf.Tensor | float) -> tf.Tensor:
+    """Gives `value` with this chance, and otherwise the other."""
     return tf.where(tf.random.uniform([]) < chance, value, otherwise)
 
 
-def table(features: int, outputs: int, is_regression: bool, clean_share: float = CLEAN_SHARE) -> World:
-    """Correlated columns, not always centred or scaled, and a teacher that may need only some of them."""
+def table(features: int, outputs: int, is_regression: bool, clean_share: float = CLEAN_SHARE) -> Distribution:
+    """Makes tables of correlated columns, not always centred or scaled, whose teacher may need only some."""
 
     def draw(count: int) -> Examples:
         causes = tf.random.normal([count, features])
@@ -48,11 +54,11 @@ def table(features: int, outputs: int, is_regression: bool, clean_share: float =
         inputs *= sometimes(0.2, log_uniform(0.2, 20), 1.0)
         return Examples(inputs, _observed(scores, is_regression, clean_share))
 
-    return World(draw, outputs)
+    return Distribution(draw, outputs)
 
 
-def digits(side: int, is_regression: bool) -> World:
-    """MNIST's images with more or less noise, to classify or to reconstruct."""
+def digits(side: int, is_regression: bool) -> Distribution:
+    """Makes MNIST's images with more or less noise, to classify or to reconstruct."""
 
     def draw(count: int) -> Examples:
         all_images, all_labels = _mnist(side)
@@ -64,11 +70,11 @@ def digits(side: int, is_regression: bool) -> World:
             return Examples(inputs, tf.reshape(images, [count, -1]))
         return Examples(inputs, _mislabelled(tf.gather(all_labels, rows), CLASSES))
 
-    return World(draw, side * side if is_regression else CLASSES)
+    return Distribution(draw, side * side if is_regression else CLASSES)
 
 
-def language(symbols: int, length: int) -> World:
-    """The next symbol, in texts where each depends on the last few, and some are far more common than others."""
+def language(symbols: int, length: int) -> Distribution:
+    """Makes texts for predicting the next symbol. Each depends on the last few, and some are far more common."""
 
     def draw(count: int) -> Examples:
         meanings = tf.random.normal([symbols, 2 * MEANING_SIZE])
@@ -82,11 +88,11 @@ def language(symbols: int, length: int) -> World:
             state = tf.tanh(state @ memory + tf.gather(meanings, text[-1]))
         return Examples(tf.stack(text[:-1], 1), tf.stack(text[1:], 1))
 
-    return World(draw, symbols, symbols)
+    return Distribution(draw, symbols, symbols)
 
 
-def puzzle(symbols: int, length: int) -> World:
-    """Without noise: at each place, an earlier symbol, or a function of that and the present one."""
+def puzzle(symbols: int, length: int) -> Distribution:
+    """Makes sequences without noise, whose target is an earlier symbol or a function of that and the present one."""
 
     def draw(count: int) -> Examples:
         text = tf.random.uniform([count, length], 0, symbols, tf.int32)
@@ -95,11 +101,11 @@ def puzzle(symbols: int, length: int) -> World:
         answers = tf.random.uniform([symbols * symbols], 0, symbols, tf.int32)
         return Examples(text, sometimes(0.3, earlier, tf.gather(answers, symbols * text + earlier)))
 
-    return World(draw, symbols, symbols)
+    return Distribution(draw, symbols, symbols)
 
 
-def ids(symbols: int, length: int, outputs: int, is_regression: bool) -> World:
-    """A function of a few ids, most of which are rare."""
+def ids(symbols: int, length: int, outputs: int, is_regression: bool) -> Distribution:
+    """Makes data whose target is a function of a few ids, most of which are rare."""
 
     def draw(count: int) -> Examples:
         skew = log_uniform(0.3, 1.5)
@@ -110,11 +116,11 @@ def ids(symbols: int, length: int, outputs: int, is_regression: bool) -> World:
         )
         return Examples(chosen, _observed(_teacher(together, outputs, log_uniform(0.1, 0.6)), is_regression))
 
-    return World(draw, outputs, symbols)
+    return Distribution(draw, outputs, symbols)
 
 
-def pairs(symbols: int) -> World:
-    """Entries of a matrix of low rank."""
+def pairs(symbols: int) -> Distribution:
+    """Makes noisy entries of a matrix of low rank."""
 
     def draw(count: int) -> Examples:
         chosen = tf.cast(symbols * tf.random.uniform([count, 2]) ** log_uniform(1, 3), tf.int32)
@@ -123,7 +129,7 @@ def pairs(symbols: int) -> World:
         scores = tf.reduce_sum(tf.reduce_prod(meanings, 1) * tf.nn.l2_normalize(strengths), 1, keepdims=True)
         return Examples(chosen, scores + log_uniform(0.1, 0.8) * tf.random.normal(scores.shape))
 
-    return World(draw, 1, symbols)
+    return Distribution(draw, 1, symbols)
 
 
 @cache
@@ -136,7 +142,7 @@ def _mnist(side: int) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _teacher(causes: tf.Tensor, outputs: int, frequency: tf.Tensor) -> tf.Tensor:
-    """Its scores have a variance of 1."""
+    """Applies a random network, whose scores have a variance of 1."""
     angles = causes @ (frequency * tf.random.normal([causes.shape[1], TEACHER_WIDTH])) + tf.random.normal(
         [TEACHER_WIDTH]
     )

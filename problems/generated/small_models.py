@@ -1,6 +1,6 @@
-"""The small problems that `general` is trained on, besides the built-in ones. Their data is MNIST or random."""
+"""The small problems that `general` was trained on, besides the built-in ones. Their data is MNIST or random."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
@@ -11,8 +11,8 @@ import problems
 from problems.data.mnist import MNIST
 from problems.data.sources import load
 from problems.models import ACTIVATIONS
+from problems.seeds import Problem
 
-Problem = Callable[..., tf.Tensor]
 FLOOR = 0.01  # added to losses that can vanish, or the log objective would pay for overfitting without end
 VARIANCE_EPSILON = 1e-3
 GLOROT = snt.initializers.VarianceScaling(1.0, "fan_avg", "uniform")
@@ -38,7 +38,7 @@ def _dense(inputs: tf.Tensor, size: int) -> tf.Tensor:
 
 
 def _random_matrix(rows: int, columns: int) -> tf.Variable:
-    """It is drawn for each episode, and never stepped."""
+    """Makes a matrix that is drawn for each episode, and never stepped."""
     return tf.Variable(tf.random.normal([rows, columns]) / rows**0.5, trainable=False)
 
 
@@ -65,7 +65,7 @@ def _cross_entropy(inputs: tf.Tensor, labels: tf.Tensor, classes: int = 10) -> t
 def perceptron(
     side: int, width: int, depth: int, activation: str, norm: str | None, gain: float, batch_size: int
 ) -> Problem:
-    """`gain` multiplies the inputs, as when they aren't scaled with care."""
+    """An MLP on pooled MNIST. `gain` multiplies the inputs, as when they aren't scaled with care."""
 
     def loss(seed: tf.Tensor) -> tf.Tensor:
         images, labels = _batch(side, batch_size, seed)
@@ -75,6 +75,8 @@ def perceptron(
 
 
 def autoencoder(width: int, code: int, activation: str, batch_size: int) -> Problem:
+    """An autoencoder of pooled MNIST."""
+
     def loss(seed: tf.Tensor) -> tf.Tensor:
         images = snt.flatten(_batch(7, batch_size, seed)[0])
         outputs = _dense(_hidden(images, [width, code, width], activation), images.shape[1])
@@ -86,7 +88,7 @@ def autoencoder(width: int, code: int, activation: str, batch_size: int) -> Prob
 
 
 def regression(inputs: int, width: int, depth: int, activation: str, gain: float, noise: float) -> Problem:
-    """Fits a random function of correlated inputs, whose values are about `gain`."""
+    """An MLP that fits a random function of correlated inputs, whose values are about `gain`."""
 
     def loss(seed: tf.Tensor) -> tf.Tensor:
         outputs = 1 + inputs % 3
@@ -104,6 +106,8 @@ def regression(inputs: int, width: int, depth: int, activation: str, gain: float
 
 
 def convolutions(channels: int, norm: bool, batch_size: int) -> Problem:
+    """Two strided convolutions on pooled MNIST."""
+
     def loss(seed: tf.Tensor) -> tf.Tensor:
         images, labels = _batch(14, batch_size, seed)
         images = images[..., None]
@@ -116,7 +120,7 @@ def convolutions(channels: int, norm: bool, batch_size: int) -> Problem:
 
 
 def recurrent(width: int, gated: bool, batch_size: int) -> Problem:
-    """Reads an image a row at a time."""
+    """A recurrent net that reads pooled MNIST a row at a time."""
 
     def loss(seed: tf.Tensor) -> tf.Tensor:
         images, labels = _batch(7, batch_size, seed)
@@ -152,7 +156,7 @@ def attention(width: int, batch_size: int) -> Problem:
 
 
 def embeddings(symbols: int, width: int, batch_size: int) -> Problem:
-    """Predicts a random function of two symbols, of which some are far more common than others."""
+    """An MLP that predicts a random function of two symbols, of which some are far more common than others."""
 
     def loss(seed: tf.Tensor) -> tf.Tensor:
         meanings = tf.Variable(tf.random.normal([symbols, 16]), trainable=False)
@@ -165,6 +169,6 @@ def embeddings(symbols: int, width: int, batch_size: int) -> Problem:
 
 
 def built_in(name: str, **options: object) -> Problem:
-    """One of `problems`, with the floor."""
+    """One of the built-in problems, with the floor added to its loss."""
     problem = getattr(problems, name)(**options)
     return lambda seed: problem(seed) + FLOOR

@@ -1,21 +1,24 @@
-"""The benchmark's tasks. None takes part in designing, training or choosing an optimizer."""
+"""The held-out tasks. None takes part in designing, training or choosing an optimizer."""
 
 from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
 
-import data
-import models
 import torch
 from torch import nn
 from torch.nn import functional
 
+from problems.suites import data, models
+
 
 def cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Computes the mean cross-entropy, of logits whose last axis has the classes."""
     return functional.cross_entropy(logits.flatten(0, -2), labels.flatten())
 
 
 class Task(NamedTuple):
+    """A PyTorch model with its data, its loss and the length of its run."""
+
     data: Callable[[], data.Data]
     model: Callable[[], nn.Module]
     batch_size: int
@@ -27,7 +30,7 @@ class Task(NamedTuple):
 
 @cache
 def _dictionary() -> tuple[data.Data, torch.Tensor]:
-    """The targets are places among the tokens that occur, which come second."""
+    """Gives the dictionary's data, whose targets are places among the tokens that occur, and those tokens."""
     splits = data.dictionary()
     tokens = torch.cat([split.targets for split in splits]).unique()
     return data.Data(*(data.Split(inputs, torch.searchsorted(tokens, targets)) for inputs, targets in splits)), tokens
@@ -40,7 +43,7 @@ _satellite = partial(data.table, "Satellite", "classes", [3400, 1000, 2000])
 _dna = partial(data.table, "DNA", "Class", [400, 700, 2000])
 
 # The longest come first, so that the workers end together.
-BENCHMARK = {
+HELD_OUT = {
     "distilgpt2": _large(
         lambda: _dictionary()[0],
         lambda: models.PretrainedGPT2(_dictionary()[1]),

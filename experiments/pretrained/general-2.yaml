@@ -1,4 +1,4 @@
-# Meta-trains `general-2`; train.py runs it. Each round goes on from the last one's weights, on members of its own.
+# Meta-trains `general-2`; general_2.py runs it. Each round goes on from the last one's weights, on tasks of its own.
 every_round:
   recipe: original
   evaluation_epochs: 44
@@ -16,8 +16,8 @@ every_round:
   worker_memory: 10
 rounds:
   - problem:
-      name: generated:members
-      options: &first_members
+      name: problems.generated.families:family
+      options: &first_tasks
         first: 0
         count: 55
         kinds: [classification, regression, images, deep, convolutional, recurrent, attention, sparse,
@@ -25,7 +25,7 @@ rounds:
         plenty_share: 0.45
         batch_factor: 1
         validation_size: 384
-    evaluation_problem: {name: generated:members, options: {<<: *first_members, first: 10000, count: 11}}
+    evaluation_problem: {name: problems.generated.families:family, options: {<<: *first_tasks, first: 10000, count: 11}}
     min_num_steps: 100
     num_steps: 1200
     clip_differences: 0.1
@@ -33,8 +33,8 @@ rounds:
     learning_rate: 0.01
     num_epochs: 400
   - problem:
-      name: generated:members
-      options: &members
+      name: problems.generated.families:family
+      options: &tasks
         first: 200
         count: 52
         kinds: [classification, regression, images, large, convolutional, recurrent, attention, sparse,
@@ -43,8 +43,8 @@ rounds:
         batch_factor: 1.5
         validation_size: 2048
     evaluation_problem:
-      name: generated:members
-      options: {<<: *members, first: 10100, count: 13, validation_size: 768}
+      name: problems.generated.families:family
+      options: {<<: *tasks, first: 10100, count: 13, validation_size: 768}
     min_num_steps: 120
     num_steps: 2000
     clip_differences: 0.15
@@ -54,17 +54,17 @@ rounds:
     schedule: constant
     num_epochs: 350
   - problem:
-      name: generated:members
-      options: &wider_members
-        <<: *members
+      name: problems.generated.families:family
+      options: &wider_tasks
+        <<: *tasks
         first: 300
         count: 44
         kinds: [classification, images, convolutional, recurrent, attention, sparse, wide, residual, smooth, images,
                 regression]
         width_factor: 2
     evaluation_problem:
-      name: generated:members
-      options: {<<: *wider_members, first: 10200, count: 11, validation_size: 768}
+      name: problems.generated.families:family
+      options: {<<: *wider_tasks, first: 10200, count: 11, validation_size: 768}
     min_num_steps: 120
     num_steps: 1200
     clip_differences: 0.1

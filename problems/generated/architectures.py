@@ -26,14 +26,15 @@ class Layers(NamedTuple):
     has_biases: bool
 
     def dense(self, x: tf.Tensor, size: int, role: Role = "matrix") -> tf.Tensor:
+        """Applies a dense layer."""
         return self._biased(_times(x, self.weights(role, [x.shape[-1], size])))
 
     def embedded(self, ids: tf.Tensor, symbols: int) -> tf.Tensor:
-        """As a product, whose gradient XLA batches."""
+        """Embeds ids by a product, whose gradient XLA batches."""
         return _times(tf.one_hot(ids, symbols), self.weights("table", [symbols, self.width]))
 
     def convolved(self, images: tf.Tensor, size: int, stride: int, padding: int = 0) -> tf.Tensor:
-        """3×3, as a product with patches, since XLA's convolutions are slow."""
+        """Applies a 3×3 convolution as a product with patches, since XLA's convolutions are slow."""
         images = tf.pad(images, [[0, 0], [padding, padding], [padding, padding], [0, 0]])
         _, side, _, channels = images.shape
         starts = range(0, side - 2, stride)
@@ -46,6 +47,7 @@ class Layers(NamedTuple):
         return self._biased(_times(patches, tf.reshape(self.weights("matrix", [3, 3, channels, size]), [-1, size])))
 
     def normalized(self, x: tf.Tensor) -> tf.Tensor:
+        """Applies the model's normalization, if it has one."""
         if not self.norm:
             return x
         axes = [-1] if self.norm == "layer" else list(range(x.shape.rank - 1))
@@ -55,9 +57,11 @@ class Layers(NamedTuple):
         )
 
     def activated(self, x: tf.Tensor) -> tf.Tensor:
+        """Applies the model's activation."""
         return ACTIVATIONS[self.activation](x)
 
     def feed_forward(self, x: tf.Tensor) -> tf.Tensor:
+        """Applies a residual block of two dense layers."""
         return x + self.dense(self.activated(self.dense(self.normalized(x), 2 * self.width)), self.width)
 
     def _biased(self, x: tf.Tensor) -> tf.Tensor:
@@ -65,6 +69,7 @@ class Layers(NamedTuple):
 
 
 def perceptron(layers: Layers, x: tf.Tensor) -> tf.Tensor:
+    """Computes an MLP's last hidden layer."""
     x = tf.reshape(x, [x.shape[0], -1])
     for depth in range(layers.depth):
         if layers.is_residual:
@@ -75,6 +80,7 @@ def perceptron(layers: Layers, x: tf.Tensor) -> tf.Tensor:
 
 
 def convolutional(layers: Layers, images: tf.Tensor) -> tf.Tensor:
+    """Computes the features of up to three convolutions."""
     x = layers.activated(layers.normalized(layers.convolved(images[..., None], layers.width // 2, stride=2)))
     if layers.is_residual:
         x += layers.activated(layers.normalized(layers.convolved(x, layers.width // 2, stride=1, padding=1)))
@@ -84,6 +90,7 @@ def convolutional(layers: Layers, images: tf.Tensor) -> tf.Tensor:
 
 
 def gru(layers: Layers, x: tf.Tensor) -> tf.Tensor:
+    """Computes a GRU's output at each position."""
     feedback = layers.weights("matrix", [layers.width, 3 * layers.width])
     hidden = [tf.zeros([x.shape[0], layers.width])]
     for row in tf.unstack(layers.dense(x, 3 * layers.width), axis=1):
@@ -95,6 +102,7 @@ def gru(layers: Layers, x: tf.Tensor) -> tf.Tensor:
 
 
 def lstm(layers: Layers, x: tf.Tensor) -> tf.Tensor:
+    """Computes an LSTM's output at each position."""
     feedback = layers.weights("matrix", [layers.width, 4 * layers.width])
     hidden = [tf.zeros([x.shape[0], layers.width])]
     cell = hidden[0]
@@ -106,6 +114,7 @@ def lstm(layers: Layers, x: tf.Tensor) -> tf.Tensor:
 
 
 def transformer(layers: Layers, x: tf.Tensor) -> tf.Tensor:
+    """Computes a causal transformer's output at each position."""
     length = x.shape[1]
     future = 1e4 * (1 - tf.linalg.band_part(tf.ones([length, length]), -1, 0))
     x += layers.weights("table", [length, layers.width])
@@ -118,6 +127,6 @@ def transformer(layers: Layers, x: tf.Tensor) -> tf.Tensor:
 
 
 def _times(x: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
-    """Along the last axis, as one product."""
+    """Multiplies the last axis by a matrix, as one product."""
     product = tf.reshape(x, [-1, x.shape[-1]]) @ matrix
     return tf.reshape(product, [*x.shape[:-1], matrix.shape[1]])

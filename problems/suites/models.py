@@ -4,15 +4,13 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-import data
 import torch
-from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional
-from transformers import AutoModel
 
 from problems.data.sources import CLASSES
+from problems.suites import data
 
 RESNET = "timm/resnet18.a1_in1k"
 IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406])[:, None, None]
@@ -21,32 +19,40 @@ TUNED_BLOCKS = 2  # of DistilGPT2's 6. Muon would take hours on all of them.
 
 
 class Apply(nn.Module):
+    """A function as a layer."""
+
     def __init__(self, function: Callable[[torch.Tensor], torch.Tensor]) -> None:
         super().__init__()
         self.forward = function
 
 
 class Residual(nn.Sequential):
+    """Layers whose output is added to their input."""
+
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return x + super().forward(x)
 
 
 def mlp(*sizes: int, activation: type[nn.Module] = nn.ReLU) -> nn.Module:
+    """Makes an MLP with layers of these sizes."""
     layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), activation())]
     return nn.Sequential(nn.Flatten(), *layers[:-1])
 
 
 def residual_mlp(inputs: int, classes: int, width: int = 128) -> nn.Module:
+    """Makes an MLP of three residual blocks, with batch normalization and dropout."""
     blocks = [Residual(nn.BatchNorm1d(width), mlp(width, width, width), nn.Dropout(0.1)) for _ in range(3)]
     return nn.Sequential(nn.Linear(inputs, width), *blocks, nn.Linear(width, classes))
 
 
 def convolutional() -> nn.Module:
+    """Makes two strided convolutions and an MLP, for Fashion-MNIST."""
     convolutions = [nn.Conv2d(1, 16, 5, 2), nn.ReLU(), nn.Conv2d(16, 32, 3, 2), nn.ReLU()]
     return nn.Sequential(*convolutions, mlp(32 * 5 * 5, 96, CLASSES))
 
 
 def denoiser() -> nn.Module:
+    """Makes a convolutional autoencoder, for Fashion-MNIST."""
     down = [nn.Conv2d(1, 16, 4, 2, 1), nn.SiLU(), nn.Conv2d(16, 32, 4, 2, 1), nn.SiLU()]
     middle = Residual(nn.GroupNorm(4, 32), nn.Conv2d(32, 32, 3, 1, 1), nn.SiLU())
     up = [nn.ConvTranspose2d(32, 16, 4, 2, 1), nn.SiLU(), nn.ConvTranspose2d(16, 1, 4, 2, 1)]
@@ -54,7 +60,7 @@ def denoiser() -> nn.Module:
 
 
 def conv_mixer(width: int = 64) -> nn.Module:
-    """Trockman and Kolter (2022), arXiv:2201.09792."""
+    """Makes a ConvMixer (Trockman and Kolter, 2022, arXiv:2201.09792), for CIFAR-10."""
 
     def normalized(convolution: nn.Conv2d) -> list[nn.Module]:
         return [convolution, nn.GELU(), nn.BatchNorm2d(width)]
@@ -67,7 +73,7 @@ def conv_mixer(width: int = 64) -> nn.Module:
 
 
 class Block(nn.Module):
-    """A ResNet's, with the names that timm's weights have."""
+    """A ResNet's block, with the names that timm's weights have."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -86,13 +92,16 @@ class Block(nn.Module):
 
 
 def small_resnet() -> nn.Module:
+    """Makes a ResNet of three blocks, for Fashion-MNIST."""
     stem = [nn.Conv2d(1, 16, 3, 2, 1, bias=False), nn.BatchNorm2d(16), nn.ReLU()]
     blocks = [Block(16, 16), Block(16, 32), Block(32, 64)]
     return nn.Sequential(*stem, *blocks, nn.AdaptiveAvgPool2d(1), mlp(64, CLASSES))
 
 
 def pretrained_resnet() -> nn.Module:
-    """With a new last layer, on images at twice their size. Every layer is trained."""
+    """Loads a ResNet-18 with a new last layer, for images at twice their size. Every layer is trained."""
+    from huggingface_hub import hf_hub_download
+
     layers = OrderedDict(
         conv1=nn.Conv2d(3, 64, 7, 2, 3, bias=False), bn1=nn.BatchNorm2d(64), relu=nn.ReLU(), pool=nn.MaxPool2d(3, 2, 1)
     )
@@ -107,9 +116,11 @@ def pretrained_resnet() -> nn.Module:
 
 
 class PretrainedGPT2(nn.Module):
-    """Its last blocks are trained, and it chooses among the given tokens only, which halves a step's cost."""
+    """DistilGPT2 with its last blocks trained. It chooses among the given tokens only, which halves a step's cost."""
 
     def __init__(self, tokens: Sequence[int]) -> None:
+        from transformers import AutoModel  # It is slow to import.
+
         super().__init__()
         self.body = AutoModel.from_pretrained(data.GPT_2).requires_grad_(False)
         self.body.h[-TUNED_BLOCKS:].requires_grad_(True)
@@ -121,6 +132,8 @@ class PretrainedGPT2(nn.Module):
 
 
 class Attention(nn.Module):
+    """Multi-head self-attention."""
+
     def __init__(self, width: int, is_causal: bool, heads: int = 4) -> None:
         super().__init__()
         self.projections = nn.Linear(width, 3 * width)
@@ -135,6 +148,8 @@ class Attention(nn.Module):
 
 
 class Encoder(nn.Sequential):
+    """A pre-norm transformer with learned positions."""
+
     def __init__(self, length: int, width: int, depth: int, is_causal: bool) -> None:
         super().__init__(Positions(length, width))
         for _ in range(depth):
@@ -145,35 +160,43 @@ class Encoder(nn.Sequential):
 
 
 class Positions(nn.Embedding):
+    """Learned positions, which are added to the input."""
+
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return x + self.weight
 
 
 def transformer(symbols: int, length: int, width: int, depth: int, is_causal: bool) -> nn.Module:
+    """Makes a transformer from symbols to logits at each position."""
     encoder = Encoder(length, width, depth, is_causal)
     return nn.Sequential(nn.Embedding(symbols, width), encoder, nn.Linear(width, symbols))
 
 
 def vision_transformer(width: int = 48) -> nn.Module:
+    """Makes a vision transformer, for Fashion-MNIST."""
     patches = [nn.Conv2d(1, width, 7, 7), Apply(lambda maps: maps.flatten(2).mT)]
     return nn.Sequential(*patches, Encoder(16, width, 3, False), Apply(lambda x: x.mean(1)), nn.Linear(width, CLASSES))
 
 
 def gru() -> nn.Module:
+    """Makes a GRU that predicts the next character."""
     recurrent = [nn.GRU(48, 128, batch_first=True), Apply(lambda pair: pair[0])]
     return nn.Sequential(nn.Embedding(data.CHARACTERS, 48), *recurrent, nn.Linear(128, data.CHARACTERS))
 
 
 def lstm() -> nn.Module:
+    """Makes an LSTM of two layers that predicts a word's topic."""
     recurrent = [nn.LSTM(24, 64, num_layers=2, batch_first=True), Apply(lambda pair: pair[0][:, -1])]
     return nn.Sequential(nn.Embedding(data.CHARACTERS, 24), *recurrent, nn.Linear(64, data.TOPICS))
 
 
 def bag_of_words() -> nn.Module:
+    """Makes a mean of embeddings that predicts a definition's topic."""
     return nn.Sequential(nn.EmbeddingBag(data.WORDS, 24, padding_idx=0), nn.Linear(24, data.TOPICS))
 
 
 def factorization() -> nn.Module:
+    """Makes a matrix factorization, which predicts a rating from a user and an item."""
     table = nn.Embedding(data.USERS + data.ITEMS, 16)
     nn.init.normal_(table.weight, std=0.1)
     return nn.Sequential(table, Apply(lambda pairs: pairs.prod(1).sum(1)))

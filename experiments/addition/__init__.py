@@ -1,0 +1,1 @@
+"""The Neural GPUs on binary addition."""

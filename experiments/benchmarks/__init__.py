@@ -1,0 +1,1 @@
+"""Timings of l2l beside its peers."""

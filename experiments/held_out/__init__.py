@@ -1,0 +1,1 @@
+"""The optimizers' test losses on PyTorch tasks."""

@@ -1,0 +1,1 @@
+"""The specs and scripts that trained the pretrained optimizers."""

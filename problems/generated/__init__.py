@@ -1,0 +1,1 @@
+"""The small generated tasks that the pretrained optimizers `general` and `general-2` were trained on."""
