@@ -4,7 +4,7 @@ FOR_DEMO := .venv/installed-for-demo
 INSTALLED := .venv/installed
 PIP_INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: install demo test lint
+.PHONY: install demo quick test lint docs
 
 install: $(INSTALLED)
 
@@ -27,6 +27,13 @@ demo: $(FOR_DEMO)
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q l2l problems
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
+
+quick: $(INSTALLED)
+	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal -m "not slow"
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --quiet
+	@echo Open site/index.html.
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

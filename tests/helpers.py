@@ -1,5 +1,6 @@
 import io
 import os
+import re
 import subprocess
 import sys
 import time
@@ -80,3 +81,9 @@ def wait_until(condition, seconds=120):
 
 def contents(folder, pattern="*"):
     return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob(pattern) if path.is_file()}
+
+
+def documented_names():
+    """The public API, as the manual's reference lists it."""
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
+    return set(re.findall(r"^::: (\S+)", pages, re.MULTILINE))

@@ -50,7 +50,7 @@ def optimizer_for(name: str, steps: int, adamax_rate: float) -> keras.optimizers
 
 def example(bits: int, random: np.random.Generator) -> Example:
     if random.random() < LONG_RUN_SHARE:
-        return long_run(bits, random, carry=random.integers(2))
+        return long_run(bits, random, carry=int(random.integers(2)))
     return random_sums(bits, 1, "train", random)[0]
 
 

@@ -1,6 +1,7 @@
 """Binary sums, random and with long carries, and a model's score on them."""
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +17,7 @@ SHARES_OF_ONES = (0, 0.5, 0.5, 1)  # in the first number, where a carry runs
 
 
 def random_sums(bits: int, count: int, split: str, seed: int | np.random.Generator = 0) -> Examples:
-    return algorithmic.sample("badd", 2 * bits + 1, count, seed, split=split)
+    return cast(Examples, algorithmic.sample("badd", 2 * bits + 1, count, seed, split=split))
 
 
 def long_carries(bits: int, count: int) -> Examples:

@@ -140,8 +140,9 @@ class Jax(_Peer):
 
         def meta_loss(weights: Arrays, data: Arrays, x: Array, state: Arrays, batches: Array) -> tuple[Array, Array]:
             def body(carry: Arrays, batch: Array) -> tuple[Arrays, Array]:
-                term, *carry = work.advance(ops, weights, data, *carry, batch)
-                return carry, term
+                x, state = carry
+                term, x, state = work.advance(ops, weights, data, x, state, batch)
+                return [x, state], term
 
             (x, state), terms = jax.lax.scan(body, [x, state], batches[:-1])
             last_term, _ = work.evaluate(ops, data, x, batches[-1])

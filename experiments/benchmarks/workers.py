@@ -41,7 +41,7 @@ def training_seconds(tasks: int, updates: int, workers: int) -> float:
     widths = np.linspace(NARROWEST, WIDEST, tasks).round().astype(int).tolist()
     family = {"family": [{"name": perceptron, "options": {"width": width}} for width in widths]}
     with tempfile.TemporaryDirectory() as folder:
-        settings = SETTINGS | {"num_epochs": updates, "workers": workers, "save_path": folder}
+        settings: dict[str, Any] = SETTINGS | {"num_epochs": updates, "workers": workers, "save_path": folder}
         return timing.seconds(partial(l2l.train, family, progress=False, **settings))
 
 

@@ -13,7 +13,7 @@ STEPS = 100
 UNROLL = 20
 RATE = 0.001
 BATCH = 128
-SHAPES = {"mnist": [(784, 20), (20,), (20, 10), (10,)], "quadratic": [(BATCH, 10)]}
+SHAPES: dict[str, list[tuple[int, ...]]] = {"mnist": [(784, 20), (20,), (20, 10), (10,)], "quadratic": [(BATCH, 10)]}
 
 _LOG_EPSILON = 1e-8
 _MNIST_EXAMPLES = 60_000

@@ -65,7 +65,7 @@ def images_of(source: Source, sizes: Sequence[int]) -> Data:
     """Splits a data set of images, scaled to [0, 1] and with their channels first."""
     images, labels = map(np.concatenate, zip(*load(source).values(), strict=True))
     channels_first = images.reshape(*images.shape[:3], -1).transpose(0, 3, 1, 2)
-    return split(np.float32(channels_first) / 255, labels, sizes)
+    return split(channels_first.astype(np.float32) / 255, labels, sizes)
 
 
 def fashion(size: int) -> Data:

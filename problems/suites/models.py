@@ -142,8 +142,8 @@ class Attention(nn.Module):
         self.is_causal = is_causal
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        by_head = self.projections(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        mixed = functional.scaled_dot_product_attention(*by_head, is_causal=self.is_causal)
+        queries, keys, values = self.projections(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        mixed = functional.scaled_dot_product_attention(queries, keys, values, is_causal=self.is_causal)
         return self.output(mixed.transpose(1, 2).flatten(2))
 
 

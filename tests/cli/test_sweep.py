@@ -83,7 +83,7 @@ def test_a_terminal_gets_a_live_table():
     assert b"running" in screen
 
 
-ROUNDS = ROOT / "experiments/general_2/rounds.yaml"  # It is no sweep.
+ROUNDS = ROOT / "experiments/pretrained/general-2.yaml"  # It is no sweep.
 
 
 def test_the_rounds_of_general_2_are_valid(monkeypatch):

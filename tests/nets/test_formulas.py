@@ -1,83 +1,92 @@
-"""The manual's formulas, written out in NumPy."""
+"""Each net's steps against its docstring's equations, written out in NumPy."""
+
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
+from parameterized import parameterized
 
 import l2l
-from l2l.nets import AveragingLSTM, Context, FeatureMLP, RNNprop
+from l2l.checkpoint import pretrained
+from l2l.nets import RNNprop
 from tests.helpers import assert_close
+from tests.nets import equations
 
+STEPS = 30
+HORIZON = 24  # past the warm-up, and before the last step
 RANDOM = np.random.default_rng(0)
-GRADIENTS = RANDOM.normal(size=(4, 3, 5))
-VALUE = RANDOM.normal(size=(3, 5))
+START = {
+    "wide": RANDOM.normal(0, 0.1, (131, 140)),  # It is orthogonalized in two blocks, of different widths.
+    "trained": RANDOM.normal(0, 0.3, (40, 2)) @ RANDOM.normal(0, 0.3, (2, 30)) + RANDOM.normal(0, 0.1, (40, 30)),
+    "filter": RANDOM.normal(0, 0.2, (2, 2, 3, 5)),
+    "column": RANDOM.normal(0, 0.5, (6, 1)),
+    "bias": RANDOM.normal(0, 0.1, 7),
+}
+GRADIENTS = {
+    name: RANDOM.normal(0, size, value.shape) + RANDOM.normal(0, size, (STEPS + 1, *value.shape))
+    for (name, value), size in zip(START.items(), (1e-3, 0.05, 0.3, 0.01, 1.0), strict=True)
+}
+PRETRAINED = {
+    "general": partial(equations.TensorMLP, scale=0.1),
+    "general-2": partial(equations.HorizonMLP, scale=0.15),
+    "mnist": partial(equations.FeatureMLP, scale=0.05),
+    "mnist-2": partial(equations.FeatureMLP, scale=0.05),
+    "mnist-lstm": partial(equations.LSTM, scale=0.1, k=7),
+    "mnist-lstm-2": partial(equations.LSTM, scale=0.1, k=11),
+    "mnist-lstm-averaging": partial(equations.LSTM, scale=0.1, k=11, averaging_cells=5),
+    "quadratic": partial(equations.LSTM, scale=0.1, k=5),
+}
 
 
-def corrected_mean(history, decay):
-    """Adam's, as a weighted mean of all values so far."""
-    return np.average(history, axis=0, weights=decay ** np.arange(len(history))[::-1])
+def with_given_gradients(names):
+    """A problem whose gradients don't depend on the steps, so that no difference in rounding can grow."""
+
+    def problem():
+        step = tf.Variable(-1, trainable=False, name="step").assign_add(1)
+        terms = [tf.Variable(START[name], name=name) * tf.gather(GRADIENTS[name], step) for name in names]
+        return sum(map(tf.reduce_sum, terms))
+
+    return problem
 
 
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
+def test_every_pretrained_net_has_its_equations():
+    assert list(PRETRAINED) == pretrained.names()
+
+
+@parameterized.expand([*((name, None) for name in PRETRAINED), ("general-2", HORIZON)])
+def test_a_pretrained_net(name, horizon):
+    names = list(START) if name.startswith("general") else ["filter", "column", "bias"]
+    optimizer = l2l.pretrained(name)
+    in_numpy = PRETRAINED[name](optimizer.save()["cw"], **({"horizon": horizon} if horizon else {}))
+    values = [START[name] for name in names]
+    for step in range(STEPS):
+        steps = in_numpy([GRADIENTS[name][step] for name in names], values)
+        values = [value + step.reshape(value.shape) for value, step in zip(values, steps, strict=True)]
+
+    running = optimizer.meta_loss(with_given_gradients(names), STEPS)
+    running.reset(horizon=horizon)
+    found = running.update().x
+    for name, value in zip(names, values, strict=True):
+        assert_close(found[name] - START[name], value - START[name], 1e-6, name)
+
+
+def test_the_trained_start_looks_trained():
+    assert [name for name, value in START.items() if equations.trained_score(value) > 0.5] == ["trained"]
 
 
 def test_rnnprop():
     net = RNNprop(layers=[3], input_size=4, beta1=0.8, beta2=0.9, scale=0.3, initializer="glorot_normal")
     w_input, b_input, w_gates, b_gates, w_output, b_output = (weight.numpy() for weight in net.weights)
-    state = net.initial_state(tf.constant(VALUE))
-    hidden = cell = np.zeros((3, 5, 3))
-    for count, gradient in enumerate(GRADIENTS, start=1):
-        rms = np.sqrt(corrected_mean(GRADIENTS[:count] ** 2, 0.9))
-        inputs = np.stack([gradient / rms, corrected_mean(GRADIENTS[:count], 0.8) / rms], axis=-1) @ w_input + b_input
+    state = net.initial_state(tf.constant(START["filter"]))
+    hidden = cell = np.zeros((*START["filter"].shape, 3))
+    average = equations.Averages()
+    for gradient in GRADIENTS["filter"][:4]:
+        rms = np.sqrt(average("g²", 0.9, gradient**2))
+        inputs = np.stack([gradient / rms, average("g", 0.8, gradient) / rms], axis=-1) @ w_input + b_input
         inputs = np.where(inputs > 0, inputs, np.expm1(inputs))
         i, j, f, o = np.split(np.concatenate([inputs, hidden], axis=-1) @ w_gates + b_gates, 4, axis=-1)
-        cell = sigmoid(f + 1) * cell + sigmoid(i) * np.tanh(j)
-        hidden = np.tanh(cell) * sigmoid(o)
+        cell = equations.sigmoid(f + 1) * cell + equations.sigmoid(i) * np.tanh(j)
+        hidden = np.tanh(cell) * equations.sigmoid(o)
 
         step, state = net(tf.constant(gradient), state)
         assert_close(step.numpy(), 0.3 * np.tanh(hidden @ w_output + b_output)[..., 0], 1e-6)
-
-
-def test_averaging_cells():
-    options = {"layers": [3], "averaging_cells": 2, "scale": 0.3, "initializer": "glorot_normal"}
-    optimizer = l2l.MetaOptimizer(net={"net": AveragingLSTM, "net_options": options})
-    w_gates, b_gates, w_output, b_output = (weight.numpy() for weight in optimizer.nets["net"].weights)
-
-    def problem():
-        return tf.nn.l2_loss(tf.Variable(VALUE[0, :2], name="a")) + tf.nn.l2_loss(tf.Variable(VALUE[0, 2:], name="b"))
-
-    def averaged(hidden):
-        return np.where([True, True, False], hidden.mean(axis=0), hidden)
-
-    x = VALUE[0]
-    hidden = cell = np.zeros((5, 3))
-    for _ in range(4):
-        i, j, f, o = np.split(np.column_stack([x, averaged(hidden)]) @ w_gates + b_gates, 4, axis=-1)
-        cell = sigmoid(f + 1) * cell + sigmoid(i) * np.tanh(j)
-        hidden = np.tanh(cell) * sigmoid(o)
-        x = x + 0.3 * (np.concatenate([averaged(hidden[:2]), averaged(hidden[2:])]) @ w_output + b_output)[:, 0]
-    assert_close(optimizer.meta_loss(problem, 4).update().x, {"a": x[:2], "b": x[2:]}, 1e-6)
-
-
-def test_the_feature_mlp():
-    net = FeatureMLP(layers=[6], scale=0.2, initializer="glorot_normal")
-    w_hidden, b_hidden, w_output, b_output = (weight.numpy() for weight in net.weights)
-    state = net.initial_state(tf.constant(VALUE))
-    for count, g in enumerate(GRADIENTS, start=1):
-        m1 = corrected_mean(GRADIENTS[:count], 0.5)
-        m2 = corrected_mean(GRADIENTS[:count], 0.9)
-        v = corrected_mean(GRADIENTS[:count] ** 2, 0.95)
-        features = [
-            *(term / np.sqrt(v) for term in (g, m1, m2)),
-            np.log(v) / 10 + 1,
-            VALUE,
-            *(term / np.sqrt(np.mean(term**2)) for term in (g, m2)),
-            *((term - term.mean(axis=0)) / np.sqrt(v) for term in (m1, m2)),
-            *(np.log(v.mean(axis, keepdims=True)) / 10 + 1 for axis in (0, 1)),
-            *(np.tanh(count / steps - 1) for steps in (5, 20, 70)),
-        ]
-        outputs = np.tanh(np.stack(np.broadcast_arrays(*features), axis=-1) @ w_hidden + b_hidden) @ w_output + b_output
-        expected = 0.2 * (outputs[..., 0] - 0.3 * m2 / np.sqrt(v)) * np.exp(outputs[..., 1])
-
-        step, state = net(tf.constant(g), state, Context(tf.constant(VALUE), tf.constant(count - 1)))
-        assert_close(step.numpy(), expected, 1e-6)

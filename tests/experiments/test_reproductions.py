@@ -1,0 +1,102 @@
+"""The scripts that made the manual's results, each at a tiny size."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import l2l
+from experiments import paper, search
+from experiments.addition import diagonal, neural_gpu, padded
+from experiments.held_out import benchmark, develop, pace, runs, table
+from experiments.pretrained import general_2, mnist_lstm
+from problems.generated import families
+from problems.suites import DEVELOPMENT, HELD_OUT
+from tests.experiments.scripts import run_main, table_rows
+from tests.helpers import ROOT
+
+TINY = {"num_epochs": 1, "num_steps": 3, "evaluation_epochs": 1}
+
+
+def test_the_paper_s_comparisons(monkeypatch, capsys):
+    shared = paper.SHARED | {"num_epochs": 2, "baselines": ["Adam"], "learning_rate": 0.1}
+    run_main(paper, monkeypatch, "--only", "quadratics", SHARED=shared)
+    (row,) = table_rows(capsys.readouterr().out)
+    cells = dict(zip(paper.COLUMNS, row[2:], strict=True))
+    assert float(cells["LSTM"].split()[0]) < float(cells["Adam"].split()[0])
+    assert Path("runs/paper/quadratics.png").is_file()
+
+
+def test_search(monkeypatch, capsys):
+    def tiny_spec(vary, whole=search.spec):
+        spec = whole(lambda values: vary(values[:1]))
+        return spec | {"config": spec["config"] | TINY}
+
+    run_main(search, monkeypatch, spec=tiny_spec, SEEDS=[0], SEARCH=search.SEARCH | {"repeat": 1})
+    rows = table_rows(capsys.readouterr().out)
+    assert [(row[0], row[1], row[-1]) for row in rows] == [("grid", "1", "1"), ("search-tpe-0", "1", "1")]
+
+
+def test_general_2_s_rounds():
+    tasks = {"family": ["digits"]}
+    changes = TINY | {"min_num_steps": 2, "episodes_per_update": 1, "particles": 2, "compile": "never"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(general_2.SPEC, "rounds", general_2.SPEC["rounds"][:2])
+        weights = general_2.train(Path("runs"), problem=tasks, evaluation_problem=None, progress=False, **changes)
+    assert weights == Path("runs/round-2/last/cw.l2l")
+    assert type(l2l.MetaOptimizer.load(weights.parent).nets["cw"]).__name__ == "HorizonMLP"
+
+
+def test_general_2_s_tasks():
+    options = general_2.SPEC["rounds"][-1]["problem"]["options"]
+    (problem,) = families.family(**options | {"count": 1})
+    losses = l2l.pretrained("general-2").meta_loss(problem, 2, target="validation").update().losses
+    assert np.isfinite(losses).all()
+
+
+def test_the_mnist_lstm(monkeypatch, capsys):
+    variant = mnist_lstm.VARIANTS["mnist-lstm"]._replace(problem="simple", epochs=1)
+    constants = {"VARIANTS": {"mnist-lstm": variant}, "FIRST_RUN": TINY, "SECOND_RUN": {"evaluation_epochs": 1}}
+    run_main(mnist_lstm, monkeypatch, **constants)
+    folder = capsys.readouterr().out.split()[-1].removesuffix(".")
+    found, shipped = (
+        optimizer.save()["cw"] for optimizer in (l2l.MetaOptimizer.load(folder), l2l.pretrained("mnist-lstm"))
+    )
+    assert found["lstm_1"]["w_gates"].shape == shipped["lstm_1"]["w_gates"].shape
+
+
+def test_the_diagonal_neural_gpu(monkeypatch, capsys):
+    constants = {"BINS": (5,), "TRAINED_BITS": 2, "CHOOSING_BITS": 2, "SCORED": {2: 4}}
+    run_main(diagonal, monkeypatch, "--optimizers", "AdaMax", "--seeds", 0, "--steps", 2, **constants)
+    run_main(padded, monkeypatch, "runs/addition/AdaMax-0.safetensors", STEPS=1, TRAINED_BITS=2, PADDED_LENGTH=7)
+    first, second = (load_file(f"runs/addition/AdaMax-0{suffix}.safetensors") for suffix in ("", "-padded"))
+    assert not np.array_equal(first["gates/w"], second["gates/w"])
+    assert capsys.readouterr().out.count("2 bits, 4 of each") == 2
+
+
+def test_the_first_neural_gpu(monkeypatch, capsys):
+    constants = {"TRAINING_LENGTH": 5, "CHOOSING_BITS": 2, "STEPS_PER_ROUND": 1, "SCORED": {2: 4}}
+    run_main(neural_gpu, monkeypatch, "--minutes", 1e-6, **constants)
+    assert "step 1," in capsys.readouterr().out
+
+
+def test_the_manual_has_the_benchmark_s_stored_results(monkeypatch, capsys):
+    monkeypatch.setattr(runs, "train", None)  # Every run is stored.
+    losses = {task: benchmark.run_rivals(task) | benchmark.run_ours(task) for task in HELD_OUT}
+    table.print_wins(losses)
+    table.print_losses(losses, pace.stored_ratios())
+    table.plot(losses, Path("plot.png"))
+    assert set(capsys.readouterr().out.splitlines()) <= set((ROOT / "docs/results.md").read_text().splitlines())
+
+
+def test_a_development_task(monkeypatch):
+    task = DEVELOPMENT["cancer"]._replace(steps=30, checks=2, first_rates=(0.03,))
+    for tasks in (runs.TASKS, DEVELOPMENT):
+        monkeypatch.setitem(tasks, "cancer", task)
+    monkeypatch.setattr(runs, "CURVES", Path.cwd())
+    monkeypatch.setattr(pace, "FILE", Path("pace.json"))
+    assert all(0.1 < ratio < 10 for ratio in develop.ratios_on("cancer", "general-2"))
+    assert {plan.optimizer for plan in runs.stored_runs("cancer")} == {"AdamW", "Muon"}
+    pace.measure("cancer")
+    assert list(pace.stored_ratios()) == ["cancer"]

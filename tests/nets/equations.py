@@ -1,0 +1,232 @@
+"""The pretrained nets in plain NumPy, written from the equations in their docstrings. Nothing here uses l2l.
+
+Each optimizer is called with a model's gradients and values, as lists, and returns the steps.
+"""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+from scipy.special import expit as sigmoid
+
+
+class Averages:
+    """Adam's bias-corrected means, as weighted means of all values so far."""
+
+    def __init__(self):
+        self.histories = defaultdict(list)
+
+    def __call__(self, name, decay, value):
+        history = self.histories[name, decay]
+        history.append(value)
+        return np.average(history, axis=0, weights=decay ** np.arange(len(history))[::-1])
+
+
+def as_matrix(array):
+    return array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)
+
+
+def mlp(weights, x):
+    for number in range(1, len(weights)):
+        x = np.tanh(x @ weights[f"hidden_{number}"]["w"] + weights[f"hidden_{number}"]["b"])
+    return x @ weights["linear"]["w"] + weights["linear"]["b"]
+
+
+class LSTM:
+    """CoordinateWiseDeepLSTM, and with `averaging_cells` AveragingLSTM."""
+
+    def __init__(self, weights, scale, k=None, averaging_cells=0):
+        self.weights, self.scale, self.k, self.averaging_cells = weights, scale, k, averaging_cells
+        self.states = {}
+
+    def with_means(self, h):
+        return np.where(np.arange(h.shape[1]) < self.averaging_cells, h.mean(axis=0), h)
+
+    def __call__(self, gradients, values):
+        g = np.concatenate([gradient.ravel() for gradient in gradients])
+        ends = np.cumsum([gradient.size for gradient in gradients])[:-1]
+        x = g[:, None]
+        if self.k:
+            log = np.maximum(np.log(np.abs(g) + np.finfo(float).eps) / self.k, -1)
+            x = np.column_stack([log, np.clip(g * math.exp(self.k), -1, 1)])
+        for number in range(1, len(self.weights)):
+            layer = self.weights[f"lstm_{number}"]
+            h, c = self.states.get(number, np.zeros((2, len(g), len(layer["b_gates"]) // 4)))
+            i, j, f, o = np.split(np.hstack([x, self.with_means(h)]) @ layer["w_gates"] + layer["b_gates"], 4, axis=1)
+            c = sigmoid(f + 1) * c + sigmoid(i) * np.tanh(j)
+            h = np.tanh(c) * sigmoid(o)
+            self.states[number] = h, c
+            x = np.concatenate([self.with_means(part) for part in np.split(h, ends)])
+        return np.split(self.scale * (x @ self.weights["linear"]["w"] + self.weights["linear"]["b"]), ends)
+
+
+class FeatureMLP:
+    def __init__(self, weights, scale):
+        self.weights, self.scale = weights, scale
+        self.averages = defaultdict(Averages)
+        self.t = 0
+
+    def __call__(self, gradients, values):
+        self.t += 1
+        return [self.step(self.averages[i], as_matrix(g), as_matrix(values[i])) for i, g in enumerate(gradients)]
+
+    def step(self, avg, g, W):
+        m1, m2, v = avg("g", 0.5, g), avg("g", 0.9, g), avg("g²", 0.95, g**2)
+        features = [
+            *(term / np.sqrt(v) for term in (g, m1, m2)),
+            np.log(v) / 10 + 1,
+            W,
+            *(term / np.sqrt(np.mean(term**2)) for term in (g, m2)),
+            *((term - term.mean(axis=0)) / np.sqrt(v) for term in (m1, m2)),
+            *(np.log(v.mean(axis, keepdims=True)) / 10 + 1 for axis in (0, 1)),
+            *(np.tanh(self.t / steps - 1) for steps in (5, 20, 70)),
+        ]
+        o = mlp(self.weights, np.stack(np.broadcast_arrays(*features), axis=-1))
+        return self.scale * (o[..., 0] - 0.3 * m2 / np.sqrt(v)) * np.exp(o[..., 1])
+
+
+def orthogonalized(matrix, damping):
+    if matrix.shape[1] > matrix.shape[0]:
+        return orthogonalized(matrix.T, damping).T
+    columns = matrix.shape[1]
+    width = math.ceil(columns / math.ceil(columns / 128))
+    blocks = []
+    for first in range(0, columns, width):
+        left, s, right = np.linalg.svd(matrix[:, first : first + width], full_matrices=False)
+        s = s / (damping * np.sum(s**4) ** 0.25)
+        for _ in range(4):
+            s = 3.4445 * s - 4.7750 * s**3 + 2.0315 * s**5
+        blocks.append(left * s @ right)
+    return np.hstack(blocks)
+
+
+class Tensor:
+    """One variable of TensorMLP's."""
+
+    def __init__(self, start):
+        self.axes = start.ndim
+        self.n, self.k = as_matrix(start).shape
+        self.u = 1 / ((self.n if self.axes > 1 else 1) + 15)
+        self.w0 = np.mean(start**2)
+        self.m = np.zeros((self.n, self.k))
+        self.avg = Averages()
+
+    def features(self, t, g, W):
+        avg, n, k, u, w0 = self.avg, self.n, self.k, self.u, self.w0
+        self.v = avg("g²", 0.99, g**2)
+        self.G, self.M = g / np.sqrt(self.v), self.m / np.sqrt(self.v)
+        GG, MM, GM, MW, WW = map(np.mean, (self.G**2, self.M**2, self.G * self.M, self.M * W, W**2))
+        self.unit = math.sqrt((w0 + u + 0.1 * WW) * min(1, 64 / min(n, k)))
+        # At the first step the momentum is zero, so these three need the guards that the docstring mentions.
+        MM_average, MM_slow, cosine = avg("MM", 0.9, MM), avg("MM", 0.99, MM), MW and MW / math.sqrt(MM * WW)
+        GG_average = avg("GG", 0.9, GG)
+        measured = [
+            math.log(GG / GG_average),
+            math.log(GG_average),
+            0.7 * math.log(20 * MM_average + 1e-8),
+            0.5 * math.log(self.v.mean() / avg("v", 0.999, self.v.mean())),
+            0.5 * math.log((WW + u) / (w0 + u)),
+            0.3 * math.log(w0 / u),
+            avg("GM", 0.9, GM) / (MM_average + 1e-6),
+            2 * avg("GM", 0.99, GM) / (MM_slow + 1e-6),
+            10 * avg("cosine", 0.9, cosine),
+        ]
+        aspect = math.tanh(math.log(n / k) / 3) if self.axes > 1 else 0
+        clocks = [2 * t / (t + 10) - 1, 2 * t / (t + 100) - 1]
+        return [*np.tanh(measured), *clocks, self.axes < 2, self.axes > 2, aspect, math.log(min(n, k, 64), 8) - 1]
+
+    def direction(self, g, o):
+        self.m = self.m + (0.01 + 0.99 * sigmoid(o[1] - 2.3)) * (g - self.m)
+        d = (self.m + sigmoid(o[2] - 2.2) * (g - self.m)) / np.sqrt(self.v + math.exp(2 * o[3] - 4) * self.v.mean())
+        if min(self.n, self.k) == 1:
+            return d
+        even = orthogonalized(d, damping=math.exp(5 * sigmoid(o[4] - 1.5)))
+        return even * np.linalg.norm(d) / np.linalg.norm(even)
+
+
+class TensorMLP:
+    def __init__(self, weights, scale):
+        self.weights, self.scale = weights, scale
+        self.tensors = []
+        self.t = 0
+
+    def __call__(self, gradients, values):
+        self.t += 1
+        self.tensors = self.tensors or [Tensor(value) for value in values]
+        return list(map(self.step, self.tensors, map(as_matrix, gradients), map(as_matrix, values)))
+
+    def step(self, tensor, g, W):
+        o = mlp(self.weights, np.array(tensor.features(self.t, g, W)))
+        size = self.scale * math.exp(o[0]) * tensor.unit / math.sqrt(1 + self.t / 100)
+        return -size * tensor.direction(g, o)
+
+
+def trained_score(W):
+    tall = as_matrix(W) if len(as_matrix(W)) >= as_matrix(W).shape[1] else as_matrix(W).T
+    n, k = tall[:, :256].shape
+    if k < 2:
+        return 0.0
+    overlap = (n - 1) * np.mean(np.corrcoef(tall[:, :256].T)[~np.eye(k, dtype=bool)] ** 2)
+    excess = max(overlap - 1 - 8 / k, 0)
+    return excess / (excess + 0.1)
+
+
+def bound(x, b):
+    return b * math.tanh(x / b)
+
+
+class HorizonTensor(Tensor):
+    """One variable of HorizonMLP's."""
+
+    def __init__(self, start):
+        super().__init__(start)
+        self.s = trained_score(start)
+        self.weight = math.sqrt(self.n * self.k) * (1 if min(self.n, self.k) > 1 else 1e-3)
+        self.D = np.zeros((self.n, self.k))
+        self.a = 0.0
+        self.shared = [self.s] + [0.0] * 15
+
+    def features(self, t, g, W):
+        of_tensor_mlp = super().features(t, g, W)
+        v, DD, GD = self.v.mean(), np.mean(self.D**2), np.mean(self.G * self.D)
+        if t <= 20:
+            self.early_v = v
+        measured = [
+            0.3 * math.log(v / self.early_v),
+            0.7 * math.log(2 * np.sqrt(self.v).mean() ** 2 / v),
+            0.3 * math.log(10 * DD / self.unit**2 + 1e-8),
+            30 * self.avg("GD", 0.98, GD and GD / math.sqrt(DD)),
+            30 * self.avg("MW", 0.98, np.mean(self.M * W) / math.sqrt(np.mean(W**2))),
+            self.a,
+        ]
+        features = [self.s, *np.tanh(measured), *of_tensor_mlp]
+        self.shared = features[:16]
+        return features
+
+
+class HorizonMLP(TensorMLP):
+    def __init__(self, weights, scale, horizon=0):
+        super().__init__(weights, scale)
+        self.horizon = horizon
+
+    def __call__(self, gradients, values):
+        self.tensors = self.tensors or [HorizonTensor(value) for value in values]
+        weights = [tensor.weight for tensor in self.tensors]
+        self.model = np.average([tensor.shared for tensor in self.tensors], axis=0, weights=weights)
+        return super().__call__(gradients, values)
+
+    def step(self, tensor, g, W):
+        t, T, is_vector = self.t, self.horizon, tensor.axes < 2
+        left = 1 - (t - 1) / T if t <= T else 0.7 * (1 + (t - 1) / 100) ** -0.25 * (1 - T / t)
+        features = [*tensor.features(t, g, W), *self.model, 2 * t / (t + 1000) - 1, 2 * left - 1]
+        o = mlp(self.weights, np.array(features))
+
+        trained = self.model[0] ** 2 if is_vector else (2 * self.model[0] ** 2 + tensor.s) / 3
+        rate = self.scale * min(t / 20, 1) * left * (1 + t / 100) ** -0.25 * math.exp(-2.5 * trained)
+        tensor.a += (bound(o[5], 1.5) - tensor.a) / 50
+        size = rate * math.exp(tensor.a + bound(o[0], 1.2)) * tensor.unit
+        decay = 0.01 * rate * math.exp(bound(2 * o[6], 5) - 2 * trained - 2 * is_vector)
+        pull = 3 / (t + 50) * (math.exp(bound(o[7], 3)) - 1) / 2
+        step = -size * tensor.direction(g, o) - decay * W - pull * tensor.D
+        tensor.D = (1 - 3 / (t + 50) * (1 - trained)) * tensor.D + step
+        return step
