@@ -29,7 +29,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
 
 quick: $(INSTALLED)
-	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal -m "not slow"
+	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal @tests/quick.txt
 
 docs: $(INSTALLED)
 	$(BIN)/mkdocs build --quiet

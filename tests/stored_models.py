@@ -19,7 +19,11 @@ DECAY = 0.01
 TOKENS = np.random.default_rng(0).integers(9, size=(16, 5))
 TARGETS = np.random.default_rng(1).normal(size=(16, 5, 2)).astype(np.float32)
 RUN = ["--problem=digits", "--num_steps=6", "--unroll_length=3", "--evaluation_period=1", "--evaluation_epochs=2"]
-RUNS = {"default": RUN, "validated": [*RUN, "--recipe=recommended", "--target=validation", "--schedule=constant"]}
+RUNS = {
+    "default": RUN,
+    "validated": [*RUN, "--recipe=recommended", "--target=validation", "--schedule=constant"],
+    "fine-tune": ["--problem=simple", "--num_steps=6", "--recipe=fine-tune", "--schedule=constant"],
+}
 
 
 def sweep_spec(epochs, **more):
@@ -46,14 +50,17 @@ def flat(arrays):
 
 def pretrained_steps(name, steps):
     """A row for each step."""
+    import jax
+
     import l2l
 
     params, gradients = pinned_inputs()
     optimizer = l2l.optax_optimizer(name, steps=steps)
     state = optimizer.init(params)
+    update = jax.jit(optimizer.update)
     rows = []
     for gradient in gradients:
-        updates, state = optimizer.update(gradient, state, params)
+        updates, state = update(gradient, state, params)
         params = {key: params[key] + np.asarray(updates[key]) for key in params}
         rows.append(flat(updates[key] for key in SHAPES))
     return np.array(rows)

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from l2l import sweep
+import l2l
 
 
 class Variant(NamedTuple):
@@ -24,15 +24,14 @@ VARIANTS = {
     "mnist-lstm-2": Variant(SMALL_STARTS, "CoordinateWiseDeepLSTM", k=11, epochs=400),
     "mnist-lstm-averaging": Variant(SMALL_STARTS, "AveragingLSTM", k=11, epochs=400),
 }
-SHARED = {"recipe": "recommended", "target": "training", "descent": "soap"}
+SHARED: dict[str, Any] = {"recipe": "recommended", "target": "training", "descent": "soap"}
 FIRST_RUN = {"learning_rate": 0.004, "num_epochs": 100, "evaluation_period": 25}
 SECOND_RUN = {"learning_rate": 0.0025, "first_unroll_weight": 0.15, "evaluation_period": 50, "evaluation_epochs": 20}
 
 
-def train(name: str, **config: Any) -> Path:
+def train(name: str, **settings: Any) -> Path:
     """Returns the folder of the best nets."""
-    (result,) = sweep.run({f"pretrained-{name}": {"run": "train", "config": SHARED | config}}, workers=1)
-    return result.folder / "nets"
+    return l2l.train(**SHARED | settings, save_path=Path("runs", f"pretrained-{name}")).path
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 
 from l2l._support.fingerprints import fingerprint, function_outline
 from l2l._support.importing import import_object
+from l2l._support.readable import readable
 from l2l.checkpoint.legacy.trials import find_by_params
 from l2l.errors import UserError
 from l2l.results import records
@@ -61,7 +62,8 @@ class Identities:
         folder = self._folders.pop(identity, None) or self._with_same_settings(trial)
         is_inherited = False
         if folder is None and self._without_identity and not trial.seed_index:
-            folder = find_by_params(self._without_identity, trial.trainable_name, trial.repeat, storable(trial.config))
+            params = readable(storable(trial.config))
+            folder = find_by_params(self._without_identity, trial.trainable_name, trial.repeat, params)
             is_inherited = folder is not None
         if folder:
             self._without_identity.pop(folder, None)

@@ -82,4 +82,5 @@ class TrainingSetup:
             weights=self.optimizer.save(),
             plans=self._plans,
             probes=[probes[task] for task in self._all_tasks],
+            names=[list(task.model.shapes) for task in self._all_tasks],
         )

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from l2l.specs.presets import NetConfigs
 from l2l.specs.problem_specs import Problem, built_problems, task_of
 from l2l.specs.seeding import set_global_seed
 from l2l.specs.settings import TrainSettings
-from l2l.tasks.base import NetWeights, Task
+from l2l.tasks.base import InnerOptimizer, NetWeights, Task
 from l2l.tasks.options import Target
 from l2l.training.plan import UnrollPlan
 
@@ -37,6 +38,7 @@ class WorkerSetup(NamedTuple):
     weights: dict[str, Weights]  # with any that aren't trained
     plans: tuple[UnrollPlan, UnrollPlan]  # for training and for evaluation
     probes: list[list[float]]  # of each task in the driver
+    names: list[list[str]]  # of each task's variables in the driver
 
 
 class Reply(NamedTuple):
@@ -103,7 +105,9 @@ def _new_unroller(setup: WorkerSetup) -> Unroller:
             tasks[id(problem)] = _checked_task(problem, settings, setup.probes[index])
         family = int(index >= len(training))
         plan = setup.plans[family]
-        return new_estimator(tasks[id(problem)], optimizers[family], plan.options, plan.run_size)
+        task = tasks[id(problem)]
+        optimizer = _with_names_of(task, optimizers[family], setup.names[index])
+        return new_estimator(task, optimizer, plan.options, plan.run_size)
 
     return Unroller(estimator_of)
 
@@ -119,6 +123,17 @@ def _checked_task(problem: Problem, settings: TrainSettings, expected: list[floa
             "workers",
         )
     return task
+
+
+def _with_names_of(task: Task, optimizer: InnerOptimizer, drivers_names: list[str]) -> InnerOptimizer:
+    """Matches the variables by their order, since Keras numbers its layers' names anew in each process."""
+    if list(task.model.shapes) == drivers_names:
+        return optimizer
+    renamed = dict(zip(drivers_names, task.model.shapes, strict=True))
+    variables = {
+        net_id: [renamed[name] for name in names if name in renamed] for net_id, names in optimizer.variables.items()
+    }
+    return replace(optimizer, variables=variables)
 
 
 def _portable(error: Exception) -> Exception:

@@ -2,8 +2,11 @@
 
 import json
 import pickle
+import re
+import shlex
 import shutil
 import warnings
+from itertools import pairwise
 from pathlib import Path
 
 import jax
@@ -102,15 +105,29 @@ def test_a_checkpoint_without_counts_goes_on_in_today_s_format():
     assert_close(weights_of(go_on(model)), weights_of(fitted(l2l.KerasOptimizer(steps=8), 8)), 0)
 
 
-@parameterized.expand([("default", []), ("default", ["--recipe=original"]), ("validated", ["--save_path=validated"])])
-def test_a_run_goes_on_with_the_defaults_that_it_began_with(name, flags):
-    shutil.copytree(STORED / "unnamed", "runs")
-    shutil.copytree(STORED / "validated", "validated")
-    (folder,) = Path("runs").iterdir() if name == "default" else [Path("validated")]
-    for epochs in (3, 4):
+@parameterized.expand(
+    [
+        ("default", [], [4]),
+        ("default", ["--recipe=original"], [3, 4]),
+        ("validated", ["--save_path=runs"], [4]),
+        ("fine-tune", ["--save_path=runs"], [3, 4]),
+    ]
+)
+def test_a_run_goes_on_with_the_defaults_that_it_began_with(name, flags, ends):
+    shutil.copytree(STORED / ("unnamed" if name == "default" else name), "runs")
+    (folder,) = Path("runs").iterdir() if name == "default" else [Path("runs")]
+    for start, epochs in pairwise([2, *ends]):
         done = run_l2l("train", *models.RUNS[name], *flags, f"--num_epochs={epochs}")
-        assert f"Resuming from epoch {epochs - 1} in {folder}" in done.stdout
+        assert f"Resuming from epoch {start} in {folder}" in done.stdout
     assert_close(models.flat(jax.tree.leaves(l2l.MetaOptimizer.load(folder / "last").save())), ENDS[name], 1e-4)
+
+
+def test_the_changelog_s_flags_do_what_the_recipe_fine_tune_did():
+    flags = shlex.split(re.search(r"same training as before: `(.+?)`", (ROOT / "CHANGELOG.md").read_text())[1])
+    shorter = [flag for flag in models.RUNS["fine-tune"] if "recipe" not in flag]
+    assert "unknown recipe" in run_l2l("train", *models.RUNS["fine-tune"]).stderr
+    run_l2l("train", *flags, *shorter, "--num_epochs=4", "--save_path=run")
+    assert_close(models.flat(jax.tree.leaves(l2l.MetaOptimizer.load("run/last").save())), ENDS["fine-tune"], 1e-4)
 
 
 def test_a_stored_history_gets_its_columns_right():

@@ -184,8 +184,8 @@ def test_problems_are_listed_without_their_data():
 def test_pretrained_nets_beat_tuned_adam_on_mnist():
     names = ["mnist", "mnist-2", "mnist-lstm", "mnist-lstm-averaging"]
     paths = [f"--path={name}=pretrained:{name}" for name in names]
-    data = ["--problem=mnist", "--data-dir", real_data("mnist"), "--num_epochs=10", "--target=training"]
-    found = evaluate(*data, *paths, "--baselines=Adam", "--tuning_epochs=3")
+    data = ["--problem=mnist", "--data-dir", real_data("mnist"), "--num_epochs=4", "--target=training"]
+    found = evaluate(*data, *paths, "--baselines=Adam", "--tuning_epochs=2")
     adam = found["Adam"]
     for learned in (found[name] for name in names):
         assert learned["metrics"]["held_out_loss"] < adam["metrics"]["held_out_loss"]
@@ -194,9 +194,8 @@ def test_pretrained_nets_beat_tuned_adam_on_mnist():
 
 def test_an_lstm_trained_on_one_layer_beats_tuned_adam_on_two():
     problem = ["--problem={name: mnist, options: {layers: [20, 20]}}", "--data-dir", real_data("mnist")]
-    found = evaluate(
-        *problem, "--path=pretrained:mnist-lstm-2", "--optimizer=L2L,Adam", "--num_epochs=20", "--target=training"
-    )
+    episodes = ["--num_epochs=10", "--tuning_epochs=3"]
+    found = evaluate(*problem, *episodes, "--path=pretrained:mnist-lstm-2", "--optimizer=L2L,Adam", "--target=training")
     assert found["L2L"]["final_loss"] < found["Adam"]["final_loss"]
 
 

@@ -12,7 +12,7 @@ def names_used(tree):
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
-        elif isinstance(node, ast.Attribute):
+        elif isinstance(node, ast.Attribute) and "(" not in ast.unparse(node):
             yield ast.unparse(node)
 
 

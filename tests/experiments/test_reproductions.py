@@ -30,12 +30,20 @@ def test_the_paper_s_comparisons(monkeypatch, capsys):
 
 def test_search(monkeypatch, capsys):
     def tiny_spec(vary, whole=search.spec):
-        spec = whole(lambda values: vary(values[:1]))
-        return spec | {"config": spec["config"] | TINY}
+        """It has the real config, which is checked here, and spares its workers the loading of TensorFlow."""
+        config = whole(lambda values: values[0])["config"]
+        assert len(l2l.train(**config | TINY, progress=False).history) == 2
+        return {
+            "run": lambda config: {"epoch": 1, "loss": config["x"]},
+            "metric": "loss",
+            "config": {"x": vary([1, 2])},
+        }
 
-    run_main(search, monkeypatch, spec=tiny_spec, SEEDS=[0], SEARCH=search.SEARCH | {"repeat": 1})
-    rows = table_rows(capsys.readouterr().out)
-    assert [(row[0], row[1], row[-1]) for row in rows] == [("grid", "1", "1"), ("search-tpe-0", "1", "1")]
+    run_main(search, monkeypatch, spec=tiny_spec, SEEDS=[0], SEARCH=search.SEARCH | {"repeat": 6})
+    assert table_rows(capsys.readouterr().out) == [
+        ["grid", "2", "2", "1.000", "1"],
+        ["search-tpe-0", "6", "6", "1.000", "1"],
+    ]
 
 
 def test_general_2_s_rounds():
@@ -56,7 +64,9 @@ def test_general_2_s_tasks():
 
 
 def test_the_mnist_lstm(monkeypatch, capsys):
-    variant = mnist_lstm.VARIANTS["mnist-lstm"]._replace(problem="simple", epochs=1)
+    variant = mnist_lstm.VARIANTS["mnist-lstm"]._replace(
+        problem={"name": "quadratic", "options": {"batch_size": 2}}, epochs=1
+    )
     constants = {"VARIANTS": {"mnist-lstm": variant}, "FIRST_RUN": TINY, "SECOND_RUN": {"evaluation_epochs": 1}}
     run_main(mnist_lstm, monkeypatch, **constants)
     folder = capsys.readouterr().out.split()[-1].removesuffix(".")

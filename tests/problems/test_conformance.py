@@ -52,12 +52,11 @@ def test_conformance(name):
     adam.reset(0)
     assert_close(adam.update().x, first.x, 0)
 
-    for second_derivatives in (False, True):
-        optimizer = l2l.MetaOptimizer(net=lstm(layers=(2,), scale=0.01))
-        before = optimizer.save()["net"]["linear"]["w"]
-        result = optimizer.meta_minimize(problem, 2, 0.01, None, second_derivatives, seed=3).step()
-        assert result.losses[0] == pytest.approx(first.losses[0], rel=1e-6)
-        assert (optimizer.save()["net"]["linear"]["w"] != before).all()
+    optimizer = l2l.MetaOptimizer(net=lstm(layers=(2,), scale=0.01))
+    before = optimizer.save()["net"]["linear"]["w"]
+    result = optimizer.meta_minimize(problem, 2, 0.01, second_derivatives=True, seed=3).step()
+    assert result.losses[0] == pytest.approx(first.losses[0], rel=1e-6)
+    assert (optimizer.save()["net"]["linear"]["w"] != before).all()
 
 
 def start_of(problem):

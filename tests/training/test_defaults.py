@@ -148,7 +148,7 @@ def test_evaluate_takes_a_run_s_own_problem():
 @parameterized.expand(
     [
         (apart, "Python object"),
-        ("tests.test_defaults:apart", "give --problem tests.experiment.test_defaults:apart"),
+        ("tests.training.test_defaults:apart", "give --problem tests.training.test_defaults:apart"),
         (None, "don't come from a run"),
     ]
 )

@@ -108,8 +108,12 @@ def test_a_node_is_removed_in_the_middle_of_a_training(start):
 
 
 def test_a_sweep_s_trial_backpropagates_in_a_worker_and_is_the_same_trial_without():
+    def model():
+        return keras.Sequential([keras.layers.Dense(2)])
+
+    model()  # Keras now numbers its layers otherwise than in a new process.
     points = np.random.default_rng(0).normal(size=(16, 2))
-    problem = problems.from_keras(lambda: keras.Sequential([keras.layers.Dense(2)]), (points, points), "mse")
+    problem = problems.from_keras(model, (points, points), "mse")
     config = {"problem": sweep.literal(problem), "num_epochs": 2, "num_steps": 4, "unroll_length": 2}
     config |= {"evaluation_epochs": 1, "episodes_per_update": 2, "second_derivatives": True}
     (trial,) = sweep.run({"run": "train", "config": config | {"workers": 1}})

@@ -1,3 +1,5 @@
+from functools import cache
+
 import keras
 import numpy as np
 import pytest
@@ -108,17 +110,15 @@ def test_the_first_state_sees_the_first_value():
 def test_other_precisions(policy, tolerance):
     optimizer = l2l.KerasOptimizer()
     optimizer = keras.optimizers.LossScaleOptimizer(optimizer, 128.0) if policy == "mixed_float16" else optimizer
-    losses = [
-        model.evaluate(X, Y, verbose=0)
-        for model in (fitted(optimizer, 10, new_model(policy)), fitted(l2l.KerasOptimizer(), 10, _like(policy)))
-    ]
-    assert losses[0] == pytest.approx(losses[1], rel=tolerance)
+    model = new_model(policy)
+    model.set_weights(new_model().get_weights())
+    found = fitted(optimizer, 10, model).evaluate(X, Y, verbose=0)
+    assert found == pytest.approx(loss_in_single_precision(), rel=tolerance)
 
 
-def _like(policy):
-    model = new_model()
-    model.set_weights(new_model(policy).get_weights())
-    return model
+@cache
+def loss_in_single_precision():
+    return fitted(l2l.KerasOptimizer(), 10).evaluate(X, Y, verbose=0)
 
 
 MIRRORED = """
@@ -129,10 +129,14 @@ import keras, l2l
 from tests.helpers import assert_close
 from tests.frameworks.keras.models import *
 
-expected = weights_of(fitted(l2l.KerasOptimizer("general-2", steps=5)))
+def new_model():  # Each variable is traced for each replica, so it has only two.
+    keras.utils.set_random_seed(0)
+    return keras.Sequential([keras.Input([6]), keras.layers.Dense(2, "tanh")])
+
+expected = weights_of(fitted(l2l.KerasOptimizer("general-2", steps=5), 4, new_model()))
 strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 with strategy.scope():
-    fitted(l2l.KerasOptimizer(steps=5), 2).save("model.keras")
+    fitted(l2l.KerasOptimizer(steps=5), 2, new_model()).save("model.keras")
     model = go_on(keras.models.load_model("model.keras"), 2)
     other, optimizer = new_model(), l2l.KerasOptimizer(steps=5)
 

@@ -176,7 +176,7 @@ def test_the_final_objective_validates_only_at_the_end(choice):
 
 class ToTheHorizon(l2l.nets.Net):
     def __call__(self, gradient, state, context=None):
-        value, step = context
+        value, step = context.value, context.step
         if context.horizon is None:
             return tf.zeros_like(value), state
         return -value / tf.cast(context._replace(step=0).horizon - step, value.dtype), state
