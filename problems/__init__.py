@@ -1,4 +1,6 @@
-"""Losses to optimize. Each function here returns a problem: a callable that returns a scalar loss.
+"""Losses to optimize. Each function here returns a problem.
+
+A TensorFlow problem is a callable that returns a scalar loss. `from_torch` makes a PyTorch one.
 
 A sweep knows a problem in its config by the problem's code and attributes, or by what its `__known_as__` returns. So
 changing the body of an inner function here, or renaming a class or attributes, makes stored trials look new. A test

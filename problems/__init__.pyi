@@ -8,6 +8,7 @@ from .checks import ProblemError as ProblemError
 from .combined import ensemble as ensemble
 from .combined import rescaled as rescaled
 from .keras_problem import from_keras as from_keras
+from .pytorch import from_torch as from_torch
 from .supervised import cifar10 as cifar10
 from .supervised import classification as classification
 from .supervised import digits as digits

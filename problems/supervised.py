@@ -197,7 +197,7 @@ def _perceptron_on_own_data(classify: bool, loss: str) -> Callable[..., Problem]
         held_out: float = 0.2,
     ) -> Problem:
         model = network(sizes("layers", layers, width, depth), activation, stddev)
-        splits = arrays.read_and_check(data, checks.number("held_out", held_out, 0, 1), classify)
+        splits = arrays.own(data, checks.number("held_out", held_out, 0, 1), classify)
         classes = 1 + max(int(np.max(split.targets)) for split in splits.values()) if classify else None
         return _Supervised(_Data(splits, classes), model, batch_size, mode)
 

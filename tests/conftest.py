@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 from pathlib import Path
 
 import hypothesis
@@ -17,6 +18,7 @@ hypothesis.settings.load_profile("seeded")
 def own_folder(tmp_path, monkeypatch):
     """Every test works in a folder of its own, which `parameterized` cases can't ask for as a fixture."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())  # A command adds its working folder.
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("L2L_DATA_DIR", str(tmp_path / "no data"))  # so that nothing is ever downloaded
 

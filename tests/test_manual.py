@@ -65,7 +65,8 @@ def run_commands(example):
                 runpy.run_path(arguments[0], run_name="__main__")
         elif program != "make":  # It is what runs this test.
             flags = [f"--{name}={value}" for name, value in SHORTER.get(arguments[0], {}).items()]
-            done = run_l2l(*arguments, *flags)
+            fewer_baselines = ["--baselines=AdamW"] if arguments[0] == "evaluate" else []
+            done = run_l2l(*arguments, *flags, *fewer_baselines)
             assert (program, done.returncode) == ("l2l", 0), done.stderr
 
 

@@ -12,6 +12,7 @@ from l2l.errors import UserError
 
 _ADVICE = "lower the problem's size or batch_size, unroll_length, particles, episodes_per_update or the nets' layers"
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_FRAMEWORKS_ERRORS = ("ResourceExhaustedError", "OutOfMemoryError")
 GIB = 2**30
 
 
@@ -39,10 +40,10 @@ def check_room(needed: int, what: str) -> None:
 
 @contextmanager
 def explaining_lack_of_memory() -> Iterator[None]:
-    """Turns Python's and TensorFlow's errors into one that says what to lower."""
+    """Turns Python's, TensorFlow's and PyTorch's errors into one that says what to lower."""
     try:
         yield
     except Exception as error:
-        if isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError":
+        if isinstance(error, MemoryError) or type(error).__name__ in _FRAMEWORKS_ERRORS:
             raise UserError(f"there is not enough memory; {_ADVICE}") from None
         raise

@@ -3,7 +3,7 @@
 import hashlib
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
@@ -50,14 +50,24 @@ def _seed_framework(module: ModuleType) -> None:
 @contextmanager
 def seeded_globals(seed: int) -> Iterator[None]:
     """Seeds `random` and `np.random` within, and leaves the caller's streams as they were."""
-    python_state = random.getstate()
-    numpy_state = np.random.get_state()
+    restore = globals_restorer()
     seed_globals(seed)
     try:
         yield
     finally:
+        restore()
+
+
+def globals_restorer() -> Callable[[], None]:
+    """Makes a function that puts `random` and `np.random` back to where they are now."""
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
+
+    def restore() -> None:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+    return restore
 
 
 def globals_position() -> int:

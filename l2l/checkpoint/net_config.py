@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,17 +12,18 @@ import numpy as np
 
 from l2l._support.naming import flattened, nested
 from l2l._support.readable import Json
+from l2l._support.seeds import framework_seed
 from l2l._support.signatures import complete_options
 from l2l._support.user_code import Digests, code_digests
 from l2l._support.validation import Settings, parse
 from l2l.checkpoint import net_file, pretrained
 from l2l.checkpoint.net_file import Description
 from l2l.errors import UserError, inside, listing
-from l2l.nets.modules import building
-from l2l.nets.modules.arrays import name_of
-from l2l.nets.modules.building import NetClass
-from l2l.nets.modules.net import Net
-from l2l.nets.modules.weights import get_weights, module_variables, set_weights
+from l2l.nets import registry
+from l2l.nets.plain import PlainNet, requested_generator
+from l2l.nets.registry import NetClass
+from l2l.nets.rule import Rule
+from l2l.nets.weights import AnyNet, get_weights, set_weights
 
 Options = dict[str, Any]  # a net's constructor's arguments
 
@@ -29,7 +31,7 @@ Options = dict[str, Any]  # a net's constructor's arguments
 class NetConfig(Settings):
     """The keys that a user writes for one net."""
 
-    net: Any = None  # a name or a class; `building.find_class` checks it
+    net: Any = None  # a name or a class; `registry.find_class` checks it
     net_options: Options | None = None
     net_path: Path | None = None
 
@@ -37,12 +39,20 @@ class NetConfig(Settings):
 class ConfiguredNet(NamedTuple):
     """A net, with how it was made."""
 
-    net: Net
+    net: AnyNet
     net_class: NetClass
     options: Options  # with the defaults filled in
     is_loaded: bool
     description: Description | None  # of the file that it was loaded from
     code: Digests  # of its class
+
+    def as_module(self) -> "ConfiguredNet":
+        """Gives the same net as a Sonnet module, which loads TensorFlow."""
+        if not isinstance(self.net, PlainNet):
+            return self
+        module = _build_module(self.net_class, self.options)
+        set_weights(module, get_weights(self.net))
+        return self._replace(net=module)
 
     def saved_options(self) -> tuple[dict[str, Json], list[str]]:
         """Gives the options as JSON values, and the names of those that can't be."""
@@ -70,7 +80,7 @@ def configure(written: object) -> ConfiguredNet:
     with inside("net_options"):
         options = config.net_options or {}
         options = complete_options(net_class, _merged(options, saved, path) if saved else options)
-        net = building.build(net_class, options)
+        net = build(net_class, options, is_loaded=file is not None)
     code = code_digests(net_class)
     if saved:
         net_file.warn_if_edited(saved, code)
@@ -79,14 +89,33 @@ def configure(written: object) -> ConfiguredNet:
     return ConfiguredNet(net, net_class, options, file is not None, saved, code)
 
 
+def build(net_class: NetClass, options: Options, is_loaded: bool = False) -> AnyNet:
+    """Builds a net: as a Sonnet module if TensorFlow is in use, and otherwise as a plain net."""
+    name = options.get("name")
+    if name is not None and not (isinstance(name, str) and name.isidentifier()):
+        raise UserError(f"should be made of letters, digits and underscores; got {name!r}", "name")
+    # A trial's draws mustn't depend on whether an earlier trial has loaded TensorFlow.
+    needs_seeded_draws = framework_seed() is not None and not is_loaded
+    uses_tensorflow = not requested_generator() and ("tensorflow" in sys.modules or needs_seeded_draws)
+    if uses_tensorflow or not issubclass(net_class, Rule):
+        return _build_module(net_class, options)
+    return PlainNet(net_class(**options), requested_generator() or np.random.default_rng())
+
+
+def _build_module(net_class: NetClass, options: Options) -> AnyNet:
+    from l2l.nets.modules import building
+
+    return building.build(net_class, options)
+
+
 def _net_class(given: object, saved: Description | None, path: Path | None) -> NetClass:
     if given is None and saved:
-        return building.find_saved_class(saved.net)
+        return registry.find_saved_class(saved.net)
     if given is None:
         reason = f", since {path} doesn't say which net it holds" if path else ""
-        raise UserError(f"is required{reason} (built in: {listing(building.BUILT_IN)})")
-    net_class = building.find_class(given)
-    name = building.class_name(net_class)
+        raise UserError(f"is required{reason} (built in: {listing(registry.BUILT_IN_RULES)})")
+    net_class = registry.find_class(given)
+    name = registry.class_name(net_class)
     if saved and _without_module(saved.net) != _without_module(name):
         raise UserError(f"is {name}, but {path} holds a {saved.net}")
     return net_class
@@ -118,12 +147,12 @@ def _agrees(value: object, saved: Json) -> bool:
         return False
 
 
-def _load(net: Net, file: net_file.NetFile, path: Path | None) -> None:
+def _load(net: AnyNet, file: net_file.NetFile, path: Path | None) -> None:
     weights = file.weights
     arrays = flattened(weights)
     present = flattened(get_weights(net))
     # Version 1 files may hold only the weights that Sonnet tracks.
-    if file.version == 1 and arrays.keys() == module_variables(net).keys() != present.keys():
+    if file.version == 1 and arrays.keys() != present.keys() and arrays.keys() == _tracked_names(net):
         missing = listing(name for name in present if name not in arrays)
         warnings.warn(f"{path} has no values for {missing}, so these are untrained", stacklevel=1)
         weights = nested(present | arrays)
@@ -131,6 +160,14 @@ def _load(net: Net, file: net_file.NetFile, path: Path | None) -> None:
         set_weights(net, weights)
     except UserError as error:
         raise UserError(f"{path} doesn't fit this net: {error}", "net_path") from None
+
+
+def _tracked_names(net: AnyNet) -> set[str]:
+    if isinstance(net, PlainNet):
+        return set(net.weights)
+    from l2l.nets.modules.weights import module_variables
+
+    return set(module_variables(net))
 
 
 def _as_json(value: object) -> Json:
@@ -144,7 +181,11 @@ def _json_stand_in(value: object) -> Json:
         return dict(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    name = name_of(value)
+    name = None
+    if "tensorflow" in sys.modules:
+        from l2l.nets.modules.arrays import name_of
+
+        name = name_of(value)
     if name is None:
         raise TypeError(f"a {type(value).__name__} is not a JSON value")
     return name

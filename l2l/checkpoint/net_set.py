@@ -2,25 +2,26 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
-
-import tensorflow as tf
+from typing import TYPE_CHECKING, Self, cast
 
 from l2l._support.files import make_folder, write_atomically
 from l2l._support.fingerprints import fingerprint
 from l2l._support.naming import Weights
 from l2l._support.seeds import derive_seed, framework_seed, seeded_globals
-from l2l._tensorflow.private import global_seed
 from l2l.checkpoint import net_file, pretrained
 from l2l.checkpoint.folders import saved_files
-from l2l.checkpoint.net_config import ConfiguredNet, configure
+from l2l.checkpoint.net_config import ConfiguredNet, build, configure
 from l2l.errors import UserError, inside, listing
 from l2l.nets.assignments import FROZEN, NamesByNet
-from l2l.nets.modules import building
-from l2l.nets.modules.net import Net
-from l2l.nets.modules.weights import TrainedWeights, get_weights, set_weights
+from l2l.nets.plain import making_plain_nets
+from l2l.nets.registry import class_name
+from l2l.nets.weights import AnyNet, TrainedWeights, get_weights, set_weights
+
+if TYPE_CHECKING:
+    from l2l.nets.modules.net import Net
 
 _NET_ID = re.compile(r"\w[\w .+-]{0,99}")
 
@@ -43,8 +44,15 @@ class NetSet:
         self._start: str | None = None  # the fingerprint of the weights, from when they were first seen
 
     @property
-    def nets(self) -> dict[str, Net]:
-        """The nets by id."""
+    def nets(self) -> "dict[str, Net]":
+        """The nets by id, as Sonnet modules."""
+        self.keep_start()
+        self._configured = {net_id: configured.as_module() for net_id, configured in self._configured.items()}
+        return cast("dict[str, Net]", self.held_nets)
+
+    @property
+    def held_nets(self) -> dict[str, AnyNet]:
+        """The nets by id, without loading TensorFlow: a plain net stays plain."""
         self.keep_start()
         return {net_id: configured.net for net_id, configured in self._configured.items()}
 
@@ -81,7 +89,7 @@ class NetSet:
         Raises:
             UserError: If a weight isn't finite, or the folder holds nets with other ids. Nothing is written then.
         """
-        weights = {net_id: get_weights(net) for net_id, net in self.nets.items()}
+        weights = {net_id: get_weights(net) for net_id, net in self.held_nets.items()}
         if path is None:
             return weights
         folder = Path(path).expanduser()
@@ -99,21 +107,21 @@ class NetSet:
 
     def restore(self, weights: Mapping[str, Weights]) -> None:
         """Sets all of the nets' weights to what `save` returned without a path."""
-        if weights.keys() != self.nets.keys():
-            raise UserError(f"it holds the nets {listing(weights)}, but this run has {listing(self.nets)}")
-        for net_id, net in self.nets.items():
+        if weights.keys() != self.held_nets.keys():
+            raise UserError(f"it holds the nets {listing(weights)}, but this run has {listing(self.held_nets)}")
+        for net_id, net in self.held_nets.items():
             set_weights(net, weights[net_id])
 
     def trained_weights(self) -> TrainedWeights:
         """Gives access to the weights that meta-training changes."""
-        return TrainedWeights(self.nets)
+        return TrainedWeights(self.held_nets)
 
     def describe(self, net_id: str) -> net_file.Description:
         """Gives the metadata that a net's file would have."""
         configured = self._configured[net_id]
         options, unsaved = configured.saved_options()
         return net_file.Description(
-            net=building.class_name(configured.net_class),
+            net=class_name(configured.net_class),
             net_options=options,
             unsaved_options=unsaved,
             variables=self._variables.get(net_id, []),
@@ -143,20 +151,35 @@ class NetSet:
     def _fingerprint(self) -> str:
         return fingerprint([get_weights(configured.net) for configured in self._configured.values()])
 
-    def _seed_start(self, seed: int) -> None:
+    def _seed_start(self, seed: int, for_tensorflow: bool) -> None:
         """Draws the start weights again from `seed`, unless they have been seen or TensorFlow's own seed fixed them."""
         drawn = {net_id: configured for net_id, configured in self._configured.items() if not configured.is_loaded}
-        is_seeded_by_user = global_seed() not in (None, framework_seed())
-        if self._start is not None or is_seeded_by_user or not drawn:
+        if self._start is not None or not drawn:
             return
         seed = derive_seed(seed, "nets")
-        trial_seed = global_seed()
-        tf.random.set_seed(seed)
-        try:
-            with seeded_globals(seed):
-                for net_id, configured in drawn.items():
-                    self._configured[net_id] = configured._replace(
-                        net=building.build(configured.net_class, configured.options)
-                    )
-        finally:
-            tf.random.set_seed(trial_seed)
+        if for_tensorflow and _has_users_tensorflow_seed():
+            return
+        with seeded_globals(seed), _tensorflow_seeded(seed) if for_tensorflow else making_plain_nets(seed):
+            for net_id, configured in drawn.items():
+                self._configured[net_id] = configured._replace(net=build(configured.net_class, configured.options))
+
+
+def _has_users_tensorflow_seed() -> bool:
+    from l2l._tensorflow.private import global_seed
+
+    return global_seed() not in (None, framework_seed())
+
+
+@contextmanager
+def _tensorflow_seeded(seed: int) -> Iterator[None]:
+    """Seeds TensorFlow within, and then gives it a trial's seed again, or none."""
+    import tensorflow as tf
+
+    from l2l._tensorflow.private import global_seed
+
+    trial_seed = global_seed()
+    tf.random.set_seed(seed)
+    try:
+        yield
+    finally:
+        tf.random.set_seed(trial_seed)

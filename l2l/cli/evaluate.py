@@ -12,7 +12,7 @@ from l2l._support.files import writable
 from l2l._support.readable import Json
 from l2l._support.validation import parse
 from l2l.cli.flags import Flag, Imports, flags_for, import_all, values_of
-from l2l.cli.output import load_tensorflow
+from l2l.cli.output import keep_tensorflow_quiet
 from l2l.errors import UserError, listing
 from l2l.report.screen import say, screen_width
 from l2l.specs.settings import LEARNED, EvaluateSettings
@@ -31,12 +31,12 @@ def evaluate(
 ) -> None:
     """Compare learned optimizers with tuned baselines, on the same episodes."""
     given: dict[str, Json] = {"problem": None, "traces": bool(traces)} | values_of(EvaluateSettings, flags)
-    parse(EvaluateSettings, given)  # for its errors, before TensorFlow is loaded
+    parse(EvaluateSettings, given)  # for its errors, before a framework is loaded
     optimizers = _labelled(path or [])
     images = [image for image in (plot, traces) if image]
     for image in images:
         _check_image(image)
-    load_tensorflow()
+    keep_tensorflow_quiet()
     from l2l.evaluation import evaluate as library
 
     # The user's own code may print, and --json promises nothing else on the output.

@@ -2,7 +2,12 @@
 
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from l2l.cli import exiting_on_ctrl_c
 from l2l.report.screen import say, screen_width
@@ -22,16 +27,33 @@ def show_table(table: Table) -> None:
     say(table.text(screen_width()))
 
 
-@exiting_on_ctrl_c()
-def load_tensorflow() -> None:
-    """Imports TensorFlow silently. Its native code prints as it loads, before it reads any setting."""
+def keep_tensorflow_quiet() -> None:
+    """Has TensorFlow load silently, if anything comes to import it."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if "tensorflow" in sys.modules:
+        sys.modules["tensorflow"].get_logger().setLevel("ERROR")
+    elif _QuietTensorFlowFinder not in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _QuietTensorFlowFinder)
+
+
+class _QuietTensorFlowFinder(PathFinder):
+    """Finds TensorFlow as usual, and silences its loading. Its native code prints before it reads any setting."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = super().find_spec(name, path, target) if name == "tensorflow" else None
+        if spec and spec.loader:
+            spec.loader.exec_module = partial(_load_quietly, spec.loader.exec_module)  # type: ignore[method-assign]
+        return spec
+
+
+@exiting_on_ctrl_c()
+def _load_quietly(load: Callable[[ModuleType], None], tf: ModuleType) -> None:
     kept = os.dup(_STANDARD_ERROR)
     try:
         with Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), _STANDARD_ERROR)
-        import tensorflow as tf
-
+        load(tf)
         tf.get_logger().setLevel("ERROR")
         tf.constant(0)  # The first operation prints too.
     finally:

@@ -8,7 +8,7 @@ import typer
 
 from l2l._support.validation import parse
 from l2l.cli.flags import values_of
-from l2l.cli.output import load_tensorflow, show_table
+from l2l.cli.output import keep_tensorflow_quiet, show_table
 from l2l.report.screen import say
 from l2l.report.tables import Table
 from l2l.specs.presets import PRESETS, Preset
@@ -24,7 +24,7 @@ def problems(
 ) -> None:
     """List the problems, with their options and their variables' names and sizes."""
     settings = parse(ProblemSettings, values_of(ProblemSettings, {"problem": problem or None}) | {"data_dir": data_dir})
-    load_tensorflow()
+    keep_tensorflow_quiet()
     from l2l.specs import catalogue
 
     if problem:

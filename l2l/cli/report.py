@@ -11,7 +11,7 @@ import typer
 
 from l2l._support.files import writable, write_output
 from l2l._support.validation import Finite, check
-from l2l.cli.output import load_tensorflow, show_table
+from l2l.cli.output import keep_tensorflow_quiet, show_table
 from l2l.errors import UserError, inside
 from l2l.report import exports, tables
 from l2l.report.screen import say
@@ -99,7 +99,7 @@ def _baseline(written: str, summary: Summary) -> tuple[str, float]:
         return label, check(Finite, value)
     if not summary.problem or summary.metric not in ("evaluation_loss", "best_evaluation_loss"):
         raise UserError(f"{summary.name} isn't ranked by the evaluation loss of `run: train`; give LABEL=VALUE")
-    load_tensorflow()
+    keep_tensorflow_quiet()
     from l2l.evaluation.evaluate import baseline_loss
 
     best = summary.variants[0].trials[0]

@@ -15,8 +15,8 @@ from l2l.report.comparison import Comparison
 from l2l.report.screen import showing_progress
 from l2l.report.text import problem_name
 from l2l.specs.problem_specs import ProblemSpec, task_family
-from l2l.specs.seeding import keeping_global_seed, set_global_seed
-from l2l.specs.settings import TUNING_EPOCHS, EvaluateSettings, train_settings
+from l2l.specs.seeding import drawing_nets, seeded_frameworks
+from l2l.specs.settings import TUNING_EPOCHS, EvaluateSettings, for_framework, train_settings
 from l2l.training.plan import evaluation_plan, run_tasks
 
 
@@ -35,9 +35,10 @@ def evaluate(
             that the optimizer's run was trained on.
         optimizers: Maps labels to MetaOptimizers, folders or pretrained names. One by itself is called `L2L`. With
             none, `general-2` runs.
-        baselines: A list of names; or it maps labels to a name, or to a function from a rate to a Keras optimizer
-            or a net. By default they are SGD, Nesterov, RMSprop, Adam, Adam+decay, AdamW, Muon and `general-2`.
-            There are also ScheduleFree, Prodigy and the other pretrained optimizers.
+        baselines: A list of names, or a mapping from labels to names or functions. By default they are SGD, Nesterov,
+            RMSprop, Adam, Adam+decay, AdamW, Muon and `general-2`. There are also AdamW+average, ScheduleFree, Prodigy
+            and the other pretrained optimizers. A function makes an optimizer of the problem's framework: PyTorch's
+            from the parameters and a rate, and Keras's from a rate.
         progress: Whether to show it, in a terminal or a notebook.
         **settings: The command's flags, such as `target`, `num_steps` and `num_epochs`. With `traces=True`, it also
             records what each step does to each variable.
@@ -56,11 +57,11 @@ def evaluate(
     checked = parse(EvaluateSettings, {"problem": problem, "baselines": baselines, **settings})
     sources = selection.labelled_sources(checked, optimizers)
     checked = with_problem(checked, sources.values())
-    with keeping_global_seed(), showing_progress(is_wanted=progress) as show:
-        set_global_seed(checked.seed)
-        chosen, rivals = selection.select(checked, sources)
+    with seeded_frameworks(checked.seed), showing_progress(is_wanted=progress) as show:
         with inside("problem"):
             tasks, split, _ = task_family(checked.problem, checked)
+        with drawing_nets(checked.seed, tasks[0].framework):
+            chosen, rivals = selection.select(checked, sources)
         learned = {
             label: Learned(
                 optimizer=optimizer.inner_optimizer(tasks, assignments),
@@ -77,9 +78,10 @@ def baseline_loss(name: str, config: Mapping[str, Json]) -> float:
     """Computes the evaluation loss that a tuned baseline would have in the training run of `config`."""
     settings = train_settings(config)
     baseline = new_baseline(name, name, settings.num_steps)
-    with keeping_global_seed():
-        set_global_seed(settings.seed)
-        tasks = run_tasks(settings).evaluation.tasks
+    with seeded_frameworks(settings.seed):
+        family = run_tasks(settings).evaluation
+        tasks = family.tasks
+        settings = for_framework(settings, family.framework)
         plan = evaluation_plan(settings, len(tasks))
         runs = BaselineRuns(baseline, tasks, settings)
         return plan.rank(runs.prepared(runs.tune(TUNING_EPOCHS, rank=plan.rank)).score(plan.episodes)).as_loss

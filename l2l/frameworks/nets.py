@@ -28,7 +28,7 @@ from l2l.results.reading import holds_nets, nets_within
 if TYPE_CHECKING:
     from l2l.checkpoint.net_set import NetSet
 
-Source: TypeAlias = "NetSet | str | os.PathLike[str]"  # a MetaOptimizer, a pretrained name or a folder
+Source: TypeAlias = "NetSet | Nets | str | os.PathLike[str]"  # a MetaOptimizer, a pretrained name or a folder
 Packed = list[tuple[str, str]]  # each net's id, and its .l2l file in Base64
 
 _Steps = Annotated[Count, pydantic.Field(lt=2**31)]  # Steps are counted in int32.
@@ -71,8 +71,10 @@ def load(source: "Source | None", adapt: Adapter = refuse) -> Nets:
     """Loads the nets that a user means by an optimizer's `optimizer` argument."""
     if source is None:
         source = pretrained.PREFIX + pretrained.DEFAULT
+    if isinstance(source, dict) and source and all(isinstance(net, LoadedNet) for net in source.values()):
+        return source
     if is_net_set(source):
-        return {net_id: _from_net_set(net_id, source, adapt) for net_id in source.nets}
+        return {net_id: _from_net_set(net_id, source, adapt) for net_id in source.held_nets}
     return {net_id: _from_file(net_id, file, adapt) for net_id, file in saved_files(_place_of(source)).items()}
 
 
@@ -138,7 +140,7 @@ def _from_net_set(net_id: str, net_set: "NetSet", adapt: Adapter) -> LoadedNet:
     is_built_in = description.net in BUILT_IN_RULES
     if not find_rule(description.net) or (is_built_in and description.unsaved_options):
         return adapt(net_id, net_set)
-    rule = copy.deepcopy(net_set.nets[net_id].rule)
+    rule = copy.deepcopy(net_set.held_nets[net_id].rule)
     return LoadedNet(rule, _fitted(rule, flattened(net_set.save()[net_id])), description)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from l2l._support.naming import Weights, nested
 from l2l._support.validation import Whole, check
 from l2l.errors import UserError
-from l2l.nets.modules.weights import TrainedWeights
-from l2l.outer.estimators import backend_of, new_estimators
+from l2l.nets.weights import TrainedWeights
+from l2l.outer.estimators import backend_of, check_estimator, new_estimators
 from l2l.outer.unrolls import Unroller, UnrollRequest, UnrollResult
 from l2l.outer.update import LearningRate, OuterOptimizer, mean_gradients
 from l2l.tasks.base import Episode, InnerLoop, InnerOptimizer, Task
@@ -48,7 +48,7 @@ class BoundOptimizer:
     """Nets bound to a problem, as `MetaOptimizer.meta_loss` returns them. It starts out reset.
 
     Attributes:
-        backend: What runs the nets: `fused` or `tensorflow`.
+        backend: What runs the nets: `fused`, `tensorflow` or `torch`.
         path: In words, how the particles of the last unroll's first episode ran. It is None without particles.
     """
 
@@ -56,6 +56,7 @@ class BoundOptimizer:
         self, tasks: list[Task], optimizer: InnerOptimizer, options: UnrollOptions, unroll_length: int, seed: int
     ) -> None:
         self._tasks = tasks
+        self._options = options
         self._estimators = new_estimators(tasks, optimizer, options)
         self._unroller = Unroller(self._estimators.__getitem__)
         self._weights = TrainedWeights(optimizer.nets)
@@ -100,6 +101,7 @@ class BoundOptimizer:
         Returns:
             `{net id: {layer: {field: array}}}`, for each net that has weights.
         """
+        check_estimator(self._tasks, self._options)
         weights = self._weights.get()
         by_episode = []
         with ExitStack() as stack:
@@ -171,6 +173,7 @@ class TrainingOptimizer(BoundOptimizer):
         learning_rate: LearningRate,
     ) -> None:
         super().__init__(tasks, optimizer, options, unroll_length, seed)
+        check_estimator(tasks, options)
         self._outer_optimizer = OuterOptimizer(self._weights.get(), learning_rate, options)
         self.diverged = 0
 

@@ -1,9 +1,7 @@
 """MetaOptimizer: a set of nets that can be bound to problems, trained, saved and loaded."""
 
 import warnings
-from collections.abc import Mapping
-
-import tensorflow as tf
+from collections.abc import Mapping, Sequence
 
 from l2l._support.seeds import derive_seed
 from l2l._support.validation import NonNegative, Whole, check, parse
@@ -11,12 +9,15 @@ from l2l.checkpoint.net_set import NetSet
 from l2l.checkpoint.pretrained import file_of
 from l2l.errors import UserError, inside
 from l2l.meta.bound import BoundOptimizer, TrainingOptimizer
-from l2l.meta.task import Problems, tasks_of
+from l2l.meta.tasks_of import common_framework, flat_problems, task_of
 from l2l.nets.assignments import FROZEN, Assignments, assign, patterns_of, unassigned, unassigned_message
 from l2l.nets.registry import DEFAULT_NET
 from l2l.outer.update import LearningRate
-from l2l.tasks.base import InnerOptimizer, Task
+from l2l.tasks.base import TENSORFLOW, InnerOptimizer, Task
 from l2l.tasks.options import Length, TrainingOptions, UnrollOptions, check_particle_options
+from l2l.tasks.problems import Problem
+
+Problems = Problem | Sequence[Problem]
 
 _SEED_LIMIT = 2**62
 
@@ -55,7 +56,7 @@ class MetaOptimizer(NetSet):
         """Binds the nets to a problem, to run them without training.
 
         Args:
-            problem: A callable that returns the loss, or a list of them, from which each episode draws one.
+            problem: A problem, or a list of them, from which each episode draws one.
             len_unroll: The steps in an unroll.
             net_assignments: `{net id: [variable names or patterns]}`. A single net gets every variable by default.
                 Variables that are to keep their values go under the id `frozen`.
@@ -126,9 +127,10 @@ class MetaOptimizer(NetSet):
         if assignments is None:
             assignments = self._saved_assignments
         models = [task.model for task in tasks]
+        nets = self.nets if tasks[0].framework == TENSORFLOW else self.held_nets
         with inside("net_assignments"):
-            patterns = patterns_of(assignments, list(self.nets))
-            assigned = assign(patterns, self.nets, models)
+            patterns = patterns_of(assignments, list(nets))
+            assigned = assign(patterns, nets, models)
             left_out = unassigned(patterns, assigned, models)
             if left_out and not may_leave_out:
                 raise UserError(unassigned_message(left_out))
@@ -136,19 +138,21 @@ class MetaOptimizer(NetSet):
             self._warn_once_of(left_out)
             patterns[FROZEN] = patterns.get(FROZEN, []) + left_out
         self._variables = assigned
-        self._patterns = {} if assignments is None else {net_id: [] for net_id in self.nets} | patterns
-        return InnerOptimizer(self.nets, assigned)
+        self._patterns = {} if assignments is None else {net_id: [] for net_id in nets} | patterns
+        return InnerOptimizer(nets, assigned)
 
     def _bind(
         self, problem: Problems, assignments: Assignments | None, given_seed: int | None, options: UnrollOptions
     ) -> tuple[list[Task], InnerOptimizer, int]:
         check_particle_options(options)
+        problems = flat_problems(problem)
+        framework = common_framework(problems)
         if given_seed is None:
-            seed = int(tf.random.uniform([], maxval=_SEED_LIMIT, dtype=tf.int64))
+            seed = _random_seed(framework)
         else:
             seed = check(Whole, given_seed, "seed")
-            self._seed_start(seed)
-        tasks = tasks_of(problem, derive_seed(seed, "bind"), options.target == "validation")
+            self._seed_start(seed, for_tensorflow=framework == TENSORFLOW)
+        tasks = [task_of(problem, derive_seed(seed, "bind"), options.target == "validation") for problem in problems]
         for task in tasks if given_seed is not None else ():
             task.warn_if_unseeded()
         return tasks, self.inner_optimizer(tasks, assignments, may_leave_out=assignments is not None), seed
@@ -158,6 +162,17 @@ class MetaOptimizer(NetSet):
         if new:
             warnings.warn(f"net_assignments: {unassigned_message(new)}", stacklevel=5)
             self._warned_of.update(new)
+
+
+def _random_seed(framework: str) -> int:
+    """Draws a seed from a framework's own generator, so that seeding that one makes a run repeatable."""
+    if framework == TENSORFLOW:
+        import tensorflow as tf
+
+        return int(tf.random.uniform([], maxval=_SEED_LIMIT, dtype=tf.int64))
+    import torch
+
+    return int(torch.randint(_SEED_LIMIT, []))
 
 
 def pretrained(name: str) -> MetaOptimizer:

@@ -1,8 +1,9 @@
 """A TensorFlow problem as a task."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 
 import tensorflow as tf
 
@@ -10,7 +11,6 @@ from l2l.errors import UserError
 from l2l.meta.backprop import BackpropLoop
 from l2l.meta.binding import batches, second_order
 from l2l.meta.binding.binding import Binding
-from l2l.meta.binding.tracing import Problem
 from l2l.meta.particle_loop import ParticleLoop
 from l2l.meta.unroll import fused
 from l2l.meta.unroll.loop import Group, Reshape
@@ -20,10 +20,9 @@ from l2l.nets.layouts import net_shapes
 from l2l.nets.modules.building import as_net
 from l2l.nets.modules.net import Net
 from l2l.nets.modules.weights import trained_variables
-from l2l.tasks.base import InnerOptimizer, Task
+from l2l.tasks.base import TENSORFLOW, InnerOptimizer
 from l2l.tasks.options import RunSize, UnrollOptions
-
-Problems = Problem | Sequence["Problems"]
+from l2l.tasks.problems import Problem
 
 # The tasks of a family share an optimizer's runners, whose kernels keep large buffers.
 _runners: weakref.WeakKeyDictionary[InnerOptimizer, dict[tuple, Runner]] = weakref.WeakKeyDictionary()
@@ -38,6 +37,8 @@ class TensorFlowTask:
         validates: Whether the target is the validation loss.
     """
 
+    framework = TENSORFLOW
+
     def __init__(self, problem: Problem, key: int, validates: bool) -> None:
         self.binding = Binding(problem, key, validates)
         batches.check(self.binding)
@@ -50,11 +51,11 @@ class TensorFlowTask:
     def particle_loop(self, optimizer: InnerOptimizer, options: UnrollOptions, run_size: RunSize) -> ParticleLoop:
         return ParticleLoop(self.binding, self._groups(optimizer, options), options, run_size)
 
-    def adopt(self, make: Callable[[], object]) -> InnerOptimizer:
+    def adopt(self, make: Callable[..., object], rate: float) -> InnerOptimizer:
         from l2l.meta.keras_baseline import baseline_net  # Keras is slow to load.
 
         names = list(self.model.shapes)
-        return InnerOptimizer({"net": baseline_net(make, names)}, {"net": names}, uses_layouts=False)
+        return InnerOptimizer({"net": baseline_net(partial(make, rate), names)}, {"net": names}, uses_layouts=False)
 
     def untouched(self) -> AbstractContextManager[None]:
         return self.binding.untouched()
@@ -86,15 +87,6 @@ class TensorFlowTask:
         shapes = self.model.shapes
         pairs = enumerate(zip(shapes.values(), net_shapes(shapes).values(), strict=True))
         return {place: Reshape(len(shape), net_shape) for place, (shape, net_shape) in pairs if shape != net_shape}
-
-
-def tasks_of(problems: Problems, key: int, validates: bool) -> list[Task]:
-    """Makes a task of a problem, or of each problem in a family."""
-    if not isinstance(problems, list | tuple):
-        return [TensorFlowTask(problems, key, validates)]  # type: ignore[arg-type]
-    if not problems:
-        raise UserError("a family needs at least one problem")
-    return [task for problem in problems for task in tasks_of(problem, key, validates)]
 
 
 def _shared_runner(

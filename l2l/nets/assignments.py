@@ -21,10 +21,11 @@ class Assignable(Protocol):
 
 
 class Model(NamedTuple):
-    """The variables of a problem or of a Keras model."""
+    """The variables of a problem or of a user's model."""
 
     shapes: Mapping[str, Shape]  # of those that can be stepped, by name
     fixed: Collection[str] = ()  # the names of the others
+    outer: Collection[str] | None = None  # those of embeddings and of the outer layers, if their classes are known
 
 
 def patterns_of(assignments: Assignments | None, net_ids: Sequence[str]) -> NamesByNet:

@@ -32,10 +32,7 @@ def clamp(min_value: float | None = None, max_value: float | None = None) -> Pre
 
 
 def log_and_sign(k: float) -> Preprocess:
-    """Makes the preprocessing max(ln(|g| + ε)/k, −1), clip(g·eᵏ, −1, 1), from appendix A of Andrychowicz et al.
-
-    (2016).
-    """
+    """Makes the preprocessing max(ln(|g| + ε)/k, −1), clip(g·eᵏ, −1, 1) of Andrychowicz et al. (2016)."""
     k = check(Annotated[Positive, pydantic.Field(le=_LARGEST_K)], k, "k")
 
     def features(xp: Arrays, gradient: Array) -> list[Array]:

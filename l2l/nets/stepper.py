@@ -97,6 +97,12 @@ class Stepper:
                     rows[group.net_id].append(shared)
         return self._sums(rows)
 
+    def averaged_value(self, value: Array, states: States) -> Array | None:
+        """Gives the average that a variable's losses are reported at, if one of its nets keeps one."""
+        nested = {net_id: self._unflattened(net_id, value, leaves) for net_id, leaves in states.items()}
+        averages = (self._rules[net_id].averaged_value(state) for net_id, state in nested.items())
+        return next((average for average in averages if average is not None), None)
+
     def step(
         self, settings: StepSettings, variables: Sequence[VariableInputs], states: Sequence[States]
     ) -> tuple[list[Array], list[States]]:

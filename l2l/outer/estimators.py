@@ -8,7 +8,8 @@ import numpy as np
 
 from l2l._support.cores import one_blas_thread
 from l2l._support.seeds import derive_seed
-from l2l.tasks.base import DifferentiableLoop, Episode, InnerLoop, InnerOptimizer, Losses, NetWeights, Task
+from l2l.errors import UserError
+from l2l.tasks.base import TENSORFLOW, DifferentiableLoop, Episode, InnerLoop, InnerOptimizer, Losses, NetWeights, Task
 from l2l.tasks.objectives import OBJECTIVES, check_steps
 from l2l.tasks.options import RunSize, UnrollOptions
 
@@ -131,6 +132,15 @@ class EvolutionStrategies:
                 net_id: [np.tensordot(slopes, total, 1).astype(np.float32) for total in totals]
                 for net_id, totals in noise.items()
             }
+
+
+def check_estimator(tasks: list[Task], options: UnrollOptions) -> None:
+    """Refuses to estimate meta-gradients by backpropagation through tasks that can't be differentiated."""
+    if options.estimator == "backprop" and any(task.framework != TENSORFLOW for task in tasks):
+        message = (
+            'only a TensorFlow problem can be backpropagated through; use "nres" or "pes", as the recipe adapt does'
+        )
+        raise UserError(message, "estimator")
 
 
 def new_estimator(task: Task, optimizer: InnerOptimizer, options: UnrollOptions, run_size: RunSize) -> Estimator:

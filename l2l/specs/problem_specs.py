@@ -3,40 +3,41 @@
 import inspect
 import itertools
 import reprlib
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pydantic
-import tensorflow as tf
 
 import problems
 from l2l._support.environment import with_variables
 from l2l._support.fingerprints import fingerprint
 from l2l._support.importing import import_object
 from l2l._support.seeds import derive_seed, seeded_globals
-from l2l._support.signatures import complete_options, parameters, takes
+from l2l._support.signatures import complete_options, parameters
 from l2l._support.validation import Count, Positive, Settings, Whole, parse
 from l2l.errors import UserError, inside, unknown
-from l2l.meta.binding.tracing import Problem, for_steps, refuse_keras_model
-from l2l.meta.task import TensorFlowTask
+from l2l.meta import tasks_of
 from l2l.space import syntax
 from l2l.space.distributions import Grid, Varying, literal
 from l2l.space.trees import Tree
 from l2l.space.variants import Expansion
 from l2l.specs.presets import PRESETS, preset_of
 from l2l.specs.settings import ProblemSettings
-from l2l.tasks.base import Task
+from l2l.tasks.base import PYTORCH, Task
 from l2l.tasks.options import Target
+from l2l.tasks.problems import Problem, for_steps, framework_of, has_validation_loss, is_problem, refuse_model
 from problems.data.sources import VARIABLE
 
 ProblemSpec = Tree  # a name, a callable, `{name, options}`, `{family, …}` or a list of these
 AnySettings = TypeVar("AnySettings", bound=ProblemSettings)
 
 FUNCTIONS = [name for name in problems.__all__ if name.islower()]
-MAX_MEMBERS = 1000
+MAX_TASKS = 1000
 _DEFAULT_DRAWS = 16
 
 
@@ -47,7 +48,7 @@ class _Named(Settings):
 
 class _Family(Settings):
     family: ProblemSpec
-    size: Count | None = pydantic.Field(None, le=MAX_MEMBERS)
+    size: Count | None = pydantic.Field(None, le=MAX_TASKS)
     seed: Whole = 0
     rescale: tuple[Positive, Positive] | None = None
 
@@ -75,8 +76,13 @@ class TaskFamily(NamedTuple):
     labels: list[str]  # one for each task
 
     @property
+    def framework(self) -> str:
+        """The framework that all of the tasks are written in."""
+        return self.tasks[0].framework
+
+    @property
     def target(self) -> Target:
-        """The one that they were bound for."""
+        """The target that the tasks were made for."""
         return "validation" if self.tasks[0].validates else "training"
 
 
@@ -104,7 +110,7 @@ def factories_of(spec: ProblemSpec, mode: str | None) -> list[ProblemFactory]:
     given_later = {name: None for name in ("seed", "validation") if name in parameters(function)}
     with inside("options"):
         complete_options(function, options | given_later)
-    name = named.name if isinstance(named.name, str) else getattr(function, "__name__", type(function).__name__)
+    name = named.name if isinstance(named.name, str) else getattr(named.name, "__name__", type(named.name).__name__)
     return [ProblemFactory(function, options, name=name)]
 
 
@@ -122,7 +128,7 @@ def built_problems(spec: ProblemSpec, settings: ProblemSettings) -> BuiltProblem
 
 def with_target(settings: AnySettings, all_problems: list[Problem]) -> AnySettings:
     """Fills in the settings' target. Unless they name one, it is the validation loss if every problem has one."""
-    can_validate = all(takes(problem, "validation") for problem in all_problems)
+    can_validate = all(map(has_validation_loss, all_problems))
     return settings.model_copy(update={"target": settings.target or ("validation" if can_validate else "training")})
 
 
@@ -134,6 +140,7 @@ def task_family(spec: ProblemSpec, settings: ProblemSettings) -> TaskFamily:
 
 def family_of(found: BuiltProblems, settings: ProblemSettings) -> TaskFamily:
     """Binds each distinct problem once. The settings must have a target."""
+    tasks_of.common_framework(found.problems)
     distinct = {id(problem): problem for problem in found.problems}
     tasks = {key: task_of(problem, settings) for key, problem in distinct.items()}
     return TaskFamily([tasks[id(problem)] for problem in found.problems], found.split, found.labels)
@@ -142,7 +149,7 @@ def family_of(found: BuiltProblems, settings: ProblemSettings) -> TaskFamily:
 def task_of(problem: Problem, settings: ProblemSettings) -> Task:
     """Binds a problem that has been built. The settings must have a target."""
     with _as_the_settings_say(settings):
-        return TensorFlowTask(problem, settings.seed, settings.validates)
+        return tasks_of.task_of(problem, settings.seed, settings.validates)
 
 
 def _built_once_each(factories: list[ProblemFactory]) -> list[list[Problem]]:
@@ -158,11 +165,14 @@ def _built_once_each(factories: list[ProblemFactory]) -> list[list[Problem]]:
 
 def _function(name: ProblemSpec) -> Callable[..., Any]:
     found = _look_up(name) if isinstance(name, str) else name
-    if isinstance(found, list | tuple):
+    refuse_model(found)
+    if isinstance(found, list | tuple) or framework_of(found) == PYTORCH:
         return lambda: found
     if not callable(found):
-        raise UserError(f"should be a preset, package.module:function or {{name, options}}; got {reprlib.repr(found)}")
-    refuse_keras_model(found)
+        raise UserError(
+            "should be a problem, as problems.from_torch and from_keras make one, or a preset, "
+            f"package.module:function or {{name, options}}; got {reprlib.repr(found)}"
+        )
     return found
 
 
@@ -183,20 +193,21 @@ def _family_factories(family: _Family, mode: str | None) -> list[ProblemFactory]
             seed = derive_seed(family.seed, "entry", index) if index else family.seed  # so that entries draw apart
             for variant in _variants(entry, family.size, seed):
                 factories += factories_of(variant, mode)
-                if len(factories) > MAX_MEMBERS:
-                    raise UserError(f"has more members than the limit of {MAX_MEMBERS:,}")
+                if len(factories) > MAX_TASKS:
+                    raise UserError(f"has more tasks than the limit of {MAX_TASKS:,}")
         if not factories:
-            raise UserError(f"should have 1 to {MAX_MEMBERS:,} members; got 0")
+            raise UserError(f"should have 1 to {MAX_TASKS:,} tasks; got 0")
     return [factory._replace(rescale=family.rescale or factory.rescale) for factory in factories]
 
 
 def _variants(entry: ProblemSpec, size: int | None, seed: int) -> Iterator[ProblemSpec]:
     """Expands an entry of a family: all of a grid, with random values drawn until there are `size` variants."""
-    if callable(entry):
+    refuse_model(entry)
+    if is_problem(entry):
         entry = literal(entry)
     count = syntax.least_variants(entry)
-    if count > MAX_MEMBERS:
-        raise UserError(f"has more members than the limit of {MAX_MEMBERS:,}")
+    if count > MAX_TASKS:
+        raise UserError(f"has more tasks than the limit of {MAX_TASKS:,}")
     if not all(_is_plain_grid(found) for _, found in syntax.find_varying(entry)):
         count = size or max(_DEFAULT_DRAWS, count)
     passes = (Expansion(seed, repeat).variants({"problem": entry}) for repeat in itertools.count())
@@ -214,21 +225,29 @@ def _build(factory: ProblemFactory) -> list[Problem]:
     Its function may be a problem itself, or return some; only calling it tells which.
     """
     function = partial(factory.function, **factory.options) if factory.options else factory.function
-    arguments = {"seed": tf.constant([0, 0])} if _needs_a_seed(factory) else {}
+    arguments = {"seed": _first_seed()} if _needs_a_seed(factory) else {}
     result = for_steps(function, validates=False)(**arguments)
-    if isinstance(result, list | tuple) and all(map(callable, result)):
-        return [_rescaled(problem, factory) for problem in result]
-    return [_rescaled(result if callable(result) else function, factory)]
+    parts = result if isinstance(result, list | tuple) else [result]
+    for part in parts:
+        refuse_model(part)
+    return [_rescaled(problem, factory) for problem in (parts if all(map(is_problem, parts)) else [function])]
+
+
+def _first_seed() -> object:
+    seed = np.zeros(2, np.int32)
+    return sys.modules["tensorflow"].constant(seed) if "tensorflow" in sys.modules else seed
 
 
 def _needs_a_seed(factory: ProblemFactory) -> bool:
     seed = parameters(factory.function).get("seed")
     if seed is None or "seed" in factory.options:
         return False
-    return seed.default is None or seed.default is inspect.Parameter.empty
+    return seed.default is inspect.Parameter.empty or (seed.default is None and "tensorflow" in sys.modules)
 
 
 def _rescaled(problem: Problem, factory: ProblemFactory) -> Problem:
+    if factory.rescale and framework_of(problem) == PYTORCH:
+        raise UserError("is only for TensorFlow problems", "rescale")
     return problems.rescaled(problem, *factory.rescale) if factory.rescale else problem
 
 

@@ -20,6 +20,10 @@ RECIPES: dict[str, Values] = {
     "adapt": version_1.DEFAULTS | version_1.RECIPES["adapt"],
 }
 
+# A PyTorch problem can't be backpropagated through, so `auto` adapts the pretrained optimizer, for the final loss.
+_AUTO_IN_PYTORCH = RECIPES["adapt"] | {"target": None, "objective": "final", "log_period": 25}
+_NEW_DEFAULT_NET: Values = {"net": "HorizonMLP"}  # Other options would contradict the pretrained weights.
+
 # With the original's k = 5, the sign of a gradient below e⁻⁵ fades to zero. Small start values give gradients near
 # 1e-4, so that LSTM can't see which way to step, and stays at chance. The other options let it learn sooner.
 _LSTM_OPTIONS = {
@@ -32,7 +36,7 @@ _LSTMS = ("CoordinateWiseDeepLSTM", "AveragingLSTM", "KernelDeepLSTM", "Standard
 _LSTM_EPOCHS = 600
 
 
-def completed(values: Values) -> Values:
+def completed(values: Values, is_pytorch: bool = False) -> Values:
     """Fills the recipe's values into the settings that a user wrote."""
     name = values.get("recipe", DEFAULT_RECIPE)
     if values.get("defaults_version") == 1 and values.get("recipe", "original") in list(version_1.RECIPES):
@@ -42,7 +46,9 @@ def completed(values: Values) -> Values:
         raise unknown("recipe", name, RECIPES, "recipe")
 
     defaults = dict(RECIPES[name])
-    if name == DEFAULT_RECIPE and _means_the_presets_nets(values):
+    if name == DEFAULT_RECIPE and is_pytorch:
+        defaults = _over(_AUTO_IN_PYTORCH, _NEW_DEFAULT_NET if values.get("net_options") is not None else {})
+    elif name == DEFAULT_RECIPE and _means_the_presets_nets(values):
         del defaults["net"]
     whole = _over(defaults, {key: value for key, value in values.items() if key != "defaults_version"})
     if name == "original" or not _has_the_originals_lstm(whole):

@@ -1,15 +1,17 @@
 """The settings of `l2l train` and `l2l evaluate`. Each is a flag, and each of train's is also a sweep's key."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from l2l._support.validation import Count, Positive, Settings, Whole, parse
 from l2l.errors import UserError
 from l2l.specs import recipes
 from l2l.sweep.spec import DEFAULTS_VERSION, WORKER_SETTINGS
+from l2l.tasks.base import PYTORCH
 from l2l.tasks.options import (
     Backend,
     Length,
@@ -77,6 +79,15 @@ class TrainSettings(ProblemSettings, TrainingOptions):  # type: ignore[misc]
     address: str | None = Field(None, description="The address of a running Ray cluster.")
     worker_memory: Positive | None = Field(None, description="The GiB past which a worker is replaced.")
 
+    _written: dict[str, object] = PrivateAttr(default_factory=dict)  # what the recipe's defaults were filled into
+    _last_epoch: float = PrivateAttr(math.inf)
+
+    def ending_by(self, epoch: float) -> Self:
+        """Shortens the run, and with it the schedule, if it would go on past this epoch."""
+        shortened = self.model_copy(update={"num_epochs": math.ceil(min(self.num_epochs, epoch))})
+        shortened._last_epoch = epoch
+        return shortened
+
     @property
     def has_workers(self) -> bool:
         """Whether other processes run the episodes."""
@@ -91,7 +102,7 @@ class EvaluateSettings(ProblemSettings):
     baselines: Any = Field(
         None,
         description="Names by commas, or {label: name or package.module:function}. If unset: SGD, Nesterov, RMSprop, "
-        "Adam, Adam+decay, AdamW, Muon and general-2. There are also ScheduleFree and Prodigy.",
+        "Adam, Adam+decay, AdamW, Muon and general-2. There are also AdamW+average, ScheduleFree and Prodigy.",
     )
     optimizer: str | None = Field(None, description="Only these, by commas: L2L, other labels, or baselines' names.")
     traces: bool = False
@@ -101,20 +112,31 @@ class EvaluateSettings(ProblemSettings):
     backend: Backend = UnrollOptions.model_fields["backend"]  # type: ignore[assignment]
 
 
-def train_settings(written: Mapping[str, object]) -> TrainSettings:
-    """Checks the settings that flags or a sweep's config give, with the recipe's defaults for the rest."""
+def train_settings(written: Mapping[str, object], framework: str | None = None) -> TrainSettings:
+    """Checks the settings that flags or a sweep's config give, with the recipe's defaults for the rest.
+
+    The recipe `auto` depends on the problem's framework. Until that is known, it has TensorFlow's values.
+    """
     values = {str(key).replace("-", "_"): value for key, value in written.items()}
-    settings = parse(TrainSettings, recipes.completed(values))
+    settings = parse(TrainSettings, recipes.completed(values, is_pytorch=framework == PYTORCH))
+    settings._written = values
     for name in ("first_num_steps", "min_num_steps"):
         steps = getattr(settings, name)
         if steps and steps > settings.num_steps:
             raise UserError(f"should be at most num_steps ({settings.num_steps}); got {steps}", name)
     if settings.stagger:
         _check_stagger(settings)
+    if framework is None and settings.recipe == recipes.DEFAULT_RECIPE and "estimator" not in values:
+        return settings  # What follows depends on the estimator.
     check_particle_options(settings)
     if settings.estimator == "backprop":
         check_recorded_steps(min(settings.unroll_length, settings.num_steps), "unroll_length")
     return settings
+
+
+def for_framework(settings: TrainSettings, framework: str) -> TrainSettings:
+    """Fills in the recipe's defaults again, now that the problem's framework is known."""
+    return train_settings(settings._written, framework).ending_by(settings._last_epoch)
 
 
 def lasting_settings(config: Mapping[str, object]) -> dict[str, object]:

@@ -13,13 +13,16 @@ from l2l.tasks.options import RunSize, UnrollOptions
 NetWeights = dict[str, list[np.ndarray]]  # each net's trained weights, or their gradients, by net id
 Series = TypeVar("Series")
 
+TENSORFLOW = "TensorFlow"
+PYTORCH = "PyTorch"
+
 
 @dataclass(frozen=True, eq=False)
 class InnerOptimizer:
     """The optimizer that steps a task's variables. Its weights are given to each unroll.
 
     Attributes:
-        nets: By id. Each is a `Rule`, or a net that is written in the task's own framework.
+        nets: By id. Each is a `Rule`, a net that holds one, or is written in the task's own framework.
         variables: The names of each net's variables. A task ignores those that it doesn't have.
         uses_layouts: Whether nets see attention kernels and depthwise filters as `l2l.nets.layouts` reshapes them.
     """
@@ -96,10 +99,12 @@ class Task(Protocol):
     """A problem that episodes can be run on.
 
     Attributes:
+        framework: `TENSORFLOW` or `PYTORCH`.
         model: The names and shapes of its variables.
         validates: Whether its target is the validation loss.
     """
 
+    framework: str
     model: Model
     validates: bool
 
@@ -113,8 +118,8 @@ class Task(Protocol):
         the particles' mean.
         """
 
-    def adopt(self, make: Callable[[], object]) -> InnerOptimizer:
-        """Wraps the optimizer of the task's framework that `make` returns anew in each call, or raises a UserError."""
+    def adopt(self, make: Callable[..., object], rate: float) -> InnerOptimizer:
+        """Wraps the optimizer of the task's framework that a user's function makes at a rate, or raises a UserError."""
 
     def untouched(self) -> AbstractContextManager[None]:
         """Undoes what the episodes that are run within do to the user's own counters."""

@@ -5,6 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from l2l._support.seeds import derive_seed
+from l2l.tasks.base import Episode
+
+_WORDS_PER_STEP = 4  # Philox gives this many for each count.
+_DROPPED_BITS = 33  # A 64-bit word becomes an int32 that isn't negative.
 
 
 class EpisodeSample(NamedTuple):
@@ -22,3 +26,12 @@ def sample_episode(seed: int, episode: int, tasks: int) -> EpisodeSample:
     rounds, place = divmod(episode, tasks)
     order = np.random.default_rng(derive_seed(seed, "members", rounds)).permutation(tasks)
     return EpisodeSample(int(order[place]), key)
+
+
+def evaluation_seeds(episode: Episode, length: int) -> np.ndarray:
+    """Draws a seed for each of an unroll's evaluations. A step gets the same one however the episode is cut up."""
+    generator = np.random.Philox(key=episode.key, counter=episode.step)
+    words = generator.random_raw(_WORDS_PER_STEP * (length + 1)).reshape(-1, _WORDS_PER_STEP)
+    before_steps = words[:-1, :2]
+    after_last_step = words[-1:, 2:]  # It is at the x of the next unroll's first, but on a batch of its own.
+    return (np.concatenate([before_steps, after_last_step]) >> _DROPPED_BITS).astype(np.int32)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from l2l._support.seeds import derive_seed
 from l2l._support.validation import parse
 from l2l.errors import inside
+from l2l.meta.tasks_of import common_framework
 from l2l.nets.assignments import NamesByNet
 from l2l.outer.optimizers import largest_side
 from l2l.outer.scores import EpisodeSet, Rank, Score
@@ -60,7 +61,9 @@ def run_tasks(settings: TrainSettings) -> RunTasks:
         held_out = (
             None if settings.evaluation_problem is None else built_problems(settings.evaluation_problem, settings)
         )
-    settings = with_target(settings, training.problems + (held_out.problems if held_out else []))
+    problems = training.problems + (held_out.problems if held_out else [])
+    common_framework(problems)
+    settings = with_target(settings, problems)
     with inside("problem"):
         family = family_of(training, settings)
     with inside("evaluation_problem"):

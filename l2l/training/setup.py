@@ -3,16 +3,21 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from l2l._support.seeds import seeded_globals
-from l2l.outer.estimators import backend_of, new_estimators
+from l2l.outer.estimators import backend_of, check_estimator, new_estimators
 from l2l.outer.unrolls import RunUnrolls, Unroller, UnrollRequest, UnrollResult
 from l2l.specs.net_specs import new_optimizer
-from l2l.specs.seeding import set_global_seed
-from l2l.specs.settings import TrainSettings
+from l2l.specs.seeding import drawing_nets, drawing_problems
+from l2l.specs.settings import TrainSettings, for_framework
 from l2l.tasks.base import NetWeights
 from l2l.training.plan import RunTasks, run_tasks, unroll_plans, with_choices_made
 from l2l.training.remote import RemoteUnroller, check_workers
 from l2l.training.worker import WorkerSetup, pickled_settings
+
+
+def seeded_tasks(settings: TrainSettings, seed: int) -> RunTasks:
+    """Makes the tasks of a run that has this seed."""
+    with drawing_problems(settings, seed, lambda: new_optimizer(settings)):
+        return run_tasks(settings)
 
 
 class TrainingSetup:
@@ -20,7 +25,7 @@ class TrainingSetup:
 
     Args:
         settings: The run's settings.
-        seed: Fixes the nets' start, and whatever the problems draw as they are built.
+        seed: Fixes the nets' start.
         tasks: The tasks of these settings, if they have been made already.
 
     Attributes:
@@ -31,10 +36,11 @@ class TrainingSetup:
         self._seed = seed
         check_workers(settings)
         self._pickled_settings = pickled_settings(settings) if settings.has_workers else None
-        set_global_seed(seed)
-        with seeded_globals(seed):
+        self.tasks = tasks or seeded_tasks(settings, seed)
+        settings = for_framework(settings, self.tasks.training.framework)
+        check_estimator(self.tasks.training.tasks, settings)
+        with drawing_nets(seed, self.tasks.training.framework):
             choice = new_optimizer(settings)
-        self.tasks = tasks or run_tasks(settings)
         self.optimizer = choice.optimizer
         self.weights = self.optimizer.trained_weights()
         self.settings = with_choices_made(settings, self.weights.get(), self.tasks)
@@ -44,7 +50,7 @@ class TrainingSetup:
 
         self._plans = unroll_plans(self.settings, choice, self.tasks)
         training, evaluation = (
-            new_estimators(family.tasks, plan.optimizer(self.optimizer.nets), plan.options, plan.run_size)
+            new_estimators(family.tasks, plan.optimizer(self.optimizer.held_nets), plan.options, plan.run_size)
             for family, plan in zip(self.tasks, self._plans, strict=True)
         )
         self.backend = backend_of(training)
@@ -77,6 +83,7 @@ class TrainingSetup:
         return WorkerSetup(
             settings=settings,
             target=self.tasks.training.target,
+            framework=self.tasks.training.framework,
             seed=self._seed,
             nets=self.optimizer.configs(),
             weights=self.optimizer.save(),

@@ -10,7 +10,6 @@ from l2l.meta.optimizer import MetaOptimizer
 from l2l.report.screen import showing_progress
 from l2l.results.rows import Row
 from l2l.specs.problem_specs import ProblemSpec
-from l2l.specs.seeding import keeping_global_seed
 from l2l.training.log import TrainingLog
 from l2l.training.run import Run
 
@@ -52,9 +51,8 @@ def train(problem: ProblemSpec, *, fresh: bool = False, progress: bool = True, *
         >>> [row["epoch"] for row in result.history]
         [0, 2, 4]
     """
-    with keeping_global_seed():
-        run = Run({"problem": problem, **settings}, fresh)
-        complete(run, progress)
+    run = Run({"problem": problem, **settings}, fresh)
+    complete(run, progress)
     if run.interruption:
         signal.raise_signal(run.interruption)
     run.trainer.restore_best()

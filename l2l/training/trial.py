@@ -1,17 +1,19 @@
 """`run: train`: training as a sweep's trial."""
 
-import math
 from collections.abc import Iterator
 
 from l2l._support.fingerprints import fingerprint
 from l2l._support.memory import explaining_lack_of_memory
 from l2l._support.readable import readable
+from l2l._support.seeds import seeded_globals
 from l2l.checkpoint.state import StateTree
 from l2l.errors import inside
+from l2l.nets.plain import making_plain_nets
 from l2l.results import records
 from l2l.results.folder import TRAINING_FILES, RunFolder
 from l2l.specs.net_specs import new_optimizer
 from l2l.specs.problem_specs import factories_of
+from l2l.specs.seeding import seeded_frameworks
 from l2l.specs.settings import TrainSettings, train_settings
 from l2l.sweep.runner import TrialContext
 from l2l.sweep.spec import Config
@@ -29,15 +31,14 @@ _last_tasks: dict[str, RunTasks] = {}
 def train(config: Config, trial: TrialContext) -> Iterator[dict[str, float] | None]:
     """Yields a row at each evaluation, and None to ask for a checkpoint."""
     settings = train_settings(config)
-    last_epoch = math.ceil(min(settings.num_epochs, max(1, trial.stop.get("epoch", math.inf))))
+    if "epoch" in trial.stop:
+        settings = settings.ending_by(max(1, trial.stop["epoch"]))
     folders = [RunFolder(trial.folder)]
     if settings.save_path:
         folders.append(RunFolder(settings.save_path.expanduser() / trial.folder.name, TRAINING_FILES))
 
     with explaining_lack_of_memory():
-        trainer = _trainer(
-            settings.model_copy(update={"num_epochs": last_epoch}), repetition(trial.repeat, trial.seed_index)
-        )
+        trainer = _trainer(settings, repetition(trial.repeat, trial.seed_index))
         if trial.state is not None:
             trainer.set_state(trial.state, is_another_runs=trial.is_restored)
         print(f"Training from epoch {trainer.epoch} on the {trainer.setup.backend} backend.")
@@ -79,11 +80,12 @@ def _check_config(config: Config, state: StateTree, thorough: bool) -> None:
             with inside("restore"):
                 trainer.set_state(state)
         return
-    new_optimizer(settings)
     for name in ("problem", "evaluation_problem"):
         if getattr(settings, name) is not None:
-            with inside(name):
+            with inside(name), seeded_frameworks(settings.seed), seeded_globals(settings.seed):
                 factories_of(getattr(settings, name), settings.mode)
+    with making_plain_nets(seed=0):  # The problem's framework isn't known yet.
+        new_optimizer(settings)
 
 
 train.check_config = _check_config  # type: ignore[attr-defined]
@@ -95,5 +97,6 @@ def _trainer(settings: TrainSettings, repeat: tuple[int, ...] = (0,)) -> Trainer
     key = fingerprint([getattr(settings, name) for name in _PROBLEM_SETTINGS])
     if key not in _last_tasks:
         _last_tasks.clear()
-        _last_tasks[key] = run_tasks(settings)
+        with seeded_frameworks(settings.seed):
+            _last_tasks[key] = run_tasks(settings)
     return Trainer(settings, _last_tasks[key], repeat)

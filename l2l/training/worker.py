@@ -12,17 +12,17 @@ import psutil
 
 from l2l._support.memory import explaining_lack_of_memory, memory_limit
 from l2l._support.naming import Weights
-from l2l._support.seeds import seeded_globals
 from l2l.checkpoint.net_set import NetSet
 from l2l.errors import UserError, inside
 from l2l.outer.estimators import Estimator, new_estimator
 from l2l.outer.unrolls import Unroller, UnrollRequest, UnrollResult
 from l2l.specs.presets import NetConfigs
-from l2l.specs.problem_specs import Problem, built_problems, task_of
-from l2l.specs.seeding import set_global_seed
+from l2l.specs.problem_specs import built_problems, task_of
+from l2l.specs.seeding import drawing_nets, drawing_problems
 from l2l.specs.settings import TrainSettings
-from l2l.tasks.base import InnerOptimizer, NetWeights, Task
+from l2l.tasks.base import TENSORFLOW, InnerOptimizer, NetWeights, Task
 from l2l.tasks.options import Target
+from l2l.tasks.problems import Problem
 from l2l.training.plan import UnrollPlan
 
 _ROUNDING = 1e-3  # between machines
@@ -33,6 +33,7 @@ class WorkerSetup(NamedTuple):
 
     settings: bytes  # pickled before anything called their problems, so that a worker goes the driver's way
     target: Target
+    framework: str
     seed: int  # of the run's start
     nets: NetConfigs
     weights: dict[str, Weights]  # with any that aren't trained
@@ -85,17 +86,18 @@ def pickled_settings(settings: TrainSettings) -> bytes:
 def _new_unroller(setup: WorkerSetup) -> Unroller:
     """Builds all problems, since each may draw from where the last left off. Each becomes a task on its first use."""
     settings: TrainSettings = cloudpickle.loads(setup.settings).model_copy(update={"target": setup.target})
-    set_global_seed(setup.seed)
-    with seeded_globals(setup.seed):
+    with drawing_problems(settings, setup.seed, lambda: NetSet(**setup.nets)):
+        with inside("problem"):
+            training = held_out = built_problems(settings.problem, settings).problems
+        if settings.evaluation_problem is not None:
+            with inside("evaluation_problem"):
+                held_out = built_problems(settings.evaluation_problem, settings).problems
+    problems = training + held_out
+    with drawing_nets(setup.seed, setup.framework):
         net_set = NetSet(**setup.nets)
     net_set.restore(setup.weights)
-    with inside("problem"):
-        training = held_out = built_problems(settings.problem, settings).problems
-    if settings.evaluation_problem is not None:
-        with inside("evaluation_problem"):
-            held_out = built_problems(settings.evaluation_problem, settings).problems
-    problems = training + held_out
-    optimizers = [plan.optimizer(net_set.nets) for plan in setup.plans]
+    nets = net_set.nets if setup.framework == TENSORFLOW else net_set.held_nets
+    optimizers = [plan.optimizer(nets) for plan in setup.plans]
     tasks: dict[int, Task] = {}  # by the problem's id
 
     @cache

@@ -27,7 +27,8 @@ def digits() -> Splits:
     return {"train": whole.rows(slice(-_DIGITS_TEST_SIZE)), "test": whole.rows(slice(-_DIGITS_TEST_SIZE, None))}
 
 
-def read_and_check(data: UserData, held_out: float, has_classes: bool) -> Splits:
+# A stored sweep's draws depend on the names in `classification`'s code, so this one can't change.
+def own(data: UserData, held_out: float, has_classes: bool) -> Splits:
     """Reads and checks a user's data. Without a test split, a fixed random share is held out."""
     splits = {name: _checked(split, has_classes) for name, split in _read(data).items()}
     if len({(split.inputs.shape[1:], split.targets.shape[1:]) for split in splits.values()}) > 1:

@@ -49,6 +49,6 @@ def test_backends_agree_whether_or_not_a_problem_is_light(_, is_light, term):
     tf.random.set_seed(0)
     optimizer, found = l2l.MetaOptimizer(net=lstm(layers=(3,), scale=0.1)), []
     for backend in BACKENDS:
-        unrolling = optimizer.meta_loss(problem, 3, None, True, seed=0, backend=backend)
-        found.append({"gradients": unrolling.gradients(), "losses": unrolling.update().losses})
+        training = optimizer.meta_minimize(problem, 3, 0.0, None, True, seed=0, backend=backend)
+        found.append({"gradients": training.gradients(), "losses": training.step().losses})
     assert_close(*found, 1e-4)

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-from unittest import mock
 
 from parameterized import parameterized
 from ruamel.yaml import YAML
@@ -86,11 +85,10 @@ def test_a_terminal_gets_a_live_table():
 ROUNDS = ROOT / "experiments/pretrained/general-2.yaml"  # It is no sweep.
 
 
-def test_the_rounds_of_general_2_are_valid(monkeypatch):
+def test_the_rounds_of_general_2_are_valid():
     from l2l.specs.problem_specs import factories_of
     from l2l.specs.settings import train_settings
 
-    monkeypatch.syspath_prepend(ROUNDS.parent)
     spec = YAML(typ="safe").load(ROUNDS)
     for own in spec["rounds"]:
         (member,) = factories_of(train_settings(spec["every_round"] | own).problem, None)
@@ -101,7 +99,6 @@ def test_the_rounds_of_general_2_are_valid(monkeypatch):
 def test_the_shipped_specs_are_valid(path):
     from l2l.training.trial import train
 
-    with mock.patch.object(sys, "path", [*sys.path, str(Path(path).parent)]):
-        for experiment in load(path):
-            for trial in experiment.trials():
-                train.check_config(trial.config, None, thorough=False)
+    for experiment in load(path):
+        for trial in experiment.trials():
+            train.check_config(trial.config, None, thorough=False)

@@ -16,12 +16,15 @@ from tests.meta.test_reference import CASES
 
 QUICK = ["--num_epochs=2", "--num-steps", 7, "--unroll_length", 5, "--evaluation_epochs=2"]
 OWN = """
+import numpy as np
 import tensorflow as tf
 import l2l
 
+GOAL = (np.random.rand() + tf.random.uniform([])) / 10
+
 def loss():
     print("tracing")
-    return tf.reduce_sum(tf.square(tf.Variable(tf.random.normal([3]), name="x")))
+    return tf.reduce_sum(tf.square(tf.Variable(tf.random.normal([3]), name="x") - GOAL))
 
 def factory(size=2):
     return lambda: tf.reduce_sum(tf.square(tf.Variable(tf.ones(size), name="x")))
@@ -56,8 +59,11 @@ def evaluate(*arguments):
 
 
 def test_a_users_loss_and_net_in_fresh_processes_without_noise():
-    done = python("-m", "l2l", "train", "--problem=own:loss", "--net=own:Gain", *QUICK, TF_CPP_MIN_LOG_LEVEL="")
+    train = ["train", "--problem=own:loss", "--net=own:Gain", *QUICK]
+    done = python("-m", "l2l", *train, "--save_path=new", TF_CPP_MIN_LOG_LEVEL="", AS_A_USER_HAS_IT="1")
     assert (done.returncode, done.stderr) == (0, "")
+    run_l2l(*train, "--save_path=here")  # The module's data mustn't depend on whether TensorFlow was loaded before it.
+    assert contents("new", "history.csv") == contents("here", "history.csv")
     command = done.stdout.splitlines()[-1].split()
     assert "--import=own" in command
     done = python("-m", *command, "--optimizer=L2L", "--json", "--num_epochs=2")
@@ -150,8 +156,8 @@ def test_a_run_that_keeps_diverging_stops_with_advice():
     assert l2l.MetaOptimizer.load("nets").nets
 
 
-@parameterized.expand([(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_an_interrupted_run_resumes_exactly(number, status):
+def test_an_interrupted_run_resumes_exactly():
+    """test_workers.py has a run that is killed."""
     flags = [
         "train",
         "--problem=own:loss",
@@ -163,9 +169,9 @@ def test_an_interrupted_run_resumes_exactly(number, status):
     flags += ["--evaluation_period=7", "--evaluation_epochs=1"]
     process, checkpoint = start_l2l(*flags, "--save_path=cut"), Path("cut", state.FILE)
     wait_until(lambda: checkpoint.exists() and state.read(checkpoint)["state"]["best"])
-    os.kill(process.pid, number)
+    os.kill(process.pid, signal.SIGINT)
     assert "Traceback" not in process.communicate()[0]
-    assert process.returncode == status
+    assert process.returncode == 130
     assert l2l.MetaOptimizer.load("cut").nets
     assert state.read(checkpoint)["state"]["epoch"] < 150
     assert "Resuming from epoch" in run_l2l(*flags, "--save_path=cut").stdout

@@ -12,6 +12,7 @@ from experiments.benchmarks import (
     steps,
     sweeps,
     timing,
+    torch_particles,
     workers,
     workloads,
 )
@@ -75,3 +76,8 @@ def test_workers(monkeypatch):
     tiny = {"particles": 2, "compile": "never", "num_steps": 2, "episodes_per_update": 1}
     monkeypatch.setattr(workers, "SETTINGS", workers.SETTINGS | tiny)
     assert workers.training_seconds(tasks=1, updates=1, workers=None) > 0
+
+
+def test_torch_particles(monkeypatch):
+    monkeypatch.setattr(torch_particles, "STEPS", 2)
+    assert torch_particles.measure("64-32-10", particles=2, rounds=1)[1] == "batched"

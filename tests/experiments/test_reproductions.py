@@ -7,7 +7,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import l2l
-from experiments import paper, search
+from experiments import character_gpt, paper, search
 from experiments.addition import diagonal, neural_gpu, padded
 from experiments.held_out import benchmark, develop, pace, runs, table
 from experiments.pretrained import general_2, mnist_lstm
@@ -26,6 +26,11 @@ def test_the_paper_s_comparisons(monkeypatch, capsys):
     cells = dict(zip(paper.COLUMNS, row[2:], strict=True))
     assert float(cells["LSTM"].split()[0]) < float(cells["Adam"].split()[0])
     assert Path("runs/paper/quadratics.png").is_file()
+
+
+def test_the_character_gpt(monkeypatch, capsys):
+    run_main(character_gpt, monkeypatch, "--text", ROOT / "README.md", STEPS=3, WARM_UP_STEPS=1, WIDTH=8, BLOCKS=1)
+    assert "held out loss" in capsys.readouterr().out
 
 
 def test_search(monkeypatch, capsys):

@@ -25,8 +25,8 @@ from l2l.kernels.stack import Derivatives, Stack, new_stack
 from l2l.kernels.vectors import FEATURES, TILE
 from l2l.nets import Context
 from l2l.nets.built_in.feature_mlp import FeatureMLP
+from l2l.nets.initializers import in_numpy, initial_weights
 from l2l.nets.layers import Layer, LayeredRule
-from l2l.nets.modules.initializers import initial_weights
 from l2l.nets.modules.rule_net import RuleNet
 from tests.helpers import BACKENDS, ROOT, assert_close, lstm, python
 
@@ -44,7 +44,7 @@ class Bare(LayeredRule):
 
 def bare_net(inputs, layers):
     rule = Bare(inputs, [Layer(f"layer_{i}", *layer) for i, layer in enumerate(layers)])
-    return RuleNet(rule, flattened(initial_weights(None, rule.shapes)))
+    return RuleNet(rule, flattened(initial_weights(None, rule.shapes, in_numpy(np.random.default_rng(0)))))
 
 
 def by_definition(net, inputs, d_outputs):
@@ -81,7 +81,6 @@ COUNTS = st.sampled_from([1, TILE - 1, TILE, TILE + 1, 23 * TILE + 5]) | st.inte
 
 @given(st.integers(1, 9), LAYERS, COUNTS, st.sampled_from([1, 2, 3, 12]), st.sampled_from([0, 1e-30, 1e-3, 1, 5]))
 def test_any_stack(width, layers, count, steps, size):
-    tf.random.set_seed(0)
     net, random = bare_net(width, layers), np.random.default_rng(count)
     inputs = (size * random.normal(size=(steps, width, count))).astype("f")
     d_outputs = random.normal(1, size=(steps, layers[-1][1], count)).astype("f")
@@ -95,7 +94,6 @@ def test_any_stack(width, layers, count, steps, size):
 
 @given(st.sampled_from([1e10, -1e30, np.inf, -np.inf, np.nan, 1e-42]), st.integers(1, 9), COUNTS, st.integers(0, 2))
 def test_an_extreme_gradient_acts_as_in_tensorflow_and_on_its_own_coordinate(value, size, count, step):
-    tf.random.set_seed(0)
     net = bare_net(1, [("lstm", size), ("lstm", 3), ("linear", 1)])
     inputs = np.random.default_rng(count).normal(size=(3, 1, count)).astype("f")
     inputs[step, 0, count // 2] = value
@@ -120,8 +118,9 @@ def test_backends_agree_from_the_middle_of_an_episode(net, second_derivatives):
     tf.random.set_seed(0)
     optimizer, problem, found = l2l.MetaOptimizer(net=net), problems.digits((3,), stddev=None), []
     for backend in BACKENDS:
-        unrolling = optimizer.meta_loss(problem, 3, None, second_derivatives, seed=0, backend=backend)
-        found.append({"x": unrolling.update().x, "gradients": unrolling.gradients(), "next": unrolling.update().x})
+        training = optimizer.meta_minimize(problem, 3, 0.0, None, second_derivatives, seed=0, backend=backend)
+        take = training.step if second_derivatives else training.update  # The graph of `update` is the same for both.
+        found.append({"x": take().x, "gradients": training.gradients(), "next": take().x})
     assert_close(*found, 1e-4)
 
 

@@ -78,7 +78,7 @@ def test_each_tensor_sees_the_whole_model_even_if_it_is_stepped_in_parts(monkeyp
     steady, swinging = torch.ones(9, 9), -torch.ones(9, 9)
     whole = first_of(swinging)
     assert np.abs(whole - first_of(steady)).max() > 0.01 * np.abs(whole).max()
-    monkeypatch.setattr(torch_optimizer, "_MOST_AT_ONCE", 1)
+    monkeypatch.setattr(torch_optimizer.TorchOptimizer, "most_at_once", 1)
     assert_close(first_of(swinging), whole, 1e-5)
 
 

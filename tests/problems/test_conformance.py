@@ -33,7 +33,7 @@ OPTIONS = {
 
 
 def test_every_problem_is_covered():
-    assert sorted(OPTIONS) == FUNCTIONS
+    assert sorted([*OPTIONS, "from_torch"]) == FUNCTIONS  # That one has tests/pytorch.
 
 
 @parameterized.expand(list(OPTIONS))

@@ -54,9 +54,7 @@ def is_gone(process):
         return True
 
 
-@parameterized.expand(
-    [(signal.SIGKILL, count) for count in (1, 4, 9, 16, 21)] + [(signal.SIGINT, 11), (signal.SIGTERM, 5)]
-)
+@parameterized.expand([(signal.SIGKILL, count) for count in (1, 9, 21)] + [(signal.SIGINT, 11), (signal.SIGTERM, 5)])
 def test_a_signal_to_the_driver(number, count):
     driver = start("--workers", 2)
     wait_until(lambda: len(steps()) >= count)

@@ -47,6 +47,7 @@ class Loop:
 
 
 class Bowl:
+    framework = "NumPy"
     model = Model({"x": ()})
     validates = False
     untouched = nullcontext

@@ -95,7 +95,8 @@ def test_a_node_is_removed_in_the_middle_of_a_training(start):
     with two_nodes() as (cluster, node):
         driver = start("--address", cluster.address)
         expected = unbroken()
-        wait_until(lambda: pids("held"))
+        wait_until(lambda: pids("held") or driver.poll())
+        assert driver.poll() is None, driver.stdout.read()
         workers = [psutil.Process(pid) for pid in pids("called") if pid != driver.pid]
         assert len(workers) == 2
         cluster.remove_node(node, allow_graceful=False)

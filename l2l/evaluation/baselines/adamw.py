@@ -6,14 +6,15 @@ from collections import defaultdict
 
 from l2l.evaluation.baselines.base import NET_ID, Tuning
 from l2l.evaluation.baselines.classic import Adam
-from l2l.nets.arrays import Array, Arrays, shape_of
+from l2l.nets.arrays import Array, Arrays, Shape, shape_of
 from l2l.nets.assignments import Model
 from l2l.nets.layouts import net_shapes
-from l2l.nets.maths import QUINTIC, as_matrix, matrix_shape
+from l2l.nets.maths import QUINTIC, as_matrix, averaged, matrix_shape
 from l2l.nets.rule import Context, NamedWeights, State
 from l2l.tasks.base import InnerOptimizer, NetWeights, Task
 
 _WARM_UP_SHARE = 0.05
+_AVERAGED_SHARE = 0.1
 _MOMENTUM = 0.95
 _ITERATIONS = 5
 _LEAST_NORM = 1e-7
@@ -30,7 +31,7 @@ class AdamW(Adam):
     The schedule rises linearly over the first 5% of the steps, and then falls to zero as a cosine.
     """
 
-    options = (0.01, 0.0, 0.03, 0.1, 0.3, 1.0)
+    options = (0.01, 0.0, 0.1, 0.3, 1.0, 2.0, 5.0)
 
     def step(
         self, xp: Arrays, weights: NamedWeights, gradient: Array, state: State, context: Context
@@ -46,6 +47,33 @@ class AdamW(Adam):
         warm_up = math.ceil(_WARM_UP_SHARE * self.steps)
         share_decayed = (step - warm_up) / max(1, self.steps - warm_up)
         return xp.cast(xp.where(step < warm_up, (step + 1) / warm_up, (1 + xp.cos(math.pi * share_decayed)) / 2), like)
+
+
+class AveragedAdamW(AdamW):
+    """AdamW at a constant rate after its warm-up, which is scored at a moving average A of its weights.
+
+    The average takes the place of a falling rate. It is bias-corrected, and spans about a tenth of the T steps:
+
+        A = avg_β(W), with β = 1 − 10/T
+    """
+
+    def initial_state(self, xp: Arrays, value: Array) -> State:
+        return super().initial_state(xp, value), value
+
+    def averaged_value(self, state: State) -> Array:
+        return state[1]
+
+    def step(
+        self, xp: Arrays, weights: NamedWeights, gradient: Array, state: State, context: Context
+    ) -> tuple[Array, State]:
+        adam_state, average = state
+        step, adam_state = super().step(xp, weights, gradient, adam_state, context)
+        decay = max(0.0, 1 - 1 / (_AVERAGED_SHARE * self.steps))
+        average = averaged(xp, average, context.value + step, decay, xp.cast(context.step + 1, gradient))
+        return step, (adam_state, average)
+
+    def _schedule(self, xp: Arrays, step: Array, like: Array) -> Array:
+        return xp.cast(xp.clip((step + 1) / math.ceil(_WARM_UP_SHARE * self.steps), 0.0, 1.0), like)
 
 
 class Muon(AdamW):
@@ -78,17 +106,21 @@ class Muon(AdamW):
 
 
 def _hidden_matrices(model: Model) -> list[str]:
-    """Names Muon's variables. Layers count in their variables' order, and each model of an ensemble counts apart."""
+    """Names Muon's variables."""
     shapes = net_shapes(model.shapes)
+    outer = _outer_by_order(shapes) if model.outer is None else model.outer
+    matrices = [name for name, shape in shapes.items() if min(matrix_shape(shape)) > 1 and not name.endswith("bias")]
+    return [name for name in matrices if name not in outer and "embed" not in name.lower()]
+
+
+def _outer_by_order(shapes: dict[str, Shape]) -> list[str]:
+    """Names a first convolution and the last layer, by their variables' order. An ensemble's models count apart."""
     layers_by_model = defaultdict(list)
     for name, shape in shapes.items():
         if len(shape) > 1 and not name.endswith("bias"):
             layers_by_model[_ENSEMBLE_SCOPES.findall(name)[0]].append(name)
-    hidden = []
-    for first, *others in layers_by_model.values():
-        is_convolution = len(shapes[first]) > 2
-        hidden += (others if is_convolution else [first, *others])[:-1]
-    return [name for name in hidden if "embed" not in name.lower() and min(matrix_shape(shapes[name])) > 1]
+    convolutions = [layers[0] for layers in layers_by_model.values() if len(shapes[layers[0]]) > 2]
+    return convolutions + [layers[-1] for layers in layers_by_model.values()]
 
 
 def _newton_schulz(xp: Arrays, matrix: Array) -> Array:

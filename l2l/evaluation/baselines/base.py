@@ -2,7 +2,6 @@
 
 import reprlib
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -70,23 +69,23 @@ class BaselineRule(Rule):
 
 
 class FunctionBaseline:
-    """A user's baseline: a function from a rate to a net, or to an optimizer of the task's framework."""
+    """A user's baseline: a function that makes a net, or an optimizer of the task's framework, at a given rate."""
 
     options: tuple[float, ...] = (0.0,)
     has_settings_as_weights = False
 
     def __init__(self, make: object) -> None:
-        if not callable(make) or (
-            hasattr(make, "initial_state") and not isinstance(make, type)
-        ):  # A net is callable too.
+        is_a_net = hasattr(make, "initial_state") and not isinstance(make, type)  # A net is callable too.
+        if is_a_net or not callable(make):
             raise UserError(
                 "should be a name, or a function from a rate to an optimizer, such as "
-                f"`lambda rate: keras.optimizers.Lion(rate)`; got {reprlib.repr(make)}"
+                "`lambda rate: keras.optimizers.Lion(rate)` or "
+                f"`lambda parameters, rate: torch.optim.Adamax(parameters, rate)`; got {reprlib.repr(make)}"
             )
-        self._make: Callable[[float], object] = make
+        self._make: Callable[..., object] = make
 
     def optimizer(self, task: Task, tuning: Tuning) -> InnerOptimizer:
-        return task.adopt(partial(self._make, tuning.rate))
+        return task.adopt(self._make, tuning.rate)
 
     def weights(self, tuning: Tuning) -> NetWeights:
         return {}

@@ -10,7 +10,7 @@ from l2l.evaluation.baselines.base import Baseline, BaselineRule, FunctionBaseli
 from l2l.evaluation.baselines.prodigy import Prodigy
 from l2l.evaluation.baselines.schedule_free import ScheduleFree
 
-Written = str | Callable[[float], object]  # a name, `package.module:function`, or a function of the rate
+Written = str | Callable[..., object]  # a name, `package.module:function`, or a function of the rate
 
 DEFAULTS: dict[str, type[BaselineRule]] = {
     "SGD": classic.SGD,
@@ -21,7 +21,12 @@ DEFAULTS: dict[str, type[BaselineRule]] = {
     "AdamW": adamw.AdamW,
     "Muon": adamw.Muon,
 }
-BASELINES = DEFAULTS | {"ScheduleFree": ScheduleFree, "Prodigy": Prodigy}
+BASELINES: dict[str, Callable[[int], BaselineRule]] = {
+    **DEFAULTS,
+    "AdamW+average": adamw.AveragedAdamW,
+    "ScheduleFree": ScheduleFree,
+    "Prodigy": Prodigy,
+}
 _BY_LOWER_CASE = {name.lower(): name for name in BASELINES}
 
 

@@ -200,10 +200,9 @@ class KerasOptimizer(keras.optimizers.Optimizer):
             leaves = [leaf for net_id in plan.layout[index].net_ids for leaf in result.states[net_id]]
             for target, source in zip(self._states[index], leaves + result.rounding, strict=True):
                 self.assign(target, source)
-        for counts in self._counts:
-            self.assign(
-                counts, keras.ops.scatter_update(_read(counts), [[index] for index in stepped_variables], counts)
-            )
+        places = [[index] for index in stepped_variables]
+        for all_counts in self._counts:
+            self.assign(all_counts, keras.ops.scatter_update(_read(all_counts), places, counts))
 
     def _decay_of(self, variable: ModelVariable) -> float | None:
         """Gives the share of a variable that a step takes off at a rate of 1."""

@@ -1,7 +1,7 @@
 """HorizonMLP's step on a CPU, with few passes over memory and few calls to PyTorch. `Stepper` is its oracle."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -49,11 +49,6 @@ class FusedStepper(Stepper):
         super().__init__(TORCH, {net_id: rule})
         self._net_id = net_id
         self._rule = rule
-
-    def first_states(self, net_ids: Collection[str], value: torch.Tensor) -> States:
-        """Gives a variable's first states, no two of which share memory."""
-        states = super().first_states(net_ids, value)
-        return {net_id: [leaf.clone() for leaf in leaves] for net_id, leaves in states.items()}
 
     @np.errstate(all="ignore")
     def step(

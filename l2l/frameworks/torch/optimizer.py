@@ -27,7 +27,6 @@ FORMAT_VERSION = 2
 StateDict = dict[str, Any]
 
 _STEPS_LEFT = "steps_left"  # It is in each group, since distributed checkpoints keep only groups and states.
-_MOST_AT_ONCE = 2**22  # numbers. It bounds the memory that a step takes besides its state.
 _RATE_PATIENCE = 3  # steps
 _OLDEST_NUMBA = (0, 62)
 _NEWEST_NUMBA = (0, 68)
@@ -57,6 +56,8 @@ class TorchOptimizer(torch.optim.Optimizer):
         >>> model(torch.ones(4)).backward()
         >>> optimizer.step()
     """
+
+    most_at_once: float = 2**22  # numbers. It bounds the memory that a step takes besides its state.
 
     def __init__(
         self,
@@ -125,7 +126,7 @@ class TorchOptimizer(torch.optim.Optimizer):
             totals = self._stepper.totals(
                 [pending.outline() for pending in parameter_steps], [pending.states() for pending in parameter_steps]
             )
-            parts = list(_in_parts(parameter_steps))
+            parts = list(_in_parts(parameter_steps, self.most_at_once))
             parameter_steps.clear()
             while parts:  # so that each part's copies are freed before the next is stepped
                 self._step_together(parts.pop(), totals)
@@ -254,9 +255,12 @@ class TorchOptimizer(torch.optim.Optimizer):
             for parameter in group["params"]:
                 slot = self._slots.get(parameter)
                 if parameter.grad is not None and slot and slot.net_ids:
-                    parameter_steps[parameter] = ParameterStep(parameter, group, slot, self.state[parameter])
+                    parameter_steps[parameter] = self._parameter_step(parameter, group)
                     parameter_steps[parameter].start(self._stepper)
         return list(parameter_steps.values())
+
+    def _parameter_step(self, parameter: torch.Tensor, group: Group | None = None) -> ParameterStep:
+        return ParameterStep(parameter, group or self.param_groups[0], self._slots[parameter], self.state[parameter])
 
     def _step_together(self, part: list[ParameterStep], totals: Totals) -> None:
         device = part[0].parameter.device
@@ -295,8 +299,8 @@ def _has_fitting_numba() -> bool:
     return _OLDEST_NUMBA <= (int(major), int(minor)) <= _NEWEST_NUMBA
 
 
-def _in_parts(parameter_steps: list[ParameterStep]) -> Iterator[list[ParameterStep]]:
-    """Parts of bounded size that are each on one device. Parameters of one shape stay together."""
+def _in_parts(parameter_steps: list[ParameterStep], most_numbers: float) -> Iterator[list[ParameterStep]]:
+    """Splits the parameters into parts of bounded size, each on one device. Parameters of one shape stay together."""
     by_device = defaultdict(list)
     for pending in parameter_steps:
         by_device[pending.parameter.device].append(pending)
@@ -304,7 +308,7 @@ def _in_parts(parameter_steps: list[ParameterStep]) -> Iterator[list[ParameterSt
         part: list[ParameterStep] = []
         size = 0
         for pending in sorted(on_device, key=lambda pending: pending.parameter.numel()):
-            if part and size + pending.parameter.numel() > _MOST_AT_ONCE:
+            if part and size + pending.parameter.numel() > most_numbers:
                 yield part
                 part = []
                 size = 0

@@ -39,6 +39,7 @@ class ParameterStep:
         value = sharding.gathered(self.parameter).permute(self._slot.order)
         with full_precision(value.device):
             first = _by_key(stepper.first_states(self._slot.net_ids, value))
+        first = {key: leaf.clone() for key, leaf in first.items()}  # A step may change one in place, or the parameter.
         first[STEP] = torch.zeros((), dtype=torch.int32, device=value.device)
         if TORCH.widened(value).dtype != value.dtype:
             first[ROUNDING] = torch.zeros(self.parameter.shape, device=value.device)

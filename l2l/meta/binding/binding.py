@@ -14,8 +14,9 @@ from l2l.errors import UserError, listing
 from l2l.meta.binding import tracing
 from l2l.meta.binding.discovery import Found, discover
 from l2l.meta.binding.starts import Starts
-from l2l.meta.binding.tracing import Problem, Request, seed_pair
+from l2l.meta.binding.tracing import Request, seed_pair
 from l2l.nets.assignments import Model
+from l2l.tasks.problems import Problem
 
 _VALIDATION_BITS = 0x2545F491  # They are flipped in a step's seed, so that its validation data is drawn apart.
 

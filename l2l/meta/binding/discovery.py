@@ -16,7 +16,8 @@ from l2l._tensorflow.private import ConcreteFunction, plain_variable
 from l2l.errors import UserError
 from l2l.meta.binding import tracing
 from l2l.meta.binding.starts import start_values
-from l2l.meta.binding.tracing import Problem, Request, seed_pair
+from l2l.meta.binding.tracing import Request, seed_pair
+from l2l.tasks.problems import Problem, for_steps
 
 _COPIES = 3  # of each variable, at least: itself, and the two draws that are compared
 _READS = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape"}
@@ -76,7 +77,7 @@ def discover(problem: Problem, key: int, validates: bool) -> Discovery:
     """Traces the problem, and checks what it returns."""
     problem = getattr(problem, "python_function", problem)  # A tf.function would replay an earlier trace.
     tracing.check_signature(problem)
-    problem = tracing.for_steps(problem, validates)
+    problem = for_steps(problem, validates)
     randomness.stream()  # It must be made before any variable creator is in force.
     try:
         return _discover(problem, key, validates)

@@ -9,7 +9,8 @@ import tensorflow as tf
 from l2l._tensorflow.graphs import Tensors
 from l2l._tensorflow.private import ConcreteFunction
 from l2l.meta.binding import tracing
-from l2l.meta.binding.tracing import Problem, Request, seed_pair
+from l2l.meta.binding.tracing import Request, seed_pair
+from l2l.tasks.problems import Problem
 
 VariableFor = Callable[[int, Request, tf.Tensor], tf.Variable]  # given its number, the request and the start value
 

@@ -1,7 +1,6 @@
 """Calls a problem while deciding what its `tf.Variable` and `get_variable` calls return."""
 
 import inspect
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,13 +10,12 @@ import numpy as np
 import tensorflow as tf
 
 from l2l._support.seeds import derive_seed, seeded_globals
-from l2l._support.signatures import requires, takes
+from l2l._support.signatures import takes
 from l2l._tensorflow import graphs, randomness
 from l2l._tensorflow.graphs import Nest
 from l2l._tensorflow.private import ConcreteFunction
 from l2l.errors import UserError
-
-Problem = Callable[..., Any]  # It should return a scalar tensor, which discovery checks.
+from l2l.tasks.problems import Problem, for_steps, refuse_model
 
 SEED = tf.TensorSpec([2], tf.int32)
 _SEED_LIMIT = 2**31
@@ -40,37 +38,15 @@ def seed_pair(key: int) -> np.ndarray:
     return np.array([key % _SEED_LIMIT, derive_seed(key) % _SEED_LIMIT], np.int32)
 
 
-def for_steps(problem: Problem, validates: bool) -> Problem:
-    """Gives the problem as its steps call it. `validation=False` lets it keep its validation data from them."""
-    if validates and not takes(problem, "validation"):
-        raise UserError(
-            'the target "validation" needs a problem with a `validation` parameter, which returns its loss on other '
-            "data when that is True. The built-in problems on data have one, as has from_keras with validation_data"
-        )
-    if validates or requires(problem, "validation"):
-        return partial(problem, validation=False)
-    return problem
-
-
 def check_signature(problem: object) -> None:
     """Raises a UserError if this can't be called as a problem."""
     if not callable(problem):
         raise UserError(f"a problem is a callable that returns the loss; got {problem!r}")
-    refuse_keras_model(problem)
+    refuse_model(problem)
     try:
         inspect.signature(for_steps(problem, validates=False)).bind(**seed_argument(problem, None))
     except TypeError as error:
         raise UserError(f'a problem needs no argument but "seed" and "validation", and this one is {error}') from None
-
-
-def refuse_keras_model(problem: object) -> None:
-    """Refuses a Keras model as a problem. Its signature takes anything, but it needs inputs."""
-    keras = sys.modules.get("keras")
-    if keras and isinstance(problem, keras.Layer) and inspect.signature(problem.call).parameters:
-        raise UserError(
-            "a Keras model isn't a problem, since it has no data or loss; "
-            "give a function such as `lambda: loss(targets, model(inputs))`"
-        )
 
 
 def seed_argument(problem: Problem, seed: tf.Tensor | None) -> dict[str, tf.Tensor | None]:

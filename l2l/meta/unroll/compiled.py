@@ -16,11 +16,12 @@ from l2l._tensorflow.graphs import Compiled, Nest, Tensors
 from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.binding.pure_problem import Draws, PureProblem
 from l2l.meta.binding.tracing import SEED
-from l2l.meta.unroll.loop import Group, Position, evaluation_seeds
+from l2l.meta.unroll.loop import Group, Position
 from l2l.meta.unroll.particles import Particles
 from l2l.meta.unroll.runner import Clock, Inputs
 from l2l.nets.rule import State
 from l2l.tasks.base import Episode, Losses
+from l2l.tasks.sampling import evaluation_seeds
 
 _LONGEST_CHUNK = 250  # steps
 _MOST_DRAWN_BYTES = 2**24  # in a chunk

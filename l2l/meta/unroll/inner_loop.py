@@ -7,8 +7,9 @@ import tensorflow as tf
 
 from l2l._support.seeds import derive_seed
 from l2l.meta.binding.binding import Binding, Values
-from l2l.meta.unroll.loop import Group, evaluation_seeds
+from l2l.meta.unroll.loop import Group
 from l2l.tasks.base import Episode, NetWeights
+from l2l.tasks.sampling import evaluation_seeds
 
 
 class TensorFlowLoop(abc.ABC):

@@ -17,12 +17,11 @@ from l2l.nets.arrays import Shape
 from l2l.nets.modules.arrays import TENSORFLOW
 from l2l.nets.rule import State
 from l2l.tasks.base import Episode, Losses
+from l2l.tasks.sampling import evaluation_seeds
 
 Extra = TypeVar("Extra")
 
 _SEEDS = tf.TensorSpec([None, 2], tf.int32)  # so that one graph serves every length
-_WORDS_PER_STEP = 4  # Philox gives this many for each count.
-_DROPPED_BITS = 33  # A 64-bit word becomes an int32 that isn't negative.
 
 
 class Unrollable(Protocol):
@@ -299,12 +298,3 @@ class Unroll:
         if with_gradients:
             return self.apply(self._problem.target_value_and_gradients, x, seed)
         return self.apply(self._problem.target_value, x, seed), []
-
-
-def evaluation_seeds(episode: Episode, length: int) -> np.ndarray:
-    """Draws a seed for each of an unroll's evaluations. A step gets the same one however the episode is cut up."""
-    generator = np.random.Philox(key=episode.key, counter=episode.step)
-    words = generator.random_raw(_WORDS_PER_STEP * (length + 1)).reshape(-1, _WORDS_PER_STEP)
-    before_steps = words[:-1, :2]
-    after_last_step = words[-1:, 2:]  # It is at the x of the next unroll's first, but on a batch of its own.
-    return (np.concatenate([before_steps, after_last_step]) >> _DROPPED_BITS).astype(np.int32)

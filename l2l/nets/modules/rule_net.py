@@ -5,20 +5,35 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import sonnet as snt
 import tensorflow as tf
 
 from l2l._support.signatures import parameters
 from l2l._tensorflow.graphs import Tensors
 from l2l.nets.arrays import Shape
+from l2l.nets.initializers import Initializers, drawn_weights
 from l2l.nets.layers import StackRule
 from l2l.nets.modules.arrays import TENSORFLOW, name_of
-from l2l.nets.modules.initializers import drawn_weights
 from l2l.nets.modules.net import Net
 from l2l.nets.rule import Context, Rule, State, WholeModelRule, initial_weight_arrays
 from l2l.nets.stepper import Stepper, StepSettings, VariableInputs
 
 _NET_ID = "net"
 _LIVE_OPTIONS = ("scale", "kernel_shape", "learning_rate", "beta1", "beta2", "epsilon")  # They are attributes too.
+_SONNET = Initializers(
+    named={
+        "zeros": snt.initializers.Zeros(),
+        "ones": snt.initializers.Ones(),
+        "random_normal": snt.initializers.RandomNormal(),
+        "random_uniform": snt.initializers.RandomUniform(),
+        "truncated_normal": snt.initializers.TruncatedNormal(),
+        "glorot_uniform": snt.initializers.VarianceScaling(1.0, "fan_avg", "uniform"),
+        "glorot_normal": snt.initializers.VarianceScaling(1.0, "fan_avg", "truncated_normal"),
+        "variance_scaling": snt.initializers.VarianceScaling(),
+    },
+    truncated_normal=lambda stddev: snt.initializers.TruncatedNormal(stddev=stddev),
+    dtype=tf.float32,
+)
 
 
 class RuleNet(Net):
@@ -103,7 +118,7 @@ def module_class(rule_class: type[Rule]) -> type[RuleNet]:
         _, *given = signature.bind(self, *arguments, **named).arguments.items()
         values = {option: name_of(value) or value for option, value in given}
         rule = rule_class(**values)
-        start = drawn_weights(rule) if isinstance(rule, StackRule) else None
+        start = drawn_weights(rule, _SONNET) if isinstance(rule, StackRule) else None
         RuleNet.__init__(self, rule, start, values.get("name"))
 
     __init__.__signature__ = signature  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""Any net's weights as `{layer: {field: array}}`, wherever it keeps them."""
+"""Finds a Sonnet net's variables, wherever it keeps them."""
 
 import sys
 import weakref
@@ -6,12 +6,10 @@ from collections.abc import Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
-from l2l._support.naming import Weights, flattened, in_a_layer, nested, unique_name
+from l2l._support.naming import in_a_layer, unique_name
 from l2l._tensorflow import graphs
-from l2l.errors import UserError, listing
 from l2l.nets.modules.building import is_built_in
 from l2l.nets.modules.net import Net, example_step
 
@@ -47,52 +45,6 @@ def trained_variables(net: Net) -> Variables:
     """Lists a net's variables that meta-training changes, by name."""
     tracked = {name: variable for name, variable in module_variables(net).items() if variable.trainable}
     return tracked | {weight.name: weight.variable for weight in _untracked(net) if weight.is_trained}
-
-
-class TrainedWeights:
-    """Reads and writes the weights that meta-training changes, as lists of arrays by net id.
-
-    Attributes:
-        variables: The trained variables of each net that has any.
-    """
-
-    def __init__(self, nets: Mapping[str, Net]) -> None:
-        self.variables = {net_id: found for net_id, net in nets.items() if (found := trained_variables(net))}
-
-    def get(self) -> dict[str, list[np.ndarray]]:
-        """Copies the weights."""
-        return {net_id: list(map(graphs.array_of, named.values())) for net_id, named in self.variables.items()}
-
-    def set(self, weights: Mapping[str, list[np.ndarray]]) -> None:
-        """Assigns weights like those that `get` returned."""
-        for net_id, named in self.variables.items():
-            graphs.assign(list(named.values()), weights[net_id])
-
-
-def get_weights(net: Net) -> Weights:
-    """Copies all of a net's weights."""
-    return nested({name: variable.numpy() for name, variable in named_variables(net).items()})
-
-
-def set_weights(net: Net, weights: Weights) -> None:
-    """Changes all of the net's weights, or raises a UserError and changes none."""
-    variables = named_variables(net)
-    arrays = flattened(weights)
-    if arrays.keys() != variables.keys():
-        raise UserError(f"it holds {listing(sorted(arrays))}, but the net has {listing(sorted(variables))}")
-    values = [_fitted(name, arrays[name], variable) for name, variable in variables.items()]
-    for variable, value in zip(variables.values(), values, strict=True):
-        variable.assign(value)
-
-
-def _fitted(name: str, array: np.ndarray, variable: tf.Variable) -> np.ndarray:
-    if array.shape != tuple(variable.shape):
-        raise UserError(f"its {name} has shape {list(array.shape)}, but the net's has {list(variable.shape)}")
-    with np.errstate(over="ignore"):
-        array = array.astype(variable.dtype.as_numpy_dtype)
-    if not np.isfinite(array).all():
-        raise UserError(f"its {name} holds values that are not finite")
-    return array
 
 
 def _untracked(net: Net) -> list[_Weight]:

@@ -46,7 +46,10 @@ def compiled_path(problem, net=None, lengths=(3, 2), sigma=0.5, **options):
     return running.path
 
 
-@parameterized.expand(list(OPTIONS))
+SHARE_THEIR_CODE = ("simple", "mnist", "fashion_mnist", "classification")  # with others of the problems
+
+
+@parameterized.expand([name for name in OPTIONS if name not in SHARE_THEIR_CODE])
 def test_every_built_in_problem(name):
     write_all(os.environ["L2L_DATA_DIR"])
     expected = "uncompiled, since it uses the operation Assert" if name == "neural_gpu" else BATCHED

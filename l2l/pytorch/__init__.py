@@ -1,0 +1,1 @@
+"""PyTorch problems as tasks. Nothing here loads TensorFlow."""

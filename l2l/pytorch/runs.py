@@ -1,0 +1,92 @@
+"""One episode of a PyTorch task while it is under way: a model that an optimizer trains."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Protocol
+
+import torch
+from torch import nn
+
+from l2l.pytorch.models import Tensors, TorchProblem, evaluating, restoring, seed_generators, trained_parameters
+from l2l.pytorch.optimizers import ModelOptimizer
+from l2l.tasks.base import NetWeights
+
+
+class Run(Protocol):
+    """An episode that is under way. A seed fixes an evaluation's batch and dropout. Particles give a loss for each."""
+
+    def use_weights(self, weights: NetWeights) -> None:
+        """Sets the nets' weights."""
+
+    def step(self, seed: int) -> torch.Tensor:
+        """Takes a step, and returns the training loss before it."""
+
+    def training_loss(self, seed: int) -> torch.Tensor:
+        """Computes the training loss, and changes nothing."""
+
+    def validation_loss(self, seed: int) -> torch.Tensor:
+        """Computes the validation loss, in evaluation mode."""
+
+    def reported_model(self) -> Any:
+        """Gives a context whose value is the model with the weights that results are reported at."""
+
+
+class SingleRun:
+    """A model and its optimizer, as in a user's own training loop."""
+
+    def __init__(
+        self, problem: TorchProblem, model: nn.Module, optimizer: ModelOptimizer, device: torch.device
+    ) -> None:
+        self._problem = problem
+        self._model = model
+        self._optimizer = optimizer
+        self._device = device
+        self._parameters = trained_parameters(model)
+
+    def use_weights(self, weights: NetWeights) -> None:
+        self._optimizer.use_weights(weights)
+
+    def step(self, seed: int) -> torch.Tensor:
+        if not self._optimizer.averages:
+            return self._optimizer.take_step(partial(self._backward, seed))
+        # The buffers, such as batch normalization's statistics, must be those of the averaged weights.
+        with self._optimizer.at_averages(), torch.no_grad():
+            loss = self._loss(seed, validation=False)
+        with restoring(list(self._model.buffers())):
+            self._optimizer.take_step(partial(self._backward, seed))
+        return loss
+
+    def training_loss(self, seed: int) -> torch.Tensor:
+        with restoring(list(self._model.buffers())), self._optimizer.at_averages(), torch.no_grad():
+            return self._loss(seed, validation=False)
+
+    def validation_loss(self, seed: int) -> torch.Tensor:
+        with self._optimizer.at_averages(), evaluating(self._model):
+            return self._loss(seed, validation=True)
+
+    @contextmanager
+    def reported_model(self) -> Iterator[nn.Module]:
+        with self._optimizer.at_averages():
+            yield self._model
+
+    def gradients(self, seed: int) -> Tensors:
+        """Computes the gradients that a step with this seed would follow, and changes nothing."""
+        with restoring(list(self._model.buffers())):
+            self._backward(seed)
+        return {
+            name: torch.zeros_like(parameter) if parameter.grad is None else parameter.grad.to_dense()
+            for name, parameter in self._parameters.items()
+        }
+
+    def _backward(self, seed: int) -> torch.Tensor:
+        for parameter in self._parameters.values():
+            parameter.grad = None
+        loss = self._loss(seed, validation=False)
+        loss.backward()
+        return loss.detach()
+
+    def _loss(self, seed: int, validation: bool) -> torch.Tensor:
+        seed_generators(seed, self._device)
+        batch = self._problem.batch(self._model, validation)
+        return self._problem.loss(self._problem.outputs(self._model, batch), batch)
