@@ -25,9 +25,9 @@ from l2l.kernels.stack import Derivatives, Stack, new_stack
 from l2l.kernels.vectors import FEATURES, TILE
 from l2l.nets import Context
 from l2l.nets.built_in.feature_mlp import FeatureMLP
-from l2l.nets.initializers import in_numpy, initial_weights
+from l2l.nets.initializers import initial_weights
 from l2l.nets.layers import Layer, LayeredRule
-from l2l.nets.modules.rule_net import RuleNet
+from l2l.nets.modules.rule_net import SONNET_INITIALIZERS, RuleNet
 from tests.helpers import BACKENDS, ROOT, assert_close, lstm, python
 
 
@@ -44,7 +44,7 @@ class Bare(LayeredRule):
 
 def bare_net(inputs, layers):
     rule = Bare(inputs, [Layer(f"layer_{i}", *layer) for i, layer in enumerate(layers)])
-    return RuleNet(rule, flattened(initial_weights(None, rule.shapes, in_numpy(np.random.default_rng(0)))))
+    return RuleNet(rule, flattened(initial_weights(None, rule.shapes, SONNET_INITIALIZERS)))
 
 
 def by_definition(net, inputs, d_outputs):
@@ -81,6 +81,7 @@ COUNTS = st.sampled_from([1, TILE - 1, TILE, TILE + 1, 23 * TILE + 5]) | st.inte
 
 @given(st.integers(1, 9), LAYERS, COUNTS, st.sampled_from([1, 2, 3, 12]), st.sampled_from([0, 1e-30, 1e-3, 1, 5]))
 def test_any_stack(width, layers, count, steps, size):
+    tf.random.set_seed(0)
     net, random = bare_net(width, layers), np.random.default_rng(count)
     inputs = (size * random.normal(size=(steps, width, count))).astype("f")
     d_outputs = random.normal(1, size=(steps, layers[-1][1], count)).astype("f")
@@ -94,6 +95,7 @@ def test_any_stack(width, layers, count, steps, size):
 
 @given(st.sampled_from([1e10, -1e30, np.inf, -np.inf, np.nan, 1e-42]), st.integers(1, 9), COUNTS, st.integers(0, 2))
 def test_an_extreme_gradient_acts_as_in_tensorflow_and_on_its_own_coordinate(value, size, count, step):
+    tf.random.set_seed(0)
     net = bare_net(1, [("lstm", size), ("lstm", 3), ("linear", 1)])
     inputs = np.random.default_rng(count).normal(size=(3, 1, count)).astype("f")
     inputs[step, 0, count // 2] = value

@@ -20,7 +20,7 @@ from l2l.nets.stepper import Stepper, StepSettings, VariableInputs
 
 _NET_ID = "net"
 _LIVE_OPTIONS = ("scale", "kernel_shape", "learning_rate", "beta1", "beta2", "epsilon")  # They are attributes too.
-_SONNET = Initializers(
+SONNET_INITIALIZERS = Initializers(
     named={
         "zeros": snt.initializers.Zeros(),
         "ones": snt.initializers.Ones(),
@@ -118,7 +118,7 @@ def module_class(rule_class: type[Rule]) -> type[RuleNet]:
         _, *given = signature.bind(self, *arguments, **named).arguments.items()
         values = {option: name_of(value) or value for option, value in given}
         rule = rule_class(**values)
-        start = drawn_weights(rule, _SONNET) if isinstance(rule, StackRule) else None
+        start = drawn_weights(rule, SONNET_INITIALIZERS) if isinstance(rule, StackRule) else None
         RuleNet.__init__(self, rule, start, values.get("name"))
 
     __init__.__signature__ = signature  # type: ignore[attr-defined]
