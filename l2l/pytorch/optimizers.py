@@ -93,7 +93,7 @@ class NetOptimizer(TorchOptimizer):
         with restoring(stepped):
             for pending in map(self._parameter_step, stepped):
                 value = pending.outline().detach()
-                average = self._stepper.averaged_value(value, pending.states())
+                average = self._stepper.averaged_value(value, pending.states)
                 value.copy_(value if average is None else average)
             yield
 

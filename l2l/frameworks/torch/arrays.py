@@ -34,7 +34,7 @@ TORCH = Arrays(
     constant=lambda numbers, like: _constant(numbers, like.dtype, like.device),
     eye=lambda size, like: torch.eye(size, dtype=like.dtype, device=like.device),
     cast=lambda tensor, like: tensor.to(like),
-    widened=lambda tensor: tensor.to(torch.promote_types(tensor.dtype, torch.float32)),
+    widened=lambda tensor: tensor.float() if tensor.element_size() < torch.float32.itemsize else tensor,
     epsilon=lambda like: torch.finfo(like.dtype).eps,
     stop_gradient=torch.detach,
     where=torch.where,

@@ -124,7 +124,7 @@ class TorchOptimizer(torch.optim.Optimizer):
         with torch.no_grad():
             parameter_steps = self._parameter_steps()
             totals = self._stepper.totals(
-                [pending.outline() for pending in parameter_steps], [pending.states() for pending in parameter_steps]
+                [pending.outline() for pending in parameter_steps], [pending.states for pending in parameter_steps]
             )
             parts = list(_in_parts(parameter_steps, self.most_at_once))
             parameter_steps.clear()

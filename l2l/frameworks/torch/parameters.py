@@ -1,5 +1,6 @@
 """One parameter and its state, on their way through a step."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -47,11 +48,13 @@ class ParameterStep:
 
     def outline(self) -> torch.Tensor:
         """Gives a tensor of the shape that the nets see, without gathering anything."""
-        like = torch.zeros((), device=self.parameter.device) if self._is_sharded else self.parameter
-        return like.expand(self.parameter.shape).permute(self._slot.order)
+        if self._is_sharded:
+            return torch.zeros((), device=self.parameter.device).expand(self.parameter.shape).permute(self._slot.order)
+        return self.parameter.permute(self._slot.order)
 
+    @cached_property
     def states(self) -> States:
-        """Gives each net's state for this parameter, as it is stored."""
+        """Each net's state for this parameter, as it is stored before the step."""
         states: States = {net_id: [] for net_id in self._slot.net_ids}
         for net_id, leaves in states.items():
             while (key := f"{net_id}/{len(leaves)}") in self._state:
@@ -65,9 +68,11 @@ class ParameterStep:
             self._whole += sharding.gathered(self._state[ROUNDING])
         if self._group["weight_decay"]:
             self._whole.mul_(1 - self._group["lr"] * self._group["weight_decay"] * ADAMW_RATE)
-        gradient = sharding.gathered(self.parameter.grad).to_dense().to(self._whole.dtype)
+        gradient = sharding.gathered(self.parameter.grad)
+        if gradient.layout != torch.strided or gradient.dtype != self._whole.dtype:
+            gradient = gradient.to_dense().to(self._whole.dtype)
         self._value = self._whole.permute(self._slot.order)
-        states = self.states()
+        states = self.states
         if self._is_sharded:
             states = {net_id: list(map(sharding.gathered, leaves)) for net_id, leaves in states.items()}
         return VariableInputs(gradient.permute(self._slot.order), self._value, self._state[STEP]), states
@@ -76,7 +81,7 @@ class ParameterStep:
         """Takes the nets' step, and keeps their next states."""
         _add(self._value, self._group["lr"], step)
         kept = _by_key(states) | {STEP: self._state[STEP] + 1}
-        rounded = self._whole.to(self.parameter.dtype)
+        rounded = self._whole if self._whole is self.parameter else self._whole.to(self.parameter.dtype)
         if rounded.dtype != self._whole.dtype:
             kept[ROUNDING] = self._whole - rounded
         if self._is_sharded:
