@@ -51,7 +51,7 @@ class Block(nn.Module):
 
 
 class GPT(nn.Module):
-    """Its last layer is tied to its embedding."""
+    """A decoder-only transformer, whose last layer is tied to its embedding."""
 
     def __init__(self, characters: int) -> None:
         super().__init__()

@@ -47,7 +47,7 @@ class Workload(NamedTuple):
         return _PASSES * 2 * STEPS * self.coordinates * multiply_adds
 
     def start(self) -> np.ndarray:
-        """All variables as one vector."""
+        """Draws the start of all variables, as one vector."""
         return np.random.default_rng(1).normal(0, 0.01, self.coordinates).astype("f")
 
     def batches(self) -> np.ndarray:

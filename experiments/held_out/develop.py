@@ -10,7 +10,7 @@ from problems.suites import DEVELOPMENT
 
 
 def ratios_on(task: str, optimizer: str) -> list[float]:
-    """Its test loss over each rival's."""
+    """Divides an optimizer's test loss on a task by each tuned rival's."""
     steps = DEVELOPMENT[task].steps
     loss = train(Plan(task, optimizer, steps)).test
     return [loss / run_of(Plan(task, rival, steps, rate=best_rate(task, rival))).test for rival in TUNED]

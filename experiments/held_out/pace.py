@@ -23,7 +23,7 @@ def steps_in_equal_time(task: str) -> int:
 
 
 def measure(task: str) -> None:
-    """They take turns, and the median round counts."""
+    """Stores a task's ratio of step times, as the median over rounds in which the optimizers take turns."""
     if task in stored_ratios():
         return
     steps = TASKS[task].steps

@@ -63,7 +63,7 @@ class Muon(Scheduled):
 
 
 def outer_weights(model: nn.Module) -> set[nn.Parameter]:
-    """Those that Muon's authors leave to AdamW: embeddings, a first convolution and the last layer."""
+    """Finds the weights that Muon's authors leave to AdamW: embeddings, a first convolution and the last layer."""
     tables = [layer for layer in model.modules() if isinstance(layer, nn.Embedding | nn.EmbeddingBag)]
     layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear | CONVOLUTIONS)]
     first_convolution = [layer for layer in layers[:1] if isinstance(layer, CONVOLUTIONS)]

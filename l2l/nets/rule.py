@@ -54,7 +54,7 @@ class Rule(abc.ABC):
         ...     def step(self, xp, weights, gradient, state, context):
         ...         return -weights["rate"] * xp.sign(gradient), state
         >>> import l2l, problems
-        >>> l2l.MetaOptimizer(own={"net": SignDescent}).meta_loss(problems.simple(), 2).update().fx
+        >>> l2l.MetaOptimizer(net={"net": SignDescent}).meta_loss(problems.simple(), 2).update().fx
         0.25
     """
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import optree
 from pydantic import Field, PrivateAttr
 
 from l2l._support.validation import Count, Positive, Settings, Whole, parse
@@ -139,9 +140,22 @@ def for_framework(settings: TrainSettings, framework: str) -> TrainSettings:
     return train_settings(settings._written, framework).ending_by(settings._last_epoch)
 
 
-def lasting_settings(config: Mapping[str, object]) -> dict[str, object]:
-    """Picks all settings that decide the result of a sweep's trial, whichever recipe or default gives them."""
-    return {name: value for name, value in train_settings(config) if name not in {"recipe", *WORKER_SETTINGS}}
+def lasting_settings(config: Mapping[str, object]) -> list[dict[str, object]]:
+    """Picks all settings that decide the result of a sweep's trial, whichever recipe or default gives them.
+
+    A user's problem may be in either framework, so it has the settings for each.
+    """
+    frameworks = [None] if _is_built_in(config.get("problem")) else [None, PYTORCH]
+    return [
+        {name: value for name, value in train_settings(config, framework) if name not in {"recipe", *WORKER_SETTINGS}}
+        for framework in frameworks
+    ]
+
+
+def _is_built_in(problem: object) -> bool:
+    """Whether a problem's spec names none of the user's code."""
+    leaves = optree.tree_leaves(problem)
+    return all(isinstance(leaf, int | float) or (isinstance(leaf, str) and ":" not in leaf) for leaf in leaves)
 
 
 def _check_stagger(settings: TrainSettings) -> None:

@@ -43,7 +43,7 @@ class TaskHistory:
         """Gives a line for each way that tasks' particles have run for the first time since the last call."""
         notes = []
         for path, tasks in self._new_paths.items():
-            whose = f" of member{'s' * (len(tasks) > 1)} {listing(sorted(tasks))}" if self._tasks > 1 else ""
+            whose = f" of task{'s' * (len(tasks) > 1)} {listing(sorted(tasks))}" if self._tasks > 1 else ""
             notes.append(f"The particles{whose} run {path}.")
         self._new_paths.clear()
         return notes

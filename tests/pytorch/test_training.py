@@ -11,6 +11,7 @@ import l2l
 import problems
 from l2l import sweep
 from l2l.checkpoint import state
+from l2l.specs.settings import lasting_settings
 from tests.helpers import assert_close, contents, python, run_l2l, start_l2l, wait_until
 from tests.pytorch import tasks
 
@@ -64,6 +65,13 @@ def test_a_sweep_over_net_options_with_a_problem_that_is_an_object():
     assert best.result["epoch"] == 1
     assert [trial.folder for trial in sweep.run(spec)] == [best.folder, other.folder]
     assert tasks.processes() == [False]
+
+
+def test_tensorflow_s_default_is_not_taken_for_a_pytorch_trial_s():
+    def are_alike(problem):
+        return lasting_settings({"problem": problem}) == lasting_settings({"problem": problem, "learning_rate": 0.003})
+
+    assert (are_alike("digits"), are_alike(PROBLEM)) == (True, False)
 
 
 def test_a_family_on_ray():
