@@ -53,6 +53,7 @@ class TorchProblem:
         self._metrics = scoring.named_metrics(metrics)
         self._model = _copy_of(model) if isinstance(model, nn.Module) else model
         with _fixed_draws():
+            self._must_copy = isinstance(model, nn.Module) or _share_parts(self._source(), self._source())
             self._splits = {"data": data.read("data", training, batch_size)}
             usual_size = _VALIDATION_BATCHES * self._splits["data"].batch_size
             for name, split in (("validation_data", validation), ("test_data", test)):
@@ -67,7 +68,7 @@ class TorchProblem:
 
     def new_model(self) -> nn.Module:
         """Builds or copies the model for an episode. Its mode is the one that it came with."""
-        model = _copy_of(self._model, shares_frozen=True) if isinstance(self._model, nn.Module) else self._built()
+        model = _copy_of(self._source(), shares_frozen=True) if self._must_copy else self._source()
         if any(map(is_lazy, model.parameters())):
             was_training = model.training
             with torch.no_grad():
@@ -111,8 +112,8 @@ class TorchProblem:
         loss_name = {"test_data": "held_out_loss", "validation_data": "validation_loss"}.get(split)
         return {loss_name: float(np.average(values, weights=sizes))} | metrics if loss_name else metrics
 
-    def _built(self) -> nn.Module:
-        model = self._model()
+    def _source(self) -> nn.Module:
+        model = self._model if isinstance(self._model, nn.Module) else self._model()
         if not isinstance(model, nn.Module):
             raise ProblemError(f"the function should return a PyTorch module; got a {type(model).__name__}")
         return model
@@ -123,11 +124,6 @@ class TorchProblem:
         model = self.new_model()
         if not any(parameter.requires_grad for parameter in model.parameters()):
             raise ProblemError("the model has no parameter to train")
-        if not isinstance(self._model, nn.Module) and _share_trained_weights(model, self._built()):
-            raise ProblemError(
-                "the function should build a new model each time, but two of its models share trainable parameters. "
-                "To start each episode from a built model, give that model in place of the function"
-            )
         for name, batches in self._splits.items():
             batch = batches.draw()
             try:
@@ -141,13 +137,18 @@ def _first_weight(model: nn.Module) -> torch.Tensor:
     return next(parameter for parameter in model.parameters() if parameter.is_floating_point())
 
 
-def _share_trained_weights(model: nn.Module, other: nn.Module) -> bool:
-    return any(parameter.requires_grad for parameter in set(model.parameters()) & set(other.parameters()))
+def _share_parts(model: nn.Module, other: nn.Module) -> bool:
+    """Whether two builds have parts in common, such as a pretrained body, which training must not change."""
+    first, second = ({*built.modules(), *built.parameters(), *built.buffers()} for built in (model, other))
+    return bool(first & second)
 
 
 def _copy_of(model: nn.Module, shares_frozen: bool = False) -> nn.Module:
     frozen = [parameter for parameter in model.parameters() if shares_frozen and not parameter.requires_grad]
-    return copy.deepcopy(model, {id(parameter): parameter for parameter in frozen})
+    try:
+        return copy.deepcopy(model, {id(parameter): parameter for parameter in frozen})
+    except (RuntimeError, TypeError) as error:
+        raise ProblemError(f"the model can't be copied, so give a function that builds all of it: {error}") from error
 
 
 @contextmanager

@@ -16,6 +16,7 @@ Outputs = Any  # what the model returns
 Score = Callable[[Outputs, Any], Any]  # a loss or a metric
 
 _TARGET_KEYS = ("labels", "label", "targets", "target", "y")
+_CAUSAL_OUTPUT = "CausalLMOutput"  # Hugging Face's, whose labels are the inputs, still to be shifted
 _IGNORED_LABEL = -100  # as in PyTorch's cross-entropy
 _LIBRARIES = ("torch", "torchmetrics", __name__.partition(".")[0])
 
@@ -59,6 +60,8 @@ def score(function: Score, outputs: Outputs, batch: Batch) -> Any:
         if key is None:
             raise ProblemError(f"the batch has {list(targets)}, but none of {list(_TARGET_KEYS)} for its targets")
         targets = targets[key]
+        if type(outputs).__name__.startswith(_CAUSAL_OUTPUT):
+            return function(outputs.logits[:, :-1].mT, targets[:, 1:])
     return function(getattr(outputs, "logits", outputs), targets)
 
 
@@ -83,7 +86,7 @@ def accuracy(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         return ((logits.flatten() > 0) == (labels.flatten() > 0.5)).float().mean()
     if logits.shape == labels.shape:
         labels = labels.argmax(-1)
-    class_axis = -1 if logits.shape[:-1] == labels.shape else 1
+    class_axis = 1 if logits[:, 0].shape == labels.shape else -1  # PyTorch's losses have it second.
     return (logits.argmax(class_axis) == labels)[labels != _IGNORED_LABEL].float().mean()
 
 

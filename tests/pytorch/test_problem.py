@@ -1,5 +1,7 @@
 """The forms of models, data, losses and metrics that `from_torch` takes, and its errors."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,7 @@ from torch.utils import data
 import l2l
 import problems
 from tests.helpers import sgd
-from tests.pytorch.tasks import TEST, TRAINING, mlp, of_model
+from tests.pytorch.tasks import TEST, TRAINING, mlp, of_model, with_state
 
 X, Y = TRAINING
 DATASET = data.TensorDataset(X, Y)
@@ -146,21 +148,29 @@ def test_a_hugging_face_model_is_fine_tuned():
     model = GPT2LMHeadModel(GPT2Config(vocab_size=8, n_positions=6, n_embd=8, n_layer=1, n_head=2)).eval()
     tokens = (torch.arange(8)[:, None] + torch.arange(6)) % 8
     batch = BatchEncoding({"input_ids": tokens, "attention_mask": torch.ones_like(tokens), "labels": tokens})
-    problem = problems.from_torch(model, batch, None, batch)
+    problem = problems.from_torch(model, batch, None, batch, metrics={"right": "accuracy", "loss": LOSS})
     trained = l2l.train(problem, num_epochs=1, num_steps=40, particles=2, evaluation_epochs=1, progress=False)
     found = l2l.evaluate(problem, trained.path, [], num_steps=40, num_epochs=1).optimizers["L2L"]
     assert found["curve"][0] == pytest.approx(model(**batch).loss.item())
+    assert found["metrics"]["loss"] == pytest.approx(found["metrics"]["validation_loss"])
+    assert found["metrics"]["right"] > 0.9  # of the next tokens, none of which is the present one
     assert found["final_loss"] < 0.5 * found["curve"][0]
 
 
-SHARED = mlp()
+def test_a_body_that_the_function_reuses_is_left_as_it_was():
+    body = with_state().eval()
+    before = copy.deepcopy(body.state_dict())
+    problem = of_model(lambda: nn.Sequential(body, nn.Linear(10, 10)))
+    assert losses_of(problem) == losses_of(problem)
+    torch.testing.assert_close(body.state_dict(), before, rtol=0, atol=0)
+    assert not body.training
 
 
 @parameterized.expand(
     [
         ({"model": 3}, "a PyTorch module, or a function"),
         ({"model": lambda: 3}, "should return a PyTorch module"),
-        ({"model": lambda: SHARED}, "a new model each time"),
+        ({"model": nn.utils.weight_norm(nn.Linear(64, 10))}, "give a function that builds"),
         ({"model": mlp().requires_grad_(False)}, "no parameter to train"),
         ({"data": (X, Y[:5])}, "a row for each example"),
         ({"data": (X[:0], Y[:0])}, "is empty"),
