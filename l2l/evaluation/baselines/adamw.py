@@ -31,7 +31,7 @@ class AdamW(Adam):
     The schedule rises linearly over the first 5% of the steps, and then falls to zero as a cosine.
     """
 
-    options = (0.01, 0.0, 0.1, 0.3, 1.0, 2.0, 5.0)
+    options = (0.01, 0.0, 0.03, 0.1, 0.3, 1.0, 2.0, 5.0)
 
     def step(
         self, xp: Arrays, weights: NamedWeights, gradient: Array, state: State, context: Context
