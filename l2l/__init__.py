@@ -17,7 +17,7 @@ _NEEDS = {
     "KerasOptimizer": "keras",
     "TorchOptimizer": "torch",
     "optax_optimizer": "optax",
-    **dict.fromkeys(["MetaOptimizer", "evaluate", "pretrained", "train"], "tensorflow"),
+    **dict.fromkeys(["MetaOptimizer", "benchmark", "evaluate", "pretrained", "train"], "tensorflow"),
 }
 
 wrapt.register_post_import_hook(register_optimizer_name, "keras")

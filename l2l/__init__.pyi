@@ -1,5 +1,6 @@
 from . import nets as nets
 from . import sweep as sweep
+from .benchmarking.benchmark import benchmark as benchmark
 from .errors import DivergedError as DivergedError
 from .errors import UserError as UserError
 from .evaluation.evaluate import evaluate as evaluate

@@ -11,7 +11,7 @@ import typer
 
 from l2l._support.importing import add_user_folder
 from l2l._support.memory import explaining_lack_of_memory
-from l2l.cli import FAILED, INTERRUPTED, MISTAKE, evaluate, problems, report, sweep, train
+from l2l.cli import FAILED, INTERRUPTED, MISTAKE, benchmark, evaluate, problems, report, sweep, train
 from l2l.cli.flags import with_plain_switches
 from l2l.cli.output import complain
 from l2l.errors import DivergedError, UserError
@@ -28,7 +28,7 @@ app = typer.Typer(
         "help_option_names": ["-h", "--help"],
     },
 )
-for _command in (train.train, evaluate.evaluate, sweep.sweep, report.report, problems.problems):
+for _command in (train.train, evaluate.evaluate, benchmark.benchmark, sweep.sweep, report.report, problems.problems):
     app.command()(_command)
 
 

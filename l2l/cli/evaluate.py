@@ -8,10 +8,9 @@ from typing import Annotated
 
 import typer
 
-from l2l._support.files import writable
 from l2l._support.readable import Json
 from l2l._support.validation import parse
-from l2l.cli.flags import Flag, Imports, flags_for, import_all, values_of
+from l2l.cli.flags import Flag, Imports, check_image, flags_for, import_all, values_of
 from l2l.cli.output import keep_tensorflow_quiet
 from l2l.errors import UserError, listing
 from l2l.report.screen import say, screen_width
@@ -35,7 +34,7 @@ def evaluate(
     optimizers = _labelled(path or [])
     images = [image for image in (plot, traces) if image]
     for image in images:
-        _check_image(image)
+        check_image(image)
     keep_tensorflow_quiet()
     from l2l.evaluation import evaluate as library
 
@@ -76,9 +75,3 @@ def _has_label(written: str) -> bool:
     """Whether a `--path` starts with `LABEL=`. A trial's folder has `=` in its name too."""
     label, has_sign, _ = written.partition("=")
     return bool(has_sign and label) and "/" not in label and not Path(written).exists()
-
-
-def _check_image(path: Path) -> None:
-    from l2l.report import figures  # Matplotlib is slow to load.
-
-    figures.format_of(writable(path))

@@ -11,6 +11,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 from l2l._support import documents
+from l2l._support.files import writable
 from l2l._support.importing import import_module
 from l2l._support.readable import Json
 from l2l._support.validation import Settings
@@ -82,6 +83,13 @@ def import_all(modules: list[str] | None) -> None:
     for module in modules or ():
         with inside("import"):
             import_module(module)
+
+
+def check_image(path: Path) -> None:
+    """Refuses a flag's image file that can't be written, before the work that fills it."""
+    from l2l.report import figures  # Matplotlib is slow to load.
+
+    figures.format_of(writable(path))
 
 
 def _parameter(name: str, field: FieldInfo) -> Parameter:

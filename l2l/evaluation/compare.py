@@ -8,11 +8,11 @@ from typing import NamedTuple
 from l2l._support.readable import readable
 from l2l._support.seeds import derive_seed
 from l2l._support.validation import parse
+from l2l.baselines.base import Baseline, Tuning
+from l2l.baselines.tuning import tune
 from l2l.errors import inside
 from l2l.evaluation import entries
-from l2l.evaluation.baselines.base import Baseline, Tuning
 from l2l.evaluation.traces import trace
-from l2l.evaluation.tuning import tune
 from l2l.outer.estimators import Backpropagation, Estimator, backend_of, new_estimators
 from l2l.outer.scores import EpisodeSet, Rank, Score
 from l2l.outer.unrolls import Unroller
@@ -57,7 +57,8 @@ def compare(
 ) -> Comparison:
     """Tunes the baselines, and then runs them and the learned optimizers on the same fresh episodes."""
     _check(tasks, learned, baselines, settings)
-    episodes = EpisodeSet(derive_seed(settings.seed, "evaluate"), settings.num_epochs, settings.num_steps, len(tasks))
+    seed = derive_seed(settings.seed, "evaluate")
+    episodes = EpisodeSet(seed, settings.num_epochs, settings.num_steps, len(tasks), settings.checks)
     scores = {}
     found = {}
     notes = [title]
@@ -74,7 +75,8 @@ def compare(
     for label, baseline in baselines.items():
         runs = BaselineRuns(baseline, tasks, settings)
         if settings.learning_rate is None:
-            tuning = runs.tune(settings.tuning_epochs, partial(show, f"Tuning {label}"))
+            only_the_end = 1 if settings.checks else None
+            tuning = runs.tune(settings.tuning_epochs, partial(show, f"Tuning {label}"), checks=only_the_end)
         else:
             tuning = Tuning(settings.learning_rate, baseline.options[0])
         run(label, runs.prepared(tuning), settings.traces and label == TRACED_BASELINE)
@@ -103,11 +105,15 @@ class BaselineRuns:
         return _Prepared(self._estimators(compiled_for), self._baseline.weights(tuning))
 
     def tune(
-        self, count: int, on_episode: Callable[[], object] = tuple, rank: Callable[[Score], Rank] = Score.rank
+        self,
+        count: int,
+        on_episode: Callable[[], object] = tuple,
+        rank: Callable[[Score], Rank] = Score.rank,
+        checks: int | None = None,
     ) -> Tuning:
         """Finds the best settings on `count` episodes of their own, or on as many as cover the family."""
         seed = derive_seed(self._settings.seed, "tuning")
-        episodes = EpisodeSet(seed, max(count, len(self._tasks)), self._settings.num_steps, len(self._tasks))
+        episodes = EpisodeSet(seed, max(count, len(self._tasks)), self._settings.num_steps, len(self._tasks), checks)
         return tune(lambda tuning: rank(self.prepared(tuning).score(episodes, on_episode)), self._baseline.options)
 
     def _new_estimators(self, tuning: Tuning) -> list[Estimator]:
@@ -147,7 +153,9 @@ def _entry(
 ) -> entries.Entry:
     loops = [estimator.loop for estimator in prepared.estimators]
     entry = entries.entry_of(score, tasks[0].validates)
-    if entry["metrics"]:
+    if episodes.checks:
+        entry |= entries.of_checks(score)
+    elif entry["metrics"]:
         entry["metric_curves"] = entries.metric_curves(loops, prepared.weights, episodes)
     if is_traced:
         task, key, *_ = episodes.requests()[0]

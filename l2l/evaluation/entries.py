@@ -86,9 +86,29 @@ def metric_curves(loops: Sequence[InnerLoop], weights: NetWeights, episode_set: 
             episode, _ = loop.unroll(weights, episode, length)
             readings.append(loop.metrics(episode))
         curves.append(_by_name(readings))
-    estimates = _estimates(curves, checks.shape)
+    return _mean_curves(curves, checks.tolist())
+
+
+def of_checks(score: Score) -> Entry:
+    """Summarizes the episodes' checks: the metrics' curves, and the results had each episode stopped at its best."""
+    counted = [] if score.diverged else score.episodes
+    best = [min(episode.checks, key=lambda check: check.loss) for episode in counted]
+    metrics = _estimates([check.metrics for check in best])
+    curves = [_by_name([check.metrics for check in episode.checks]) for episode in score.finite]
     return {
-        "steps": checks.tolist(),
+        "metric_curves": _mean_curves(curves, [check.step for check in score.episodes[0].checks]),
+        "best_check": {
+            "metrics": {name: estimate.mean for name, estimate in metrics.items()},
+            "episodes": [check._asdict() for check in best],
+        },
+    }
+
+
+def _mean_curves(curves: list[dict[str, list[Json]]], steps: list[int]) -> Entry:
+    """Averages each metric's values at these steps over the episodes."""
+    estimates = _estimates(curves, (len(steps),))
+    return {
+        "steps": steps,
         "episodes": len(curves),
         "means": {name: estimate.mean for name, estimate in estimates.items()},
         "errors": {name: estimate.error for name, estimate in estimates.items()},

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from l2l._support.readable import Json
 from l2l._support.validation import parse
+from l2l.baselines.registry import Written, new_baseline
 from l2l.checkpoint import pretrained
 from l2l.errors import inside
 from l2l.evaluation import selection
-from l2l.evaluation.baselines.registry import Written, new_baseline
 from l2l.evaluation.compare import BaselineRuns, Learned, compare
 from l2l.evaluation.selection import Sources
 from l2l.evaluation.stored_runs import with_problem

@@ -6,10 +6,10 @@ import warnings
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from l2l.baselines.base import Baseline
+from l2l.baselines.registry import BASELINES, DEFAULTS, Written, labelled, new_baseline
 from l2l.checkpoint import pretrained
 from l2l.errors import UserError, inside, listing, unknown
-from l2l.evaluation.baselines.base import Baseline
-from l2l.evaluation.baselines.registry import BASELINES, DEFAULTS, Written, labelled, new_baseline
 from l2l.evaluation.compare import TRACED_BASELINE
 from l2l.meta.optimizer import MetaOptimizer
 from l2l.meta.optimizer import pretrained as load_pretrained

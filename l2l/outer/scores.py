@@ -1,6 +1,7 @@
 """The one evaluation loop, behind `l2l.evaluate`, the baselines' tuning, and a training's choice of weights."""
 
 import math
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +27,16 @@ class Rank(NamedTuple):
         return math.inf if self.diverged else self.loss
 
 
+class Check(NamedTuple):
+    """An episode's results, had it ended at some step."""
+
+    step: int
+    loss: float  # the target's final loss
+    metrics: dict[str, float]
+
+
 class EpisodeScore(NamedTuple):
-    """An optimizer's results in one episode. A curve has the loss before each step."""
+    """An optimizer's results in one episode. A curve has the loss before each step, or NaN where it was spared."""
 
     task: int  # its index in the family
     curve: np.ndarray  # the target's
@@ -35,15 +44,35 @@ class EpisodeScore(NamedTuple):
     has_diverged: bool  # whether its loss blew up, or was ever not finite
     metrics: dict[str, float]  # at its end
     seconds: float  # that its steps took
+    checks: list[Check]  # at which metrics were asked for
 
     @classmethod
-    def of(cls, task: int, result: UnrollResult) -> "EpisodeScore":
-        """Scores an episode that was taken as one unroll."""
-        losses = result.estimate.losses
-        has_blown_up = any(final_loss(curve[:-1]) > BLOW_UP * max(abs(curve[0]), 1) for curve in losses)
-        has_diverged = has_blown_up or not np.isfinite(losses).all()
-        metrics = {} if has_diverged else result.metrics
-        return cls(task, losses.target[:-1], losses.training[:-1], has_diverged, metrics, result.seconds)
+    def of(cls, unrolls: list[tuple[UnrollRequest, UnrollResult]]) -> "EpisodeScore":
+        """Scores an episode from its unrolls."""
+        curves = np.concatenate([_reported_losses(request, result) for request, result in unrolls], axis=1)
+        curve, training_curve = curves
+        has_blown_up = any(final_loss(losses) > BLOW_UP * max(abs(losses[0]), 1) for losses in curves)
+        has_diverged = has_blown_up or not all(_is_finite(request, result) for request, result in unrolls)
+        checks = []
+        for request, result in unrolls:
+            end = request.step + request.length
+            if request.with_metrics:
+                checks.append(Check(end, final_loss(curve[:end]), result.metrics))
+        last_request, last_result = unrolls[-1]
+        metrics = {} if has_diverged else last_result.metrics
+        seconds = sum(result.seconds for _, result in unrolls)
+        return cls(last_request.task, curve, training_curve, has_diverged, metrics, seconds, checks)
+
+
+def _reported_losses(request: UnrollRequest, result: UnrollResult) -> np.ndarray:
+    """Gives the target's loss and the training loss before each step of an unroll, as two rows."""
+    losses = np.array(result.estimate.losses)[:, :-1]
+    return np.full_like(losses, math.nan) if request.only_last_target else losses
+
+
+def _is_finite(request: UnrollRequest, result: UnrollResult) -> bool:
+    losses = result.estimate.losses
+    return bool(np.isfinite(losses.training if request.only_last_target else losses).all())
 
 
 class Score(NamedTuple):
@@ -91,6 +120,7 @@ class EpisodeSet(NamedTuple):
     episodes: int
     steps: int
     tasks: int
+    checks: int | None = None  # If given, losses are reported only in the last steps before this many checks.
 
     def requests(self) -> list[UnrollRequest]:
         """Lists the episodes, each as one unroll."""
@@ -99,5 +129,24 @@ class EpisodeSet(NamedTuple):
 
     def score(self, run: RunUnrolls, weights: NetWeights, with_metrics: bool = False) -> Score:
         """Runs the episodes with these weights."""
-        requests = [request._replace(with_metrics=with_metrics) for request in self.requests()]
-        return Score(list(map(EpisodeScore.of, [request.task for request in requests], run(weights, requests))))
+        episodes = [self._unrolls(request, with_metrics) for request in self.requests()]
+        results = iter(run(weights, list(chain(*episodes))))
+        return Score([EpisodeScore.of([(request, next(results)) for request in unrolls]) for unrolls in episodes])
+
+    def _unrolls(self, episode: UnrollRequest, with_metrics: bool) -> list[UnrollRequest]:
+        """Cuts an episode wherever losses start or stop being reported. The first loss is reported too."""
+        if not self.checks:
+            return [episode._replace(with_metrics=with_metrics)]
+        checks = check_steps(self.steps, self.checks)
+        reported = {0} | {step for check in checks for step in range(check - LAST_STEPS, check)}
+        changes = {step for step in range(1, self.steps) if (step in reported) != (step - 1 in reported)}
+        return [
+            episode._replace(
+                step=start,
+                length=end - start,
+                is_last=end == self.steps,
+                with_metrics=with_metrics and end in checks,
+                only_last_target=start not in reported,
+            )
+            for start, end in pairwise(sorted({0, *changes, *checks}))
+        ]

@@ -1,5 +1,6 @@
 """Requests for unrolls, and the one place that runs them, in this process or in a worker."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -22,6 +23,7 @@ class UnrollRequest(NamedTuple):
     is_last: bool = True  # whether the episode can be forgotten afterwards
     differentiate: bool = False
     with_metrics: bool = False
+    only_last_target: bool = False  # whether to spare the other validation losses, and the meta-loss with them
     past_weights: Sequence[NetWeights] = ()  # those of the earlier unrolls, which were of one length
 
 
@@ -64,7 +66,11 @@ class Unroller:
             episode = _replayed(estimator, request)
 
         started = time.perf_counter()
-        episode, estimate = estimator.run(weights, episode, request.length, request.differentiate)
+        if request.only_last_target:
+            episode, losses = estimator.loop.unroll(weights, episode, request.length, only_last_target=True)
+            estimate = Estimate(math.nan, losses, gradients={})
+        else:
+            episode, estimate = estimator.run(weights, episode, request.length, request.differentiate)
         seconds = time.perf_counter() - started
         self.episodes[request.slot] = episode
         if request.is_last:

@@ -66,7 +66,7 @@ class BatchedRun:
         own = with_weights(self._nets, {})
         self._weights = optree.tree_map(tensor_of, with_weights(self._nets, weights), own)
 
-    def step(self, seed: int) -> torch.Tensor:
+    def step(self, seed: int, is_reported: bool) -> torch.Tensor:
         losses = self._losses(seed, validation=False)
         values = list(self._values.values())
         gradients = torch.autograd.grad(losses.sum(), values)

@@ -118,9 +118,10 @@ class TorchLoop:
         training, validation = torch.full((2, length + 1, *self._loss_shape), math.nan, device=self._device)
         try:
             for t, (training_seed, validation_seed) in enumerate(evaluation_seeds(episode, length).tolist()):
-                if self._validates and (t == length or not only_last_target):
+                is_reported = t == length or not only_last_target
+                if self._validates and is_reported:
                     validation[t] = run.validation_loss(validation_seed)
-                training[t] = run.step(training_seed) if t < length else run.training_loss(training_seed)
+                training[t] = run.step(training_seed, is_reported) if t < length else run.training_loss(training_seed)
         except (RuntimeError, ValueError):
             if not _has_blown_up(run):  # Some losses, such as binary cross-entropy, raise an error at a NaN.
                 raise

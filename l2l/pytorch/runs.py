@@ -19,8 +19,8 @@ class Run(Protocol):
     def use_weights(self, weights: NetWeights) -> None:
         """Sets the nets' weights."""
 
-    def step(self, seed: int) -> torch.Tensor:
-        """Takes a step, and returns the training loss before it."""
+    def step(self, seed: int, is_reported: bool) -> torch.Tensor:
+        """Takes a step, and returns the training loss before it. One that isn't reported may ignore averaging."""
 
     def training_loss(self, seed: int) -> torch.Tensor:
         """Computes the training loss, and changes nothing."""
@@ -43,12 +43,13 @@ class SingleRun:
         self._optimizer = optimizer
         self._device = device
         self._parameters = trained_parameters(model)
+        self._has_buffers = bool(list(model.buffers()))
 
     def use_weights(self, weights: NetWeights) -> None:
         self._optimizer.use_weights(weights)
 
-    def step(self, seed: int) -> torch.Tensor:
-        if not self._optimizer.averages:
+    def step(self, seed: int, is_reported: bool) -> torch.Tensor:
+        if not (self._optimizer.averages and (is_reported or self._has_buffers)):
             return self._optimizer.take_step(partial(self._backward, seed))
         # The buffers, such as batch normalization's statistics, must be those of the averaged weights.
         with self._optimizer.at_averages(), torch.no_grad():

@@ -9,14 +9,24 @@ import numpy as np
 import torch
 from torch import nn
 
+from l2l.baselines.adamw import AdamW
+from l2l.baselines.base import NET_ID as BASELINE_ID
 from l2l.errors import UserError
 from l2l.frameworks.nets import Nets
 from l2l.frameworks.torch import layouts
 from l2l.nets.assignments import Model, NamesByNet
+from l2l.pytorch.adamw import FusedAdamW
 from l2l.pytorch.batched import BatchedRun
 from l2l.pytorch.loop import InTurnLoop, TorchLoop
 from l2l.pytorch.models import CPU, TorchProblem, isolated, started_model, trained_parameters
-from l2l.pytorch.optimizers import NetOptimizer, UsersOptimizer, WrappedOptimizer, loaded_net, takes_parameters
+from l2l.pytorch.optimizers import (
+    ModelOptimizer,
+    NetOptimizer,
+    UsersOptimizer,
+    WrappedOptimizer,
+    loaded_net,
+    takes_parameters,
+)
 from l2l.pytorch.runs import SingleRun
 from l2l.tasks.base import PYTORCH, InnerLoop, InnerOptimizer
 from l2l.tasks.options import RunSize, UnrollOptions
@@ -55,14 +65,20 @@ class TorchTask:
 
     def inner_loop(self, optimizer: InnerOptimizer, options: UnrollOptions) -> TorchLoop:
         users = optimizer.nets.get(_NET_ID)
+        baseline = optimizer.nets.get(BASELINE_ID)
         is_users = isinstance(users, UsersOptimizer)
         nets, variables = ({}, {}) if is_users else self._nets_of(optimizer)
 
+        def new_optimizer(model: nn.Module, horizon: int | None) -> ModelOptimizer:
+            if isinstance(users, UsersOptimizer):
+                return WrappedOptimizer(model, users)
+            if isinstance(baseline, AdamW) and not self._has_half_precision:  # The rule keeps its state in float32.
+                return FusedAdamW(model, baseline, optimizer.variables[BASELINE_ID])
+            return NetOptimizer(model, nets, variables, horizon)
+
         def new_run(key: int, horizon: int | None) -> SingleRun:
             model = self._started_model(key)
-            if isinstance(users, UsersOptimizer):
-                return SingleRun(self._problem, model, WrappedOptimizer(model, users), self._device)
-            return SingleRun(self._problem, model, NetOptimizer(model, nets, variables, horizon), self._device)
+            return SingleRun(self._problem, model, new_optimizer(model, horizon), self._device)
 
         return TorchLoop(self._problem, new_run, list(nets), self.validates, self._device)
 

@@ -20,6 +20,7 @@ Entries = dict[str, Entry]  # by optimizer
 Place = str | os.PathLike[str] | None
 
 HELD_OUT_LOSS = "held_out_loss"
+_AT_BEST_CHECK = "held_out_loss_at_the_best_check"
 _MILLISECONDS = 1000
 _METRIC_TITLES = {"validation_loss": "whole validation loss"}  # The target's has that name too, and is of batches.
 _NO_TEST_DATA = (
@@ -110,9 +111,12 @@ class Comparison:
         names = [name for entry in self.optimizers.values() for name in entry["metrics"]]
         metrics = {name: _METRIC_TITLES.get(name) or name.replace("_", " ") for name in names}
         titles = self._loss_titles() | metrics
+        if "best_check" in self._first_entry() and self._has_test_loss():
+            titles[_AT_BEST_CHECK] = "at the best check"
         rows = []
         for label, entry in self.optimizers.items():
             means = entry | entry["metrics"]
+            means[_AT_BEST_CHECK] = entry.get("best_check", {}).get("metrics", {}).get(HELD_OUT_LOSS)
             cells = [with_error(means.get(name), entry["standard_errors"].get(name)) for name in titles]
             if entry["diverged"]:
                 cells = ["diverged"] * len(cells)

@@ -1,4 +1,4 @@
-"""The settings of `l2l train` and `l2l evaluate`. Each is a flag, and each of train's is also a sweep's key."""
+"""The settings of `l2l train`, `evaluate` and `benchmark`. Each is a flag, and train's are also a sweep's keys."""
 
 import math
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ MAX_WORKERS = 4096
 
 
 class ProblemSettings(Settings):
-    """The settings that both commands take. Those of type `Any` are structures, and are checked where they are used."""
+    """The settings of train and evaluate. Those of type `Any` are structures, and are checked where they are used."""
 
     problem: Any = Field("simple", description="A preset, package.module:function, {name, options} or {family}.")
     mode: Literal["train", "test"] | None = Field(None, description="The data's split to optimize on; train if unset.")
@@ -110,7 +110,24 @@ class EvaluateSettings(ProblemSettings):
     learning_rate: Positive | None = Field(None, description="A rate for the baselines, in place of tuning.")
     num_epochs: Count = Field(100, description="Episodes to evaluate on.")
     tuning_epochs: Count = Field(TUNING_EPOCHS, description="Other episodes, on which the baselines are tuned.")
+    checks: Count | None = Field(
+        None, description="Measure only at this many evenly spaced steps, which is faster, and report the best too."
+    )
     backend: Backend = UnrollOptions.model_fields["backend"]  # type: ignore[assignment]
+
+
+class BenchmarkSettings(Settings):
+    """The settings of `l2l benchmark`."""
+
+    suite: Any = Field("quick", description="quick, development, held-out, or package.module:name of your own tasks.")
+    tasks: str | list[str] | None = Field(None, description="Only these tasks of the suite, by commas.")
+    rivals: str | list[str] = Field("AdamW,Muon,AdamW+average", description="The tuned baselines, by commas.")
+    learning_rate: Positive | None = Field(None, description="A rate for your optimizer, in place of tuning.")
+    save_path: Path | None = Field(None, description="The folder for results; one under runs/benchmark if unset.")
+    data_dir: Path | None = Field(None, description="Where data sets are; L2L_DATA_DIR if unset.")
+    workers: Count | None = Field(None, le=MAX_WORKERS, description="Processes of one core each; all cores if unset.")
+    executor: Literal["local", "ray"] = Field("local", description="Where the workers run.")
+    address: str | None = Field(None, description="The address of a running Ray cluster.")
 
 
 def train_settings(written: Mapping[str, object], framework: str | None = None) -> TrainSettings:

@@ -73,7 +73,8 @@ class InnerLoop(Protocol):
     ) -> tuple[Episode, Losses[np.ndarray]]:
         """Takes `length` steps. A net that `weights` leaves out keeps its own.
 
-        With `only_last_target`, the validation losses before f_T may be NaN.
+        With `only_last_target`, the losses before f_T aren't reported: the validation losses may be NaN, and the
+        training losses needn't be those of averaged weights.
         """
 
     def variables(self, episode: Episode) -> dict[str, np.ndarray]:

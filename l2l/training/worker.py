@@ -1,6 +1,5 @@
 """The side of a training that is in a worker: it makes its own nets and tasks, and holds its own episodes."""
 
-import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -24,6 +23,7 @@ from l2l.tasks.base import TENSORFLOW, InnerOptimizer, NetWeights, Task
 from l2l.tasks.options import Target
 from l2l.tasks.problems import Problem
 from l2l.training.plan import UnrollPlan
+from l2l.workers.base import portable
 
 _ROUNDING = 1e-3  # between machines
 
@@ -60,7 +60,7 @@ class UnrollService:
             with explaining_lack_of_memory():
                 self._unroller = _new_unroller(cloudpickle.loads(pickled_setup))
         except Exception as error:
-            return _portable(error)
+            return portable(error)
         return None
 
     def run(self, work: tuple[NetWeights, Sequence[UnrollRequest]]) -> Reply | Exception:
@@ -69,7 +69,7 @@ class UnrollService:
             with explaining_lack_of_memory():
                 results = self._unroller(*work)
         except Exception as error:
-            return _portable(error)
+            return portable(error)
         return Reply(results, psutil.Process().memory_info().rss, memory_limit(), psutil.cpu_count() or 1)
 
 
@@ -136,10 +136,3 @@ def _with_names_of(task: Task, optimizer: InnerOptimizer, drivers_names: list[st
         net_id: [renamed[name] for name in names if name in renamed] for net_id, names in optimizer.variables.items()
     }
     return replace(optimizer, variables=variables)
-
-
-def _portable(error: Exception) -> Exception:
-    """Turns an error into one that survives pickling with its traceback."""
-    if isinstance(error, UserError):
-        return UserError(error.message, error.place)
-    return RuntimeError(f"a worker failed:\n{''.join(traceback.format_exception(error))}")

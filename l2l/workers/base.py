@@ -2,11 +2,13 @@
 
 import math
 import os
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
 from l2l._support.cores import limiting_variables
 from l2l._support.validation import NonNegative, Settings
+from l2l.errors import UserError
 
 Service = TypeVar("Service")  # A worker's process holds one object of this class, and runs its methods.
 Arguments = ParamSpec("Arguments")
@@ -85,3 +87,10 @@ def worker_variables(resources: Resources, cores: int = 1) -> dict[str, str]:
     # TensorFlow would take all of a GPU's memory, which others may share.
     variables["TF_FORCE_GPU_ALLOW_GROWTH"] = os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     return variables
+
+
+def portable(error: Exception) -> Exception:
+    """Turns an error in a worker into one that survives pickling with its traceback."""
+    if isinstance(error, UserError):
+        return UserError(error.message, error.place)
+    return RuntimeError(f"a worker failed:\n{''.join(traceback.format_exception(error))}")

@@ -1,6 +1,10 @@
-"""The PyTorch tasks that optimizers are benchmarked on. They need the extra `benchmark`."""
+"""The suites of PyTorch tasks that `l2l benchmark` scores optimizers on."""
 
-from problems.suites.development import DEVELOPMENT
-from problems.suites.held_out import HELD_OUT, Task
+from problems.suites.development import DEVELOPMENT, QUICK
+from problems.suites.held_out import HELD_OUT
+from problems.suites.task import Task
 
-__all__ = ["DEVELOPMENT", "HELD_OUT", "Task"]
+SUITES: dict[str, dict[str, Task]] = {"quick": QUICK, "development": DEVELOPMENT, "held-out": HELD_OUT}
+"""Each suite's tasks, by their names. The suites are `quick`, `development` and `held-out`."""
+
+__all__ = ["SUITES", "Task"]

@@ -1,21 +1,14 @@
-"""The benchmark's models. Each has its classes last in its outputs."""
+"""The suites' models that are trained from a random start. Each has its classes last in its outputs."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
-from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional
 
 from problems.data.sources import CLASSES
-from problems.suites import data
-
-RESNET = "timm/resnet18.a1_in1k"
-IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406])[:, None, None]
-IMAGENET_STD = torch.tensor([0.229, 0.224, 0.225])[:, None, None]
-TUNED_BLOCKS = 2  # of DistilGPT2's 6. Muon would take hours on all of them.
+from problems.suites.text import CHARACTERS
 
 
 class Apply(nn.Module):
@@ -46,26 +39,29 @@ def residual_mlp(inputs: int, classes: int, width: int = 128) -> nn.Module:
 
 
 def convolutional() -> nn.Module:
-    """Makes two strided convolutions and an MLP, for Fashion-MNIST."""
+    """Makes two strided convolutions and an MLP, for 28×28 pixels."""
     convolutions = [nn.Conv2d(1, 16, 5, 2), nn.ReLU(), nn.Conv2d(16, 32, 3, 2), nn.ReLU()]
     return nn.Sequential(*convolutions, mlp(32 * 5 * 5, 96, CLASSES))
 
 
-def denoiser() -> nn.Module:
-    """Makes a convolutional autoencoder, for Fashion-MNIST."""
-    down = [nn.Conv2d(1, 16, 4, 2, 1), nn.SiLU(), nn.Conv2d(16, 32, 4, 2, 1), nn.SiLU()]
-    middle = Residual(nn.GroupNorm(4, 32), nn.Conv2d(32, 32, 3, 1, 1), nn.SiLU())
-    up = [nn.ConvTranspose2d(32, 16, 4, 2, 1), nn.SiLU(), nn.ConvTranspose2d(16, 1, 4, 2, 1)]
-    return nn.Sequential(*down, middle, *up)
+def pooled_convolutional(side: int) -> nn.Module:
+    """Makes two convolutions with pooling, and an MLP, for square images with this many pixels on a side."""
+    blocks = [nn.Sequential(nn.Conv2d(*sizes, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)) for sizes in ((1, 8), (8, 16))]
+    return nn.Sequential(*blocks, mlp(16 * (side // 4) ** 2, 64, CLASSES))
 
 
-def conv_mixer(width: int = 64) -> nn.Module:
-    """Makes a ConvMixer (Trockman and Kolter, 2022, arXiv:2201.09792), for CIFAR-10."""
+def autoencoder(*sizes: int) -> nn.Module:
+    """Makes an MLP from 28×28 pixels to as many, through hidden layers of these sizes."""
+    return nn.Sequential(mlp(784, *sizes, 784), nn.Sigmoid())
+
+
+def conv_mixer(width: int) -> nn.Module:
+    """Makes a ConvMixer (Trockman and Kolter, 2022, arXiv:2201.09792), for grey images."""
 
     def normalized(convolution: nn.Conv2d) -> list[nn.Module]:
         return [convolution, nn.GELU(), nn.BatchNorm2d(width)]
 
-    layers = normalized(nn.Conv2d(3, width, 4, 4))
+    layers = normalized(nn.Conv2d(1, width, 4, 4))
     for _ in range(3):
         layers += [Residual(*normalized(nn.Conv2d(width, width, 3, padding=1, groups=width)))]
         layers += normalized(nn.Conv2d(width, width, 1))
@@ -92,43 +88,10 @@ class Block(nn.Module):
 
 
 def small_resnet() -> nn.Module:
-    """Makes a ResNet of three blocks, for Fashion-MNIST."""
+    """Makes a ResNet of three blocks, for grey images."""
     stem = [nn.Conv2d(1, 16, 3, 2, 1, bias=False), nn.BatchNorm2d(16), nn.ReLU()]
     blocks = [Block(16, 16), Block(16, 32), Block(32, 64)]
     return nn.Sequential(*stem, *blocks, nn.AdaptiveAvgPool2d(1), mlp(64, CLASSES))
-
-
-def pretrained_resnet() -> nn.Module:
-    """Loads a ResNet-18 with a new last layer, for images at twice their size. Every layer is trained."""
-    from huggingface_hub import hf_hub_download
-
-    layers = OrderedDict(
-        conv1=nn.Conv2d(3, 64, 7, 2, 3, bias=False), bn1=nn.BatchNorm2d(64), relu=nn.ReLU(), pool=nn.MaxPool2d(3, 2, 1)
-    )
-    for number, (inputs, outputs) in enumerate(pairwise([64, 64, 128, 256, 512]), start=1):
-        layers[f"layer{number}"] = nn.Sequential(Block(inputs, outputs), Block(outputs, outputs))
-    body = nn.Sequential(layers)
-    weights = load_file(hf_hub_download(RESNET, "model.safetensors"))
-    body.load_state_dict({name: weight for name, weight in weights.items() if not name.startswith("fc.")})
-    scaled = Apply(lambda images: (images - IMAGENET_MEAN) / IMAGENET_STD)
-    enlarged = nn.Upsample(scale_factor=2, mode="bilinear")
-    return nn.Sequential(scaled, enlarged, body, nn.AdaptiveAvgPool2d(1), mlp(512, CLASSES))
-
-
-class PretrainedGPT2(nn.Module):
-    """DistilGPT2 with its last blocks trained. It chooses among the given tokens only, which halves a step's cost."""
-
-    def __init__(self, tokens: Sequence[int]) -> None:
-        from transformers import AutoModel  # It is slow to import.
-
-        super().__init__()
-        self.body = AutoModel.from_pretrained(data.GPT_2).requires_grad_(False)
-        self.body.h[-TUNED_BLOCKS:].requires_grad_(True)
-        self.body.ln_f.requires_grad_(True)
-        self.head = self.body.wte.weight[tokens]
-
-    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        return self.body(tokens, use_cache=False).last_hidden_state @ self.head.T
 
 
 class Attention(nn.Module):
@@ -173,30 +136,62 @@ def transformer(symbols: int, length: int, width: int, depth: int, is_causal: bo
 
 
 def vision_transformer(width: int = 48) -> nn.Module:
-    """Makes a vision transformer, for Fashion-MNIST."""
+    """Makes a vision transformer, for 28×28 pixels."""
     patches = [nn.Conv2d(1, width, 7, 7), Apply(lambda maps: maps.flatten(2).mT)]
     return nn.Sequential(*patches, Encoder(16, width, 3, False), Apply(lambda x: x.mean(1)), nn.Linear(width, CLASSES))
 
 
-def gru() -> nn.Module:
-    """Makes a GRU that predicts the next character."""
-    recurrent = [nn.GRU(48, 128, batch_first=True), Apply(lambda pair: pair[0])]
-    return nn.Sequential(nn.Embedding(data.CHARACTERS, 48), *recurrent, nn.Linear(128, data.CHARACTERS))
+def next_character(cell: type[nn.GRU | nn.LSTM], width: int) -> nn.Module:
+    """Makes a recurrent model that predicts the next character."""
+    recurrent = [cell(32, width, batch_first=True), Apply(lambda pair: pair[0])]
+    return nn.Sequential(nn.Embedding(CHARACTERS, 32), *recurrent, nn.Linear(width, CHARACTERS))
 
 
-def lstm() -> nn.Module:
-    """Makes an LSTM of two layers that predicts a word's topic."""
+def spelling_lstm(classes: int) -> nn.Module:
+    """Makes an LSTM of two layers that predicts a word's class from its characters."""
     recurrent = [nn.LSTM(24, 64, num_layers=2, batch_first=True), Apply(lambda pair: pair[0][:, -1])]
-    return nn.Sequential(nn.Embedding(data.CHARACTERS, 24), *recurrent, nn.Linear(64, data.TOPICS))
+    return nn.Sequential(nn.Embedding(CHARACTERS, 24), *recurrent, nn.Linear(64, classes))
 
 
-def bag_of_words() -> nn.Module:
-    """Makes a mean of embeddings that predicts a definition's topic."""
-    return nn.Sequential(nn.EmbeddingBag(data.WORDS, 24, padding_idx=0), nn.Linear(24, data.TOPICS))
+def row_reader(width: int) -> nn.Module:
+    """Makes an LSTM that reads an image of 28×28 pixels two rows at a time, and predicts its class."""
+    recurrent = [nn.LSTM(56, width, batch_first=True), Apply(lambda pair: pair[0][:, -1])]
+    return nn.Sequential(Apply(lambda images: images.reshape(-1, 14, 56)), *recurrent, nn.Linear(width, CLASSES))
 
 
-def factorization() -> nn.Module:
-    """Makes a matrix factorization, which predicts a rating from a user and an item."""
-    table = nn.Embedding(data.USERS + data.ITEMS, 16)
-    nn.init.normal_(table.weight, std=0.1)
-    return nn.Sequential(table, Apply(lambda pairs: pairs.prod(1).sum(1)))
+def bag_of_words(words: int, classes: int) -> nn.Module:
+    """Makes a mean of embeddings with a last layer. The word 0 is padding."""
+    return nn.Sequential(nn.EmbeddingBag(words, 24, padding_idx=0), nn.Linear(24, classes))
+
+
+def embedded_mlp(ids: int, columns: int, *sizes: int, width: int = 8) -> nn.Module:
+    """Makes an MLP on the embeddings of a table's columns."""
+    return nn.Sequential(nn.Embedding(ids, width), mlp(columns * width, *sizes))
+
+
+class Factorization(nn.Module):
+    """Predicts a rating as the product of a user's embedding and an item's, and perhaps a bias for each."""
+
+    def __init__(self, ids: int, has_biases: bool = False) -> None:
+        super().__init__()
+        self.factors = nn.Embedding(ids, 16)
+        nn.init.normal_(self.factors.weight, std=0.1)
+        self.biases = nn.Embedding.from_pretrained(torch.zeros(ids, 1), freeze=False) if has_biases else None
+
+    def forward(self, pairs: torch.Tensor) -> torch.Tensor:
+        users, items = self.factors(pairs).unbind(1)
+        products = (users * items).sum(1)
+        return products if self.biases is None else products + self.biases(pairs).sum((1, 2))
+
+
+def started_as_in_keras(model: nn.Module) -> nn.Module:
+    """Draws a model's weights anew as Keras would, so that the tasks don't all share PyTorch's start."""
+    for layer in model.modules():
+        for name, weight in layer.named_parameters(recurse=False):
+            if isinstance(layer, nn.Embedding):
+                nn.init.uniform_(weight, -0.05, 0.05)
+            elif weight.dim() > 1:
+                nn.init.xavier_uniform_(weight)
+            elif "bias" in name:
+                nn.init.zeros_(weight)
+    return model

@@ -8,7 +8,7 @@ import tensorflow as tf
 from parameterized import parameterized
 
 import l2l
-from l2l.evaluation.tuning import tune
+from l2l.baselines.tuning import tune
 from tests.helpers import ROOT
 
 AUTHORS = json.loads((ROOT / "tests/reference/baselines.json").read_text())

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from l2l._support.validation import parse
-from l2l.evaluation.baselines.registry import new_baseline
+from l2l.baselines.registry import new_baseline
 from l2l.evaluation.compare import Learned, compare
 from l2l.outer.estimators import EvolutionStrategies
 from l2l.specs.settings import EvaluateSettings

@@ -4,11 +4,11 @@ import reprlib
 from collections.abc import Callable, Mapping
 
 from l2l._support.importing import import_object
+from l2l.baselines import adamw, classic
+from l2l.baselines.base import Baseline, BaselineRule, FunctionBaseline
+from l2l.baselines.prodigy import Prodigy
+from l2l.baselines.schedule_free import ScheduleFree
 from l2l.errors import UserError, inside, unknown
-from l2l.evaluation.baselines import adamw, classic
-from l2l.evaluation.baselines.base import Baseline, BaselineRule, FunctionBaseline
-from l2l.evaluation.baselines.prodigy import Prodigy
-from l2l.evaluation.baselines.schedule_free import ScheduleFree
 
 Written = str | Callable[..., object]  # a name, `package.module:function`, or a function of the rate
 

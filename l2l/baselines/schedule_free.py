@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from l2l.evaluation.baselines.base import BaselineRule
+from l2l.baselines.base import BaselineRule
 from l2l.nets.arrays import Array, Arrays
 from l2l.nets.maths import averaged
 from l2l.nets.rule import Context, NamedWeights, State

@@ -4,8 +4,8 @@ import math
 import re
 from collections import defaultdict
 
-from l2l.evaluation.baselines.base import NET_ID, Tuning
-from l2l.evaluation.baselines.classic import Adam
+from l2l.baselines.base import NET_ID, WEIGHT_DECAYS, Tuning
+from l2l.baselines.classic import Adam
 from l2l.nets.arrays import Array, Arrays, Shape, shape_of
 from l2l.nets.assignments import Model
 from l2l.nets.layouts import net_shapes
@@ -31,22 +31,24 @@ class AdamW(Adam):
     The schedule rises linearly over the first 5% of the steps, and then falls to zero as a cosine.
     """
 
-    options = (0.01, 0.0, 0.03, 0.1, 0.3, 1.0, 2.0, 5.0)
+    options = WEIGHT_DECAYS
 
     def step(
         self, xp: Arrays, weights: NamedWeights, gradient: Array, state: State, context: Context
     ) -> tuple[Array, State]:
         direction, state = self.direction(xp, gradient, state, context)
-        rate = weights["rate"] * self._schedule(xp, xp.cast(context.step, xp.widened(weights["rate"])), gradient)
+        share = self.schedule(xp, xp.cast(context.step, xp.widened(weights["rate"])))
+        rate = weights["rate"] * xp.cast(share, gradient)
         return rate * (direction - weights["option"] * context.value), state
 
     def describe(self, tuning: Tuning) -> dict[str, float]:
         return super().describe(tuning) | {"weight_decay": tuning.option}
 
-    def _schedule(self, xp: Arrays, step: Array, like: Array) -> Array:
+    def schedule(self, xp: Arrays, step: Array) -> Array:
+        """Gives the share of the rate that a step takes. The first step is 0."""
         warm_up = math.ceil(_WARM_UP_SHARE * self.steps)
         share_decayed = (step - warm_up) / max(1, self.steps - warm_up)
-        return xp.cast(xp.where(step < warm_up, (step + 1) / warm_up, (1 + xp.cos(math.pi * share_decayed)) / 2), like)
+        return xp.where(step < warm_up, (step + 1) / warm_up, (1 + xp.cos(math.pi * share_decayed)) / 2)
 
 
 class AveragedAdamW(AdamW):
@@ -56,6 +58,11 @@ class AveragedAdamW(AdamW):
 
         A = avg_β(W), with β = 1 − 10/T
     """
+
+    @property
+    def average_decay(self) -> float:
+        """The average's β."""
+        return max(0.0, 1 - 1 / (_AVERAGED_SHARE * self.steps))
 
     def initial_state(self, xp: Arrays, value: Array) -> State:
         return super().initial_state(xp, value), value
@@ -68,12 +75,11 @@ class AveragedAdamW(AdamW):
     ) -> tuple[Array, State]:
         adam_state, average = state
         step, adam_state = super().step(xp, weights, gradient, adam_state, context)
-        decay = max(0.0, 1 - 1 / (_AVERAGED_SHARE * self.steps))
-        average = averaged(xp, average, context.value + step, decay, xp.cast(context.step + 1, gradient))
+        average = averaged(xp, average, context.value + step, self.average_decay, xp.cast(context.step + 1, gradient))
         return step, (adam_state, average)
 
-    def _schedule(self, xp: Arrays, step: Array, like: Array) -> Array:
-        return xp.cast(xp.clip((step + 1) / math.ceil(_WARM_UP_SHARE * self.steps), 0.0, 1.0), like)
+    def schedule(self, xp: Arrays, step: Array) -> Array:
+        return xp.clip((step + 1) / math.ceil(_WARM_UP_SHARE * self.steps), 0.0, 1.0)
 
 
 class Muon(AdamW):
@@ -98,9 +104,13 @@ class Muon(AdamW):
         return xp.zeros(matrix_shape(shape_of(value)), value)
 
     def direction(self, xp: Arrays, gradient: Array, state: State, context: Context) -> tuple[Array, State]:
+        return self.orthogonal_direction(xp, gradient, state)
+
+    def orthogonal_direction(self, xp: Arrays, gradient: Array, momentum: Array) -> tuple[Array, Array]:
+        """Computes the step at a rate of 1, and the next momentum."""
         matrix = as_matrix(xp, gradient)
-        momentum = state + (1 - _MOMENTUM) * (matrix - state)
-        ahead = matrix + _MOMENTUM * (momentum - matrix)
+        momentum = xp.lerp(momentum, matrix, 1 - _MOMENTUM)
+        ahead = xp.lerp(matrix, momentum, _MOMENTUM)
         size = _ADAM_RMS * math.sqrt(max(ahead.shape))
         return xp.reshape(-size * _newton_schulz(xp, ahead), shape_of(gradient)), momentum
 

@@ -1,6 +1,6 @@
 """The baselines of Andrychowicz et al. (2016), and Adam with a falling rate."""
 
-from l2l.evaluation.baselines.base import BaselineRule, Tuning
+from l2l.baselines.base import BaselineRule, Tuning
 from l2l.nets.arrays import Array, Arrays
 from l2l.nets.built_in import classic
 from l2l.nets.rule import Context, NamedWeights, State

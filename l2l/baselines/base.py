@@ -2,15 +2,18 @@
 
 import reprlib
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from l2l._support.signatures import requires
 from l2l.errors import UserError
 from l2l.nets.rule import Rule
 from l2l.tasks.base import InnerOptimizer, NetWeights, Task
 
 NET_ID = "baseline"
+WEIGHT_DECAYS = (0.01, 0.0, 0.03, 0.1, 0.3, 1.0, 2.0, 5.0)
 
 
 class Tuning(NamedTuple):
@@ -69,9 +72,11 @@ class BaselineRule(Rule):
 
 
 class FunctionBaseline:
-    """A user's baseline: a function that makes a net, or an optimizer of the task's framework, at a given rate."""
+    """A user's baseline: a function that makes a net, or an optimizer of the task's framework, at a given rate.
 
-    options: tuple[float, ...] = (0.0,)
+    If the function has a parameter `weight_decay` without a default, that is tuned too.
+    """
+
     has_settings_as_weights = False
 
     def __init__(self, make: object) -> None:
@@ -83,12 +88,14 @@ class FunctionBaseline:
                 f"`lambda parameters, rate: torch.optim.Adamax(parameters, rate)`; got {reprlib.repr(make)}"
             )
         self._make: Callable[..., object] = make
+        self._decays = requires(make, "weight_decay")
+        self.options: tuple[float, ...] = WEIGHT_DECAYS if self._decays else (0.0,)
 
     def optimizer(self, task: Task, tuning: Tuning) -> InnerOptimizer:
-        return task.adopt(self._make, tuning.rate)
+        return task.adopt(partial(self._make, weight_decay=tuning.option) if self._decays else self._make, tuning.rate)
 
     def weights(self, tuning: Tuning) -> NetWeights:
         return {}
 
     def describe(self, tuning: Tuning) -> dict[str, float]:
-        return {"learning_rate": tuning.rate}
+        return {"learning_rate": tuning.rate} | ({"weight_decay": tuning.option} if self._decays else {})

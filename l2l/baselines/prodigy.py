@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from l2l.evaluation.baselines.base import BaselineRule
+from l2l.baselines.base import BaselineRule
 from l2l.nets.arrays import Array, Arrays
 from l2l.nets.rule import Batch, NamedWeights, State, WholeModelRule
 
