@@ -32,7 +32,7 @@ nav:
   - Start: [install.md, tutorial.md, concepts.md]
   - Use an optimizer: [pytorch.md, jax.md, keras.md]
   - Train your own: [problems.md, nets.md, training.md, evaluation.md, sweeps.md, scale.md, algorithmic.md]
-  - Figures: [results.md, speed.md]
+  - Figures: [benchmark.md, results.md, speed.md]
   - Reference:
       - reference/l2l.md
       - reference/nets.md

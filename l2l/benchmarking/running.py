@@ -93,9 +93,7 @@ class Runner:
         if not jobs:
             return
         clock = _Clock(sum(job.seconds for job in jobs), len(pool.ready()))
-        self._say(
-            f"{total - len(jobs)} of {total} results are stored. The rest take at least {duration(clock.left())}."
-        )
+        self._say(f"{total - len(jobs)} of {total} results are stored. The rest take roughly {duration(clock.left())}.")
         done = []
 
         def run(worker: BenchmarkWorker, job: _Job) -> None:

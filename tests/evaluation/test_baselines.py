@@ -8,6 +8,7 @@ import tensorflow as tf
 from parameterized import parameterized
 
 import l2l
+from l2l.baselines.base import WEIGHT_DECAYS
 from l2l.baselines.tuning import tune
 from tests.helpers import ROOT
 
@@ -84,6 +85,16 @@ def test_weight_decay_is_tuned_on_the_target():
 def test_tuning_widens_its_grid(best):
     rate, option = tune(lambda tuning: abs(math.log(tuning.rate / best)) + abs(tuning.option - 0.8), (0.5, 0, 0.8))
     assert (rate, option) == (pytest.approx(best, rel=0.16), 0.8)
+
+
+def test_tuning_follows_the_line_on_which_the_rate_times_the_decay_is_constant():
+    def loss(tuning):
+        if tuning.option < 1:
+            return 3 + abs(math.log10(tuning.rate / 0.01)) - tuning.option
+        return 2 * math.log10(tuning.rate * tuning.option / 0.05) ** 2 - math.log10(tuning.rate) - 1
+
+    rate, decay = tune(loss, WEIGHT_DECAYS)
+    assert (rate, decay) == (pytest.approx(0.05 * 10**0.25, rel=0.16), 1)
 
 
 @parameterized.expand(

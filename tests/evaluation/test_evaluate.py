@@ -96,3 +96,17 @@ def test_runs_that_blow_up_leave_the_plot_readable():
     assert Path("curves.png").read_bytes() == figure._repr_png_()
     with pytest.raises(l2l.UserError, match="traces=True"):
         comparison.plot_traces()
+
+
+def test_checks_give_the_results_of_stopping_early():
+    def overfitting(validation, metrics=False):
+        x = tf.Variable(1.0)
+        return {"held_out_loss": tf.identity(x)} if metrics else tf.square(x - (0.9**35 if validation else 0))
+
+    comparison = l2l.evaluate(overfitting, descent(0.05), [], num_steps=80, num_epochs=2, checks=4)
+    found = comparison.optimizers["L2L"]
+    assert [check["step"] for check in found["best_check"]["episodes"]] == [40, 40]
+    assert found["best_check"]["metrics"]["held_out_loss"] == pytest.approx(0.9**40, rel=1e-4)
+    assert found["metrics"]["held_out_loss"] == pytest.approx(0.9**80, rel=1e-4)
+    assert "at the best check" in str(comparison)
+    assert len(comparison.plot().axes) == 3

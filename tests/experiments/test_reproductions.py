@@ -9,10 +9,8 @@ from safetensors.numpy import load_file
 import l2l
 from experiments import character_gpt, paper, search
 from experiments.addition import diagonal, neural_gpu, padded
-from experiments.held_out import benchmark, develop, pace, runs, table
 from experiments.pretrained import general_2, mnist_lstm
 from problems.generated import families
-from problems.suites import DEVELOPMENT, HELD_OUT
 from tests.experiments.scripts import run_main, table_rows
 from tests.helpers import ROOT
 
@@ -94,24 +92,3 @@ def test_the_first_neural_gpu(monkeypatch, capsys):
     constants = {"TRAINING_LENGTH": 5, "CHOOSING_BITS": 2, "STEPS_PER_ROUND": 1, "SCORED": {2: 4}}
     run_main(neural_gpu, monkeypatch, "--minutes", 1e-6, **constants)
     assert "step 1," in capsys.readouterr().out
-
-
-def test_the_manual_has_the_benchmark_s_stored_results(monkeypatch, capsys):
-    monkeypatch.setattr(runs, "train", None)  # Every run is stored.
-    losses = {task: benchmark.run_rivals(task) | benchmark.run_ours(task) for task in HELD_OUT}
-    table.print_wins(losses)
-    table.print_losses(losses, pace.stored_ratios())
-    table.plot(losses, Path("plot.png"))
-    assert set(capsys.readouterr().out.splitlines()) <= set((ROOT / "docs/results.md").read_text().splitlines())
-
-
-def test_a_development_task(monkeypatch):
-    task = DEVELOPMENT["cancer"]._replace(steps=30, checks=2, first_rates=(0.03,))
-    for tasks in (runs.TASKS, DEVELOPMENT):
-        monkeypatch.setitem(tasks, "cancer", task)
-    monkeypatch.setattr(runs, "CURVES", Path.cwd())
-    monkeypatch.setattr(pace, "FILE", Path("pace.json"))
-    assert all(0.1 < ratio < 10 for ratio in develop.ratios_on("cancer", "general-2"))
-    assert {plan.optimizer for plan in runs.stored_runs("cancer")} == {"AdamW", "Muon"}
-    pace.measure("cancer")
-    assert list(pace.stored_ratios()) == ["cancer"]

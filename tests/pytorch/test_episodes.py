@@ -11,6 +11,11 @@ from torch.nn import functional
 
 import l2l
 import problems
+from l2l.baselines.base import Tuning
+from l2l.baselines.registry import BASELINES
+from l2l.pytorch.task import TorchTask
+from l2l.tasks.base import InnerOptimizer
+from l2l.tasks.options import UnrollOptions
 from tests.helpers import assert_close, sgd
 from tests.pytorch.tasks import TEST, TRAINING, VALIDATION, mlp, of_model, with_state
 
@@ -136,6 +141,59 @@ def test_a_baseline_takes_the_steps_that_it_does_in_tensorflow(name):
     found, expected = (entry(problem, name, **settings)["curve"] for problem in (whole(model), in_tensorflow))
     assert found == pytest.approx(expected, rel=1e-4)
     assert found[-1] < found[0]
+
+
+@parameterized.expand([(name, build) for name in ("AdamW", "AdamW+average", "Muon") for build in (convolutional, Tied)])
+def test_the_fused_baselines_take_their_rules_steps(name, build):
+    """Under another id, a baseline runs as its rule."""
+    torch.manual_seed(0)
+    model = build(sparse=True) if build is Tied else build()
+    task = TorchTask(of_model(model), key=0, validates=True)
+    baseline = BASELINES[name](20)
+    tuning = Tuning(rate=0.02, option=2.0)
+    fused = baseline.optimizer(task, tuning)
+    plain = InnerOptimizer(
+        {f"plain {net_id}": net for net_id, net in fused.nets.items()},
+        {f"plain {net_id}": names for net_id, names in fused.variables.items()},
+    )
+    weights = baseline.weights(tuning)
+    ends = []
+    for optimizer, prefix in ((fused, ""), (plain, "plain ")):
+        loop = task.inner_loop(optimizer, UnrollOptions())
+        episode, losses = loop.unroll({prefix + key: value for key, value in weights.items()}, loop.start(1, 20), 20)
+        kind = type(episode.state.live.run._optimizer).__name__
+        ends.append((kind, {"losses": np.array(losses), **loop.variables(episode)}))
+    assert [kind for kind, _ in ends] == ["FusedAdamW", "NetOptimizer"]
+    assert_close(ends[0][1], ends[1][1], 1e-3)
+
+
+@parameterized.expand([("AdamW", with_state), ("AdamW+average", mlp)])
+def test_checks_change_no_result_and_give_the_best(name, build):
+    few = tuple(tensor[:40] for tensor in TRAINING)
+    problem = problems.from_torch(build, few, nn.CrossEntropyLoss(), VALIDATION, test_data=TEST, batch_size=16)
+    everywhere, at_checks = (entry(problem, name, 0.3, num_steps=60, checks=checks) for checks in (None, 2))
+    assert (at_checks["final_loss"], at_checks["metrics"]) == (everywhere["final_loss"], everywhere["metrics"])
+    measured = [0, *range(20, 30), *range(50, 60)]
+    assert at_checks["curve"] == [loss if t in measured else None for t, loss in enumerate(everywhere["curve"])]
+
+    halfway, end = (np.mean(everywhere["curve"][step - 10 : step]) for step in (30, 60))
+    test_losses = everywhere["metric_curves"]["means"]["held_out_loss"][5::5]
+    assert at_checks["metric_curves"]["means"]["held_out_loss"] == test_losses
+    assert at_checks["best_check"]["metrics"]["held_out_loss"] == test_losses[int(end < halfway)]
+
+
+def test_a_function_s_weight_decay_is_tuned_as_adamw_s_is():
+    def adamw(parameters, rate, weight_decay):
+        optimizer = torch.optim.AdamW(parameters, rate, weight_decay=weight_decay)
+        return optimizer, torch.optim.lr_scheduler.LambdaLR(optimizer, warm_cosine)
+
+    ones = torch.ones(1, 1)
+    model = nn.Linear(1, 1, bias=False)
+    nn.init.ones_(model.weight)
+    only_decay_helps = problems.from_torch(model, (0 * ones, ones), nn.MSELoss(), (ones, 0 * ones))
+    users, named = (entry(only_decay_helps, baseline, None, tuning_epochs=1) for baseline in (adamw, "AdamW"))
+    assert (users["learning_rate"], users["weight_decay"]) == (named["learning_rate"], named["weight_decay"])
+    assert users["learning_rate"] * users["weight_decay"] == pytest.approx(1, rel=0.16)
 
 
 def test_averaged_adamw_is_scored_at_the_bias_corrected_average_of_adamw_s_weights():

@@ -1,1 +1,0 @@
-"""The optimizers' test losses on PyTorch tasks."""
