@@ -13,6 +13,7 @@ from l2l.report.comparison import HELD_OUT_LOSS
 from l2l.specs.problem_specs import built_problems, task_family
 from l2l.specs.seeding import seeded_frameworks
 from l2l.specs.settings import ProblemSettings
+from l2l.tasks.base import Episode, InnerLoop, NetWeights
 from l2l.tasks.options import UnrollOptions
 from l2l.tasks.problems import Problem
 
@@ -23,7 +24,8 @@ EPISODES = 3
 SETTINGS: dict[str, Any] = {"target": "validation", "seed": 0, "num_epochs": EPISODES, "tuning_epochs": 1, "checks": 10}
 
 _TUNED_SETTINGS = ("learning_rate", "weight_decay", "decay_from")
-_TIMED_STEPS = 10
+_PROBED_STEPS = 10
+_LEAST_TIMED_SECONDS = 0.05
 
 
 class Probe(NamedTuple):
@@ -47,7 +49,7 @@ def probe(problem: Problem) -> Probe:
     with seeded_frameworks(SETTINGS["seed"]):
         (task,) = task_family(problem, ProblemSettings(target="validation")).tasks
         task.require_repeatable("a benchmark needs")
-        adamw = AdamW(_TIMED_STEPS)
+        adamw = AdamW(_PROBED_STEPS)
         still = Tuning(rate=0.0, option=0.0)
         loop = task.inner_loop(adamw.optimizer(task, still), UnrollOptions())
         start = loop.start(key=0, horizon=None)
@@ -55,10 +57,21 @@ def probe(problem: Problem) -> Probe:
         if HELD_OUT_LOSS not in metrics:
             raise UserError("a benchmark's score is the test loss, so the problem needs test data")
         episode, _ = loop.unroll(adamw.weights(still), start, length=1, only_last_target=True)  # It may compile.
+        episode, losses = loop.unroll(adamw.weights(still), episode, _PROBED_STEPS, only_last_target=True)
+        figures = [metrics[HELD_OUT_LOSS], *losses.training.tolist(), *task.probe()]
+        return Probe(figures, _seconds_per_step(loop, adamw.weights(still), episode))
+
+
+def _seconds_per_step(loop: InnerLoop, weights: NetWeights, episode: Episode) -> float:
+    """Times ever longer unrolls, until starting one is a small part of its time."""
+    length = _PROBED_STEPS
+    while True:
         started = time.perf_counter()
-        _, losses = loop.unroll(adamw.weights(still), episode, _TIMED_STEPS, only_last_target=True)
+        episode, _ = loop.unroll(weights, episode, length, only_last_target=True)
         seconds = time.perf_counter() - started
-        return Probe([metrics[HELD_OUT_LOSS], *losses.training.tolist(), *task.probe()], seconds / _TIMED_STEPS)
+        if seconds > _LEAST_TIMED_SECONDS:
+            return seconds / length
+        length *= 2
 
 
 def scores_on(problem: Problem, steps: int, arguments: Mapping[str, Any]) -> Scores:
