@@ -15,6 +15,7 @@ from l2l._support.fingerprints import fingerprint
 from l2l._support.importing import import_object
 from l2l._support.naming import Weights
 from l2l._support.user_code import code_digests, file_digests
+from l2l._support.validation import parse
 from l2l.baselines.base import FunctionBaseline, Tuning
 from l2l.baselines.registry import BASELINES, labelled, new_baseline
 from l2l.baselines.tuning import tune
@@ -92,7 +93,7 @@ def _candidate(optimizer: object, rate: float | None) -> Candidate:
             return _users_baseline(import_object(optimizer), rate)
         if is_missing and os.sep not in optimizer:
             raise unknown("optimizer or folder", optimizer, [*pretrained.names(), *BASELINES])
-    return _learned(saved_optimizer(optimizer, ProblemSettings()).optimizer)
+    return _learned(saved_optimizer(optimizer, parse(ProblemSettings, {})).optimizer)
 
 
 def _learned(optimizer: MetaOptimizer) -> Candidate:

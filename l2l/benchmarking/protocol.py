@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from l2l._support.readable import Json
+from l2l._support.validation import parse
 from l2l.baselines.adamw import AdamW
 from l2l.baselines.base import Tuning
 from l2l.errors import UserError
@@ -38,7 +39,7 @@ class Probe(NamedTuple):
 def built(build: Any) -> Problem:
     """Builds a task's problem. Any data that it draws is the same each time."""
     with seeded_frameworks(SETTINGS["seed"]):
-        problem, *others = built_problems(build, ProblemSettings()).problems
+        problem, *others = built_problems(build, parse(ProblemSettings, {})).problems
     if others:
         raise UserError("is a family of problems; make each a task of its own")
     return problem
@@ -47,11 +48,11 @@ def built(build: Any) -> Problem:
 def probe(problem: Problem) -> Probe:
     """Checks that a problem can be benchmarked, recognizes it, and times it."""
     with seeded_frameworks(SETTINGS["seed"]):
-        (task,) = task_family(problem, ProblemSettings(target="validation")).tasks
+        (task,) = task_family(problem, parse(ProblemSettings, {"target": "validation"})).tasks
         task.require_repeatable("a benchmark needs")
         adamw = AdamW(_PROBED_STEPS)
         still = Tuning(rate=0.0, option=0.0)
-        loop = task.inner_loop(adamw.optimizer(task, still), UnrollOptions())
+        loop = task.inner_loop(adamw.optimizer(task, still), parse(UnrollOptions, {}))
         start = loop.start(key=0, horizon=None)
         metrics = loop.metrics(start)
         if HELD_OUT_LOSS not in metrics:

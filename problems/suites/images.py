@@ -47,7 +47,7 @@ def terrain() -> Data:
 
     It is Matplotlib's sample of the US Geological Survey's elevation model, around the Jacksboro fault.
     """
-    heights = cbook.get_sample_data("jacksboro_fault_dem.npz")["elevation"]  # type: ignore[call-overload, index]
+    heights = cbook.get_sample_data("jacksboro_fault_dem.npz")["elevation"]  # type: ignore[index]
     places = np.indices(heights.shape).reshape(2, -1).T / np.array(heights.shape)
     targets = (heights - heights.mean()) / heights.std()
     return split(2 * places - 1, targets.reshape(-1, 1), [120_000, 5000, 10_000])
