@@ -25,6 +25,13 @@ def absolute_import_path() -> list[str]:
     return [entry if entry == _USER_FOLDERS_MARK else str(Path(entry).absolute()) for entry in sys.path]
 
 
+def adopt_import_path(import_path: list[str]) -> None:
+    """Searches for modules in another process's order, so that a name means the same module in both."""
+    mark = import_path.index(_USER_FOLDERS_MARK) if _USER_FOLDERS_MARK in import_path else len(import_path)
+    only_here = [entry for entry in sys.path if entry not in import_path]
+    sys.path[:] = [*import_path[:mark], *only_here, *import_path[mark:]]
+
+
 def import_module(name: str) -> ModuleType:
     """Imports a module that the user named."""
     if not all(part.isidentifier() for part in name.split(".")):

@@ -5,7 +5,6 @@ import math
 import os
 import shutil
 import site
-import sys
 import tempfile
 import threading
 import warnings
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, Generic, NamedTuple
 
 from l2l._support.environment import with_variables
-from l2l._support.importing import absolute_import_path, import_extra
+from l2l._support.importing import absolute_import_path, adopt_import_path, import_extra
 from l2l.errors import UserError
 from l2l.workers.base import Answer, Arguments, Resources, Service, WorkerDiedError, worker_variables
 from l2l.workers.processes import ending_forks
@@ -196,7 +195,7 @@ class _RayWorker(Generic[Service]):
 class _Actor:
     def __init__(self, service: type, variables: dict[str, str], import_path: list[str], working_folder: str) -> None:
         os.environ.update(variables)
-        sys.path += [entry for entry in import_path if entry not in sys.path]
+        adopt_import_path(import_path)
         with suppress(OSError):
             os.chdir(working_folder)
         self._service = service()

@@ -19,7 +19,12 @@ NODE = {"object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
 
 @contextmanager
 def head_alone(cpus):
-    with private_environment() as variables, mock.patch.dict(os.environ, variables | {"RAY_AUTH_TOKEN": "0" * 64}):
+    # The nodes have another package called `tests`, as some libraries install. Workers must import the driver's.
+    Path("installed/tests").mkdir(parents=True)
+    Path("installed/tests/__init__.py").touch()
+    import_path = os.pathsep.join([str(Path("installed").absolute()), os.environ["PYTHONPATH"]])
+    ours = {"RAY_AUTH_TOKEN": "0" * 64, "PYTHONPATH": import_path}
+    with private_environment() as variables, mock.patch.dict(os.environ, variables | ours):
         from ray.cluster_utils import Cluster
 
         cluster = Cluster()
