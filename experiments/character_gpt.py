@@ -112,7 +112,7 @@ def main() -> None:
     options = parser.parse_args()
     problem = problem_of(options.text.read_text(encoding="utf-8"))
     settings = {"num_steps": STEPS, "num_epochs": 1, "learning_rate": RATE, "optimizer": options.only}
-    print(l2l.evaluate(problem, baselines={"nanoGPT": published_adamw}, progress=True, **settings))
+    print(l2l.evaluate(problem, baselines={"nanoGPT": published_adamw}, checks=1, progress=True, **settings))
 
 
 if __name__ == "__main__":
