@@ -38,6 +38,7 @@ class TensorFlowTask:
     """
 
     framework = TENSORFLOW
+    most_steps: int | None = None
 
     def __init__(self, problem: Problem, key: int, validates: bool) -> None:
         self.binding = Binding(problem, key, validates)

@@ -8,12 +8,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from l2l.nets.arrays import Arrays
-from l2l.nets.rule import Context, Rule
+from l2l.nets.rule import Context, Rule, Validation
 
 if TYPE_CHECKING:
     from l2l.nets.built_in.averaging_lstm import AveragingLSTM
     from l2l.nets.built_in.classic import Adam, Sgd
     from l2l.nets.built_in.feature_mlp import FeatureMLP
+    from l2l.nets.built_in.feedback_mlp import FeedbackMLP
     from l2l.nets.built_in.horizon_mlp import HorizonMLP
     from l2l.nets.built_in.lstm import CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM
     from l2l.nets.built_in.rnnprop import RNNprop
@@ -27,6 +28,7 @@ __all__ = [
     "Context",
     "CoordinateWiseDeepLSTM",
     "FeatureMLP",
+    "FeedbackMLP",
     "HorizonMLP",
     "KernelDeepLSTM",
     "Net",
@@ -35,6 +37,7 @@ __all__ = [
     "Sgd",
     "StandardDeepLSTM",
     "TensorMLP",
+    "Validation",
 ]
 
 

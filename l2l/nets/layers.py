@@ -11,7 +11,8 @@ import pydantic
 from l2l._support.validation import Count
 from l2l.errors import UserError
 from l2l.nets.arrays import Array, Arrays, Shape, shape_of
-from l2l.nets.rule import Context, NamedWeights, Rule, State
+from l2l.nets.maths import columns_of
+from l2l.nets.rule import Context, NamedWeights, Rule, State, WholeModelRule
 
 Initializer = Any  # a name, an array or an initializer object, or these by layer or by field
 LayerShapes = dict[str, Shape]  # by field, with the layer's matrix first
@@ -79,6 +80,26 @@ class StackRule(Rule):
     def matrix_and_bias(self, weights: NamedWeights, layer: Layer) -> list[Array]:
         """Picks one layer's matrix and bias from the net's weights."""
         return [weights[f"{layer.name}/{field}"] for field in self.shapes[layer.name]]
+
+
+class ControlledRule(WholeModelRule, StackRule):
+    """A designed step whose hyperparameters an MLP, the controller, sets for each tensor. Its outputs start at zero."""
+
+    output_stddev = 0.0
+    features: int
+    outputs: int
+
+    def __init__(self, layers: Sequence[int], scale: float, initializer: Initializer) -> None:
+        self.scale = scale
+        stack = [*numbered("hidden", "tanh", layers), Layer("linear", "linear", self.outputs)]
+        super().__init__(self.features, stack, initializer)
+
+    def mlp(self, xp: Arrays, weights: NamedWeights, features: Array) -> Sequence[Array]:
+        """Runs the controller's MLP on each tensor's features, and returns its outputs one by one."""
+        *hidden, (w_output, b_output) = [self.matrix_and_bias(weights, layer) for layer in self.stack]
+        for w, b in hidden:
+            features = xp.tanh(features @ w + b)
+        return columns_of(xp, features @ w_output + b_output)
 
 
 def affine(xp: Arrays, columns: Array, w: Array, b: Array) -> Array:

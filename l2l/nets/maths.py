@@ -42,6 +42,11 @@ def matrix_mean(xp: Arrays, matrix: Array) -> Array:
     return xp.mean(matrix, (-2, -1), keepdims=True)
 
 
+def matrix_sum(xp: Arrays, matrix: Array) -> Array:
+    """Sums a matrix's entries into a 1×1 matrix."""
+    return xp.sum(matrix, (-2, -1), keepdims=True)
+
+
 def mean_square(xp: Arrays, matrix: Array) -> Array:
     """Averages a matrix's squared entries into a 1×1 matrix that is never zero."""
     return matrix_mean(xp, xp.square(matrix)) + EPSILON

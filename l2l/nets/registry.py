@@ -10,6 +10,7 @@ from l2l.errors import UserError, unknown
 from l2l.nets.built_in.averaging_lstm import AveragingLSTM
 from l2l.nets.built_in.classic import Adam, Sgd
 from l2l.nets.built_in.feature_mlp import FeatureMLP
+from l2l.nets.built_in.feedback_mlp import FeedbackMLP
 from l2l.nets.built_in.horizon_mlp import HorizonMLP
 from l2l.nets.built_in.lstm import CoordinateWiseDeepLSTM, KernelDeepLSTM, StandardDeepLSTM
 from l2l.nets.built_in.rnnprop import RNNprop
@@ -30,6 +31,7 @@ BUILT_IN_RULES: dict[str, type[Rule]] = {
         FeatureMLP,
         TensorMLP,
         HorizonMLP,
+        FeedbackMLP,
         Sgd,
         Adam,
     )

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -16,6 +16,22 @@ State = Nest  # A step may not change its shapes.
 NamedWeights = Mapping[str, Array]
 Fields = TypeVar("Fields", bound=tuple)  # a named tuple of arrays
 
+# Steps from one `Rule.review` to the next. It is prime, so that it reaches variables that take turns.
+REVIEW_PERIOD = 7
+
+
+class Validation(NamedTuple):
+    """The only numbers that a net gets from a validation batch, for one variable.
+
+    Attributes:
+        loss: The model's loss on the batch, as a scalar.
+        slopes: A vector of the inner products of that loss's gradient with the variable, and then with each of
+            `Rule.probes`. If the first is positive, a smaller variable would do better.
+    """
+
+    loss: Array
+    slopes: Array
+
 
 class Context(NamedTuple):
     """The inputs of a net's step besides the gradient.
@@ -25,12 +41,14 @@ class Context(NamedTuple):
         step: The number of steps taken so far in this episode, as an int32 scalar.
         horizon: The number of steps that the episode will have, as an int32 scalar, or None if it is unknown.
         total: The sum of `Rule.shared` over all of the net's variables before this step, or None.
+        validation: In `Rule.review`, the feedback from a fresh validation batch, if there is any data for it.
     """
 
     value: Array
     step: Array
     horizon: Array | None = None
     total: Array | None = None
+    validation: Validation | None = None
 
 
 class Batch(NamedTuple):
@@ -115,19 +133,49 @@ class Rule(abc.ABC):
 
         It maps `step` over them. A rule overrides it to do part of its work once for the whole model.
         """
+        return [_map_rows(xp, partial(self.step, xp, weights), batch) for batch in batches]
 
-        def step_row(total: Array | None, row: Nest) -> tuple[Array, State]:
-            gradient, state, fields = row
-            return self.step(xp, weights, gradient, state, Context(*fields)._replace(total=total))
+    def review(self, xp: Arrays, weights: NamedWeights, gradient: Array, state: State, context: Context) -> State:
+        """Updates the state before the first step and every seventh, with validation feedback or with costly work.
 
-        results = []
-        for gradient, state, (value, step, horizon, total) in batches:
-            rows = gradient, state, [value, step] if horizon is None else [value, step, horizon]
-            if gradient.shape[0] > 1:
-                results.append(xp.map(partial(step_row, total), rows))
-            else:  # Mapping costs more than it saves. Stacking copies, as a rule may keep a tensor that will change.
-                results.append(optree.tree_map(lambda leaf: xp.stack([leaf]), step_row(total, _first_row(rows))))
-        return results
+        Args:
+            xp: The framework's functions.
+            weights: As for `step`.
+            gradient: The training loss's gradient, which `step` gets next.
+            state: What the last step, or `initial_state`, returned for that variable.
+            context: As for `step`, with `validation` too unless there is no validation data.
+
+        Returns:
+            The state for `step`.
+        """
+        return state
+
+    def review_batches(self, xp: Arrays, weights: NamedWeights, batches: Sequence[Batch]) -> list[State]:
+        """Maps `review` over a model's variables, and returns each batch's stacked states."""
+        return [_map_rows(xp, partial(self.review, xp, weights), batch) for batch in batches]
+
+    @property
+    def has_reviews(self) -> bool:
+        """Whether the rule defines a review. If no rule does, the validation loss is never asked for."""
+        return type(self).review is not Rule.review or type(self).review_batches is not Rule.review_batches
+
+    def probes(self, state: State) -> Sequence[Array]:
+        """Picks more directions along which a review gets the validation loss's slope.
+
+        Args:
+            state: The state of one variable.
+
+        Returns:
+            Some of the state's arrays as they are, each with as many entries as the variable. By default none.
+        """
+        return ()
+
+    def by_row(self, state: State) -> Sequence[Array] | None:
+        """Picks the state's arrays that have a row for each of a table's, if rows without a gradient change nothing.
+
+        PyTorch then hands the rule only the rows that a sparse gradient has.
+        """
+        return None
 
     def averaged_value(self, state: State) -> Array | None:
         """Picks from the state the average that losses are reported at, for an optimizer such as Schedule-Free."""
@@ -174,6 +222,21 @@ def by_batch(xp: Arrays, model: Fields, batches: Sequence[Batch]) -> list[Fields
 def initial_weight_arrays(rule: Rule) -> dict[str, np.ndarray]:
     """Returns a rule's initial weights as NumPy arrays."""
     return {name: np.asarray(weight, rule.weight_dtype) for name, weight in rule.initial_weights().items()}
+
+
+def _map_rows(xp: Arrays, function: Callable[[Array, State, Context], Nest], batch: Batch) -> Nest:
+    """Calls a function on each variable of a batch, and stacks the results."""
+    gradient, state, context = batch
+    fields = {name: field for name, field in context._replace(total=None)._asdict().items() if field is not None}
+
+    def on_row(row: Nest) -> Nest:
+        gradient, state, fields = row
+        return function(gradient, state, Context(**fields, total=context.total))
+
+    if gradient.shape[0] > 1:
+        return xp.map(on_row, (gradient, state, fields))
+    # Mapping costs more than it saves. Stacking copies, as a rule may keep a tensor that will change.
+    return optree.tree_map(lambda leaf: xp.stack([leaf]), on_row(_first_row((gradient, state, fields))))
 
 
 def _first_row(nest: Nest) -> Nest:

@@ -10,7 +10,7 @@ import optree
 from l2l.errors import UserError, inside
 from l2l.nets.arrays import Array, Arrays, Shape, shape_of
 from l2l.nets.assignments import Model, NamesByNet, assign, unassigned, unassigned_message
-from l2l.nets.rule import Batch, Context, NamedWeights, Rule, State
+from l2l.nets.rule import Batch, Context, NamedWeights, Rule, State, Validation
 
 States = dict[str, list[Array]]  # one variable's, by net id, each flattened
 StackedStates = list[list[list[Array]]]  # by group and by batch, flattened, with a row for each variable
@@ -27,6 +27,8 @@ class VariableInputs(NamedTuple):
     gradient: Array
     value: Array
     step: Array
+    validation_gradient: Array | None = None  # for a review. Nets get only its slopes.
+    table_shape: Shape | None = None  # if the arrays are only some of its rows, as `row_leaves` has allowed
 
 
 class StepSettings(NamedTuple):
@@ -35,6 +37,7 @@ class StepSettings(NamedTuple):
     weights: Weights
     steps_left: Array | int | None  # with this one, if the horizon is known
     totals: Totals
+    validation_loss: Array | None = None  # for a review
 
 
 class Group(NamedTuple):
@@ -58,6 +61,7 @@ class Stepper:
         self._xp = xp
         self._rules = rules
         self._structures: dict[tuple[str, Shape], optree.PyTreeSpec] = {}
+        self.has_reviews = any(rule.has_reviews for rule in rules.values())
 
     def net_ids(
         self, patterns: NamesByNet, shapes: Mapping[str, Shape], frozen: Collection[str] = ()
@@ -99,7 +103,7 @@ class Stepper:
 
     def averaged_value(self, value: Array, states: States) -> Array | None:
         """Gives the average that a variable's losses are reported at, if one of its nets keeps one."""
-        nested = {net_id: self._unflattened(net_id, value, leaves) for net_id, leaves in states.items()}
+        nested = {net_id: self.unflattened(net_id, value, leaves) for net_id, leaves in states.items()}
         averages = (self._rules[net_id].averaged_value(state) for net_id, state in nested.items())
         return next((average for average in averages if average is not None), None)
 
@@ -109,13 +113,27 @@ class Stepper:
         """Computes the steps and the next states. A variable is stepped by the nets that it has a state for."""
         groups = self.groups([variable.value for variable in variables], states)
         steps, stacked = self.step_stacked(settings, variables, groups, self.stacked(groups, states))
-        next_states = [dict(entry) for entry in states]
-        for group, group_states in zip(groups, stacked, strict=True):
-            for places, leaves in zip(group.batches, group_states, strict=True):
-                rows = [self._xp.unstack(leaf) for leaf in leaves]
-                for row, place in enumerate(places):
-                    next_states[place][group.net_id] = [entry[row] for entry in rows]
-        return steps, next_states
+        return steps, self._unstacked(groups, stacked, states)
+
+    def review(
+        self, settings: StepSettings, variables: Sequence[VariableInputs], states: Sequence[States]
+    ) -> list[States]:
+        """Computes the states after the nets' reviews."""
+        groups = self.groups([variable.value for variable in variables], states)
+        stacked = self.review_stacked(settings, variables, groups, self.stacked(groups, states))
+        return self._unstacked(groups, stacked, states)
+
+    def unflattened(self, net_id: str, value: Array, leaves: list[Array], shape: Shape | None = None) -> State:
+        """Gives a variable's state in its rule's own structure."""
+        key = net_id, shape or shape_of(value)
+        if key not in self._structures:
+            self._structures[key] = optree.tree_structure(self._initial_state(net_id, value))
+        return self._structures[key].unflatten(leaves)
+
+    def row_leaves(self, net_id: str, value: Array, leaves: list[Array]) -> list[bool] | None:
+        """Says which arrays of a table's state have a row for each of its rows, if the net can step only some rows."""
+        picked = self._rules[net_id].by_row(self.unflattened(net_id, value, leaves))
+        return None if picked is None else [any(leaf is array for array in picked) for leaf in leaves]
 
     def groups(self, values: Sequence[Array], net_ids: Sequence[Collection[str]]) -> list[Group]:
         """Sorts variables into batches, given each one's nets."""
@@ -149,13 +167,8 @@ class Stepper:
         steps: dict[int, Array] = {}
         next_states = []
         for group, group_states in zip(groups, states, strict=True):
-            batches = [
-                self._batch(group.net_id, [variables[place] for place in places], leaves, settings)
-                for places, leaves in zip(group.batches, group_states, strict=True)
-            ]
-            weights = settings.weights[group.net_id]
-            cast_weights = {name: xp.cast(weight, batches[0].gradient) for name, weight in weights.items()}
-            results = self._rules[group.net_id].step_batches(xp, cast_weights, batches)
+            weights, batches = self._arguments(group, settings, variables, group_states)
+            results = self._rules[group.net_id].step_batches(xp, weights, batches)
             next_states.append([optree.tree_leaves(state) for _, state in results])
             for places, (batch_steps, _) in zip(group.batches, results, strict=True):
                 for place, step in zip(places, xp.unstack(batch_steps), strict=True):
@@ -166,24 +179,58 @@ class Stepper:
         ]
         return listed, next_states
 
+    def review_stacked(
+        self, settings: StepSettings, variables: Sequence[VariableInputs], groups: list[Group], states: StackedStates
+    ) -> StackedStates:
+        """Computes the stacked states after the nets' reviews."""
+        next_states = list(states)
+        for number, group in enumerate(groups):
+            rule = self._rules[group.net_id]
+            if rule.has_reviews:
+                reviewed = rule.review_batches(self._xp, *self._arguments(group, settings, variables, states[number]))
+                next_states[number] = list(map(optree.tree_leaves, reviewed))
+        return next_states
+
+    def _unstacked(self, groups: list[Group], stacked: StackedStates, old: Sequence[States]) -> list[States]:
+        states = [dict(entry) for entry in old]
+        for group, group_states in zip(groups, stacked, strict=True):
+            for places, leaves in zip(group.batches, group_states, strict=True):
+                rows = [self._xp.unstack(leaf) for leaf in leaves]
+                for row, place in enumerate(places):
+                    states[place][group.net_id] = [entry[row] for entry in rows]
+        return states
+
+    def _arguments(
+        self, group: Group, settings: StepSettings, variables: Sequence[VariableInputs], states: list[list[Array]]
+    ) -> tuple[NamedWeights, list[Batch]]:
+        """Gives a net's weights in its variables' type, and its batches."""
+        batches = [
+            self._batch(group.net_id, [variables[place] for place in places], leaves, settings)
+            for places, leaves in zip(group.batches, states, strict=True)
+        ]
+        weights = settings.weights[group.net_id]
+        return {name: self._xp.cast(weight, batches[0].gradient) for name, weight in weights.items()}, batches
+
     def _batch(
         self, net_id: str, variables: list[VariableInputs], leaves: list[Array], settings: StepSettings
     ) -> Batch:
-        gradient, value, step = map(self._stack, zip(*variables, strict=True))
-        value = self._xp.widened(value)
+        xp = self._xp
+        gradients, values, steps, validation_gradients, shapes = zip(*variables, strict=True)
+        value = xp.widened(self._stack(values))
+        step = self._stack(steps)
         horizon = None if settings.steps_left is None else step + settings.steps_left
-        total = self._xp.cast(settings.totals[net_id], value) if net_id in settings.totals else None
-        state = self._unflattened(net_id, variables[0].value, leaves)
-        return Batch(self._xp.cast(gradient, value), state, Context(value, step, horizon, total))
-
-    def _unflattened(self, net_id: str, value: Array, leaves: list[Array]) -> State:
-        key = net_id, shape_of(value)
-        if key not in self._structures:
-            self._structures[key] = optree.tree_structure(self._initial_state(net_id, value))
-        return self._structures[key].unflatten(leaves)
+        total = xp.cast(settings.totals[net_id], value) if net_id in settings.totals else None
+        state = self.unflattened(net_id, values[0], leaves, shapes[0])
+        validation = None
+        if settings.validation_loss is not None:
+            directions = [value, *self._rules[net_id].probes(state)]
+            pairs = zip(validation_gradients, values, strict=True)
+            known = [xp.zeros_like(like) if gradient is None else gradient for gradient, like in pairs]
+            validation = validation_of(xp, settings.validation_loss, self._stack(known), directions)
+        return Batch(xp.cast(self._stack(gradients), value), state, Context(value, step, horizon, total, validation))
 
     def _shared(self, net_id: str, value: Array, leaves: list[Array]) -> Array | None:
-        return self._rules[net_id].shared(self._unflattened(net_id, value, leaves))
+        return self._rules[net_id].shared(self.unflattened(net_id, value, leaves))
 
     def _sums(self, rows: Mapping[str, list[Array]]) -> Totals:
         xp = self._xp
@@ -198,3 +245,11 @@ class Stepper:
     def _stack(self, arrays: Sequence[Array]) -> Array:
         """Stacks arrays, without a copy if there is only one."""
         return arrays[0][None] if len(arrays) == 1 else self._xp.stack(list(arrays))
+
+
+def validation_of(xp: Arrays, loss: Array, gradients: Array, directions: Sequence[Array]) -> Validation:
+    """Reduces a batch's validation gradients to their slopes along some directions. No meta-gradient goes through."""
+    rows = gradients.shape[0], math.prod(gradients.shape[1:])
+    gradients = xp.reshape(xp.cast(gradients, directions[0]), rows)
+    slopes = xp.stack([xp.sum(gradients * xp.reshape(direction, rows), 1) for direction in directions], 1)
+    return Validation(xp.stop_gradient(xp.broadcast_to(xp.cast(loss, slopes), rows[:1])), xp.stop_gradient(slopes))

@@ -1,6 +1,7 @@
 """The one evaluation loop, behind `l2l.evaluate`, the baselines' tuning, and a training's choice of weights."""
 
 import math
+from collections.abc import Sequence
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -121,11 +122,13 @@ class EpisodeSet(NamedTuple):
     steps: int
     tasks: int
     checks: int | None = None  # If given, losses are reported only in the last steps before this many checks.
+    steps_by_task: Sequence[int] = ()  # in place of `steps`, if there are no checks
 
     def requests(self) -> list[UnrollRequest]:
         """Lists the episodes, each as one unroll."""
         samples = (sample_episode(self.seed, episode, self.tasks) for episode in range(self.episodes))
-        return [UnrollRequest(task, key, horizon=self.steps, length=self.steps) for task, key in samples]
+        steps = self.steps_by_task or [self.steps] * self.tasks
+        return [UnrollRequest(task, key, horizon=steps[task], length=steps[task]) for task, key in samples]
 
     def score(self, run: RunUnrolls, weights: NetWeights, with_metrics: bool = False) -> Score:
         """Runs the episodes with these weights."""

@@ -1,7 +1,8 @@
 """All particles of an episode at once, as one model whose tensors have a first axis of particles."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,19 @@ from torch import nn
 from l2l.frameworks.nets import Nets
 from l2l.frameworks.torch import layouts
 from l2l.frameworks.torch.arrays import TORCH
+from l2l.frameworks.torch.validation import evaluation_mode
 from l2l.nets.assignments import NamesByNet
+from l2l.nets.rule import REVIEW_PERIOD
 from l2l.nets.stepper import StackedStates, Stepper, StepSettings, VariableInputs, Weights
-from l2l.pytorch.models import Tensors, TorchProblem, evaluating, restoring, seed_generators, trained_parameters
+from l2l.pytorch.models import (
+    Tensors,
+    TorchProblem,
+    evaluating,
+    feedback_batch,
+    restoring,
+    seed_generators,
+    trained_parameters,
+)
 from l2l.pytorch.optimizers import with_weights
 from l2l.tasks.base import NetWeights
 
@@ -33,12 +44,14 @@ class BatchedRun:
         variables: NamesByNet,
         horizon: int | None,
         particles: int,
+        gives_feedback: bool,
     ) -> None:
         self._problem = problem
         self._model = model
         self._nets = nets
         self._horizon = horizon
         self._particles = particles
+        self._gives_feedback = gives_feedback
         self._steps = 0
 
         parameters = trained_parameters(model)
@@ -70,8 +83,11 @@ class BatchedRun:
         losses = self._losses(seed, validation=False)
         values = list(self._values.values())
         gradients = torch.autograd.grad(losses.sum(), values)
+        is_due = self._stepper.has_reviews and self._steps % REVIEW_PERIOD == 0
+        feedback = self._feedback(seed) if is_due and self._gives_feedback else ()
         with torch.no_grad():
-            steps, self._states = torch.vmap(self._particle_step)(self._weights, gradients, values, self._states)
+            particle_step = torch.vmap(partial(self._particle_step, is_due))
+            steps, self._states = particle_step(self._weights, gradients, values, self._states, *feedback)
             torch._foreach_add_(values, steps)
         self._steps += 1
         return losses.detach()
@@ -89,22 +105,43 @@ class BatchedRun:
         load_means(self._model, self._values | self._buffers)
         yield self._model
 
+    def _feedback(self, seed: int) -> tuple[torch.Tensor, Sequence[torch.Tensor]]:
+        """Computes the particles' losses on a validation batch, and their gradients."""
+        with evaluation_mode([self._model]):
+            losses = self._losses_on(feedback_batch(self._problem, self._model, seed, self._device))
+        return losses.detach(), torch.autograd.grad(losses.sum(), list(self._values.values()), materialize_grads=True)
+
     def _losses(self, seed: int, validation: bool) -> torch.Tensor:
+        seed_generators(seed, self._device)
+        return self._losses_on(self._problem.batch(self._model, validation))
+
+    def _losses_on(self, batch: Any) -> torch.Tensor:
         def loss(tensors: Tensors) -> torch.Tensor:
             return self._problem.loss(self._problem.outputs(self._model, batch, tensors), batch)
 
-        seed_generators(seed, self._device)
-        batch = self._problem.batch(self._model, validation)
         return torch.vmap(loss, randomness="same")(self._values | self._buffers)
 
     def _particle_step(
-        self, weights: Weights, gradients: Any, values: Any, states: StackedStates
+        self,
+        is_due: bool,
+        weights: Weights,
+        gradients: Any,
+        values: Any,
+        states: StackedStates,
+        validation_loss: torch.Tensor | None = None,
+        validation_gradients: Any = None,
     ) -> tuple[list[torch.Tensor], StackedStates]:
         values = self._as_nets_see(values)
         step = torch.tensor(self._steps, dtype=torch.int32, device=self._device)
         inputs = [VariableInputs(*pair, step) for pair in zip(self._as_nets_see(gradients), values, strict=True)]
         steps_left = None if self._horizon is None else self._horizon - self._steps
         settings = StepSettings(weights, steps_left, self._stepper.stacked_totals(values, self._groups, states))
+        if validation_loss is not None:
+            pairs = zip(inputs, self._as_nets_see(validation_gradients), strict=True)
+            inputs = [variable._replace(validation_gradient=gradient) for variable, gradient in pairs]
+        if is_due:
+            reviewing = settings._replace(validation_loss=validation_loss)
+            states = self._stepper.review_stacked(reviewing, inputs, self._groups, states)
         steps, states = self._stepper.step_stacked(settings, inputs, self._groups, states)
         return [
             step.permute(np.argsort(order).tolist()) for step, order in zip(steps, self._orders, strict=True)

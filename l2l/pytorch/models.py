@@ -10,22 +10,29 @@ import torch
 from torch import nn
 
 from l2l._support.seeds import derive_seed, seeded_globals
+from l2l.frameworks.torch.validation import evaluation_mode
 
 Tensors = dict[str, torch.Tensor]
 
 CPU = torch.device("cpu")
+_SEEDS = 2**31  # A step's seed is less.
 
 
 class TorchProblem(Protocol):
     """What `problems.from_torch` returns. Its draws come from the global generators."""
 
     has_validation: bool
+    gives_feedback: bool
+    most_steps: int | None
 
     def new_model(self) -> nn.Module:
         """Builds or copies the model for an episode."""
 
     def batch(self, model: nn.Module, validation: bool) -> Any:
         """Draws a batch, on the model's device."""
+
+    def feedback_batch(self, model: nn.Module) -> Any:
+        """Draws a validation batch of a training batch's size, on the model's device."""
 
     def outputs(self, model: nn.Module, batch: Any, tensors: Mapping[str, torch.Tensor] | None = None) -> Any:
         """Runs the model on a batch, with any `tensors` in place of its own."""
@@ -57,6 +64,12 @@ def seed_generators(seed: int, device: torch.device) -> None:
         torch.get_device_module(device).manual_seed(seed)
 
 
+def feedback_batch(problem: TorchProblem, model: nn.Module, seed: int, device: torch.device) -> Any:
+    """Draws the validation batch for the review at the step that has this seed."""
+    seed_generators(seed + _SEEDS, device)
+    return problem.feedback_batch(model)
+
+
 def started_model(problem: TorchProblem, key: int, device: torch.device) -> nn.Module:
     """Makes an episode's model, in training mode. A frozen layer that came in evaluation mode stays in it."""
     seed_generators(derive_seed(key, "start"), device)
@@ -76,15 +89,8 @@ def trained_parameters(model: nn.Module) -> Tensors:
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Puts a model in evaluation mode within, without gradients."""
-    modes = [(layer, layer.training) for layer in model.modules()]
-    model.eval()
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        model.train()  # A layer may do more in it than set its flag.
-        for layer, is_training in modes:
-            vars(layer)["training"] = is_training
+    with evaluation_mode([model]), torch.no_grad():
+        yield
 
 
 @contextmanager

@@ -76,6 +76,7 @@ class NetOptimizer(TorchOptimizer):
     def __init__(self, model: nn.Module, nets: Nets, variables: NamesByNet, horizon: int | None) -> None:
         super().__init__(model, nets, steps=horizon, net_assignments=variables | {FROZEN: ["*"]})
         self._rate_check.is_over = True
+        self._models = [model]
         self.averages = any(type(net.rule).averaged_value is not Rule.averaged_value for net in nets.values())
 
     def use_weights(self, weights: NetWeights) -> None:

@@ -1,5 +1,6 @@
 """One episode of a PyTorch task while it is under way: a model that an optimizer trains."""
 
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -8,8 +9,16 @@ from typing import Any, Protocol
 import torch
 from torch import nn
 
-from l2l.pytorch.models import Tensors, TorchProblem, evaluating, restoring, seed_generators, trained_parameters
-from l2l.pytorch.optimizers import ModelOptimizer
+from l2l.pytorch.models import (
+    Tensors,
+    TorchProblem,
+    evaluating,
+    feedback_batch,
+    restoring,
+    seed_generators,
+    trained_parameters,
+)
+from l2l.pytorch.optimizers import ModelOptimizer, NetOptimizer
 from l2l.tasks.base import NetWeights
 
 
@@ -36,7 +45,12 @@ class SingleRun:
     """A model and its optimizer, as in a user's own training loop."""
 
     def __init__(
-        self, problem: TorchProblem, model: nn.Module, optimizer: ModelOptimizer, device: torch.device
+        self,
+        problem: TorchProblem,
+        model: nn.Module,
+        optimizer: ModelOptimizer,
+        device: torch.device,
+        gives_feedback: bool = False,
     ) -> None:
         self._problem = problem
         self._model = model
@@ -44,11 +58,15 @@ class SingleRun:
         self._device = device
         self._parameters = trained_parameters(model)
         self._has_buffers = bool(list(model.buffers()))
+        self._seed = 0  # of the present step
+        if gives_feedback and isinstance(optimizer, NetOptimizer):
+            optimizer.validation = partial(SingleRun._feedback_loss, weakref.proxy(self))  # A cycle would hold memory.
 
     def use_weights(self, weights: NetWeights) -> None:
         self._optimizer.use_weights(weights)
 
     def step(self, seed: int, is_reported: bool) -> torch.Tensor:
+        self._seed = seed
         if not (self._optimizer.averages and (is_reported or self._has_buffers)):
             return self._optimizer.take_step(partial(self._backward, seed))
         # The buffers, such as batch normalization's statistics, must be those of the averaged weights.
@@ -86,6 +104,10 @@ class SingleRun:
         loss = self._loss(seed, validation=False)
         loss.backward()
         return loss.detach()
+
+    def _feedback_loss(self) -> torch.Tensor:
+        batch = feedback_batch(self._problem, self._model, self._seed, self._device)
+        return self._problem.loss(self._problem.outputs(self._model, batch), batch)
 
     def _loss(self, seed: int, validation: bool) -> torch.Tensor:
         seed_generators(seed, self._device)

@@ -55,6 +55,8 @@ class TorchTask:
             require_validation_loss(problem)
         self._problem = problem
         self.validates = validates
+        self.most_steps = problem.most_steps
+        self._gives_feedback = validates and problem.gives_feedback
         with isolated(CPU):
             model = started_model(problem, key, CPU)
         parameters = trained_parameters(model).values()
@@ -78,7 +80,7 @@ class TorchTask:
 
         def new_run(key: int, horizon: int | None) -> SingleRun:
             model = self._started_model(key)
-            return SingleRun(self._problem, model, new_optimizer(model, horizon), self._device)
+            return SingleRun(self._problem, model, new_optimizer(model, horizon), self._device, self._gives_feedback)
 
         return TorchLoop(self._problem, new_run, list(nets), self.validates, self._device)
 
@@ -86,7 +88,8 @@ class TorchTask:
         nets, variables = self._nets_of(optimizer)
 
         def new_run(key: int, horizon: int | None) -> BatchedRun:
-            return BatchedRun(self._problem, self._started_model(key), nets, variables, horizon, options.particles)
+            model = self._started_model(key)
+            return BatchedRun(self._problem, model, nets, variables, horizon, options.particles, self._gives_feedback)
 
         batched = TorchLoop(self._problem, new_run, list(nets), self.validates, self._device, options.particles)
         obstacle = self._obstacle_to_batching(batched, options)

@@ -103,11 +103,13 @@ class Task(Protocol):
         framework: `TENSORFLOW` or `PYTORCH`.
         model: The names and shapes of its variables.
         validates: Whether its target is the validation loss.
+        most_steps: The longest episode that a training may run on it, if there is a limit.
     """
 
     framework: str
     model: Model
     validates: bool
+    most_steps: int | None
 
     def inner_loop(self, optimizer: InnerOptimizer, options: UnrollOptions) -> InnerLoop:
         """Prepares to run an optimizer."""

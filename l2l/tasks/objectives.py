@@ -54,5 +54,6 @@ OBJECTIVES = {
     "sum": Objective(lambda xp, losses, length: xp.sum(losses, axis=0)),
     "log": Objective(lambda xp, losses, length: xp.mean(xp.log(losses + LOG_EPSILON), axis=0), True),
     "final": Objective(lambda xp, losses, length: losses[-1], checks=1),
+    "log_final": Objective(lambda xp, losses, length: xp.log(losses[-1] + LOG_EPSILON), True, checks=1),
     "early_stopping": Objective(_early_stopping, True, CHECKS),
 }

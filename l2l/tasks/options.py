@@ -29,7 +29,7 @@ class UnrollOptions(Settings):
         "auto", description="Whether XLA compiles the particles' unroll; auto does where it pays."
     )
     clip_differences: Positive | None = Field(None, description="The largest difference of a pair's meta-losses.")
-    objective: Literal["sum", "log", "final", "early_stopping"] = Field(
+    objective: Literal["sum", "log", "final", "log_final", "early_stopping"] = Field(
         "sum", description="The meta-loss of an unroll."
     )
     episodes_per_update: Count = Field(1, le=MAX_COPIES, description="Episodes that each meta-gradient averages.")

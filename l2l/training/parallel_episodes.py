@@ -1,6 +1,7 @@
 """The episodes that train in parallel, one in each slot: which they are, how long, and how far they have come."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
@@ -37,13 +38,13 @@ class ParallelEpisodes:
     Args:
         settings: The run's settings.
         seed: Fixes the episodes.
-        tasks: The size of the family.
+        most_steps: The longest episode on each of the family's tasks.
     """
 
-    def __init__(self, settings: TrainSettings, seed: int, tasks: int) -> None:
+    def __init__(self, settings: TrainSettings, seed: int, most_steps: Sequence[int]) -> None:
         self._settings = settings
         self._seed = seed
-        self._tasks = tasks
+        self._most_steps = most_steps
         self._running: dict[int, _Running] = {}  # by slot
         self._next_episode = 0
         self._greatest_horizon = settings.num_steps
@@ -131,12 +132,11 @@ class ParallelEpisodes:
         )
 
     def _new_episode(self) -> _Running:
-        task, key = sample_episode(self._seed, self._next_episode, self._tasks)
+        task, key = sample_episode(self._seed, self._next_episode, len(self._most_steps))
         self._next_episode += 1
-        return _Running(task, key, self._drawn_horizon(key))
+        return _Running(task, key, self._drawn_horizon(key, min(self._greatest_horizon, self._most_steps[task])))
 
-    def _drawn_horizon(self, key: int) -> int:
-        greatest = self._greatest_horizon
+    def _drawn_horizon(self, key: int, greatest: int) -> int:
         least = min(self._settings.min_num_steps or greatest, greatest)
         if least == greatest:
             return greatest

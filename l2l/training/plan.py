@@ -83,11 +83,18 @@ def with_choices_made(settings: TrainSettings, weights: NetWeights, tasks: RunTa
     return settings.model_copy(update=chosen)
 
 
-def evaluation_plan(settings: TrainSettings, tasks: int) -> EvaluationPlan:
-    """Plans a run's evaluations, which cover every task of a family of this size."""
+def most_steps(settings: TrainSettings, family: TaskFamily) -> list[int]:
+    """Gives the length of the longest episode on each task."""
+    return [min(settings.num_steps, task.most_steps or settings.num_steps) for task in family.tasks]
+
+
+def evaluation_plan(settings: TrainSettings, family: TaskFamily) -> EvaluationPlan:
+    """Plans a run's evaluations, which cover every task of a family."""
+    tasks = len(family.tasks)
+    episodes = max(settings.evaluation_epochs, tasks)
     seed = derive_seed(settings.seed, "validation")
     return EvaluationPlan(
-        episodes=EpisodeSet(seed, max(settings.evaluation_epochs, tasks), settings.num_steps, tasks),
+        episodes=EpisodeSet(seed, episodes, settings.num_steps, tasks, steps_by_task=most_steps(settings, family)),
         is_geometric=OBJECTIVES[settings.objective].needs_positive_losses and tasks > 1,
         stops_early=settings.objective == "early_stopping",
     )
@@ -102,7 +109,7 @@ def unroll_plans(settings: TrainSettings, choice: OptimizerChoice, tasks: RunTas
         optimizer = choice.optimizer.inner_optimizer(family.tasks, choice.assignments, may_leave_out=is_version_1)
         return UnrollPlan(optimizer.variables, not is_version_1, options, _run_size(settings, len(family.tasks)))
 
-    is_geometric = evaluation_plan(settings, len(tasks.evaluation.tasks)).is_geometric
+    is_geometric = evaluation_plan(settings, tasks.evaluation).is_geometric
     objective = "log" if is_geometric else "sum"  # for its check of the losses
     evaluation = plan(tasks.evaluation, parse(UnrollOptions, {"backend": settings.backend, "objective": objective}))
     # Training comes last, since the nets are saved with the variables that they were last given.

@@ -20,7 +20,7 @@ from l2l.results.folder import RunFolder
 from l2l.specs.settings import TrainSettings
 from l2l.tasks.base import Losses
 from l2l.training.parallel_episodes import ParallelEpisodes
-from l2l.training.plan import RunTasks, evaluation_plan
+from l2l.training.plan import RunTasks, evaluation_plan, most_steps
 from l2l.training.setup import TrainingSetup
 from l2l.training.task_history import TaskHistory, evaluation_columns, mean
 
@@ -85,8 +85,10 @@ class Trainer:
         self.tasks = self.setup.tasks
 
         count = len(self.tasks.training.tasks)
-        self._plan = evaluation_plan(settings, len(self.tasks.evaluation.tasks))
-        self._episodes = ParallelEpisodes(settings, derive_seed(seed, "training"), count)
+        self._plan = evaluation_plan(settings, self.tasks.evaluation)
+        self._episodes = ParallelEpisodes(
+            settings, derive_seed(seed, "training"), most_steps(settings, self.tasks.training)
+        )
         self._outer_optimizer = OuterOptimizer(self.setup.weights.get(), lambda _: self._learning_rate(), settings)
         self._task_history = TaskHistory(count)
 

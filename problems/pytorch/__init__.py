@@ -19,6 +19,8 @@ def from_torch(
     metrics: Mapping[str, Callable[..., Any] | str] | Sequence[Callable[..., Any] | str] | None = None,
     batch_size: int | None = None,
     validation_batch_size: int | None = None,
+    feedback: bool = True,
+    most_steps: int | None = None,
 ) -> "TorchProblem":
     """The loss of a PyTorch model on random batches. The model itself is left as it was.
 
@@ -35,6 +37,8 @@ def from_torch(
         batch_size: The examples in a step. By default it is the DataLoader's, or 32.
         validation_batch_size: The examples in each validation loss. By default it is the DataLoader's, or four times
             `batch_size`.
+        feedback: Whether nets that take validation feedback get it, when the target is the validation loss.
+        most_steps: The longest episode that a training runs on it, so that a family can have costly models too.
 
     Returns:
         The problem. Its metrics are those given, and `held_out_loss` on `test_data` or else `validation_loss`.
@@ -51,4 +55,6 @@ def from_torch(
     """
     from problems.pytorch.problem import TorchProblem
 
-    return TorchProblem(model, data, loss, validation_data, test_data, metrics, batch_size, validation_batch_size)
+    return TorchProblem(
+        model, data, loss, validation_data, test_data, metrics, batch_size, validation_batch_size, feedback, most_steps
+    )

@@ -24,8 +24,8 @@ class Batches(Protocol):
 
     batch_size: int
 
-    def draw(self) -> Batch:
-        """Draws a batch with PyTorch's global generator."""
+    def draw(self, size: int | None = None) -> Batch:
+        """Draws a batch with PyTorch's global generator, of another size if one is given and the data allows it."""
 
     def __iter__(self) -> Iterator[Batch]:
         """Goes through all of the data once."""
@@ -61,10 +61,11 @@ class _Examples:
         self._rows = rows
         self.batch_size = batch_size
 
-    def draw(self) -> Batch:
-        if self.batch_size >= len(self._rows):
+    def draw(self, size: int | None = None) -> Batch:
+        size = size or self.batch_size
+        if size >= len(self._rows):
             return self._read(self._rows)
-        return self._read(self._rows[torch.randint(len(self._rows), [self.batch_size], device="cpu")])
+        return self._read(self._rows[torch.randint(len(self._rows), [size], device="cpu")])
 
     def __iter__(self) -> Iterator[Batch]:
         return map(self._read, self._rows.split(self.batch_size))
@@ -77,7 +78,7 @@ class _WholeBatches:
         self._batches = batches
         self.batch_size = max(map(size_of, batches))
 
-    def draw(self) -> Batch:
+    def draw(self, size: int | None = None) -> Batch:
         return self._batches[int(torch.randint(len(self._batches), [], device="cpu"))]
 
     def __iter__(self) -> Iterator[Batch]:

@@ -40,6 +40,8 @@ class TorchProblem:
         metrics: Any,
         batch_size: int | None,
         validation_batch_size: int | None,
+        feedback: bool,
+        most_steps: int | None,
     ) -> None:
         if not callable(model):
             raise ProblemError(f"model should be a PyTorch module, or a function that builds one; got {model!r}")
@@ -49,6 +51,10 @@ class TorchProblem:
             checks.count("batch_size", batch_size)
         if validation_batch_size is not None:
             checks.count("validation_batch_size", validation_batch_size)
+        if most_steps is not None:
+            checks.count("most_steps", most_steps)
+        self.gives_feedback = feedback
+        self.most_steps = most_steps
         self._loss = loss
         self._metrics = scoring.named_metrics(metrics)
         self._model = _copy_of(model) if isinstance(model, nn.Module) else model
@@ -79,6 +85,11 @@ class TorchProblem:
     def batch(self, model: nn.Module, validation: bool) -> Batch:
         """Draws a batch, on the model's device."""
         return scoring.on_device(self._splits["validation_data" if validation else "data"].draw(), _first_weight(model))
+
+    def feedback_batch(self, model: nn.Module) -> Batch:
+        """Draws a validation batch of a training batch's size, on the model's device."""
+        batch = self._splits["validation_data"].draw(self._splits["data"].batch_size)
+        return scoring.on_device(batch, _first_weight(model))
 
     def outputs(self, model: nn.Module, batch: Batch, tensors: Mapping[str, torch.Tensor] | None = None) -> Any:
         """Runs the model on a batch, with any `tensors` in place of its parameters and buffers of those names."""

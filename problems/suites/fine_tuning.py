@@ -15,6 +15,7 @@ from problems.suites import text
 from problems.suites.models import Apply, Block, mlp
 
 _RESNET = "timm/resnet18.a1_in1k"
+_RESNET_50 = "microsoft/resnet-50"
 _IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406])[:, None, None]
 _IMAGENET_STD = torch.tensor([0.229, 0.224, 0.225])[:, None, None]
 _ADAPTER_RANK = 8
@@ -96,6 +97,14 @@ def resnet() -> nn.Module:
     body.load_state_dict({name: _resnet_weights()[name] for name in body.state_dict()})
     scaled = Apply(lambda images: (images - _IMAGENET_MEAN) / _IMAGENET_STD)
     return nn.Sequential(scaled, body, nn.AdaptiveAvgPool2d(1), mlp(128, CLASSES))
+
+
+def resnet_50_stem(blocks: int) -> nn.Module:
+    """Loads a ResNet-50's stem and first blocks, with a new last layer. Every layer is trained."""
+    body = _pretrained(_RESNET_50)
+    layers = copy.deepcopy([body.embedder, *body.encoder.stages[0].layers[:blocks]])
+    coloured = Apply(lambda images: images.expand(-1, body.config.num_channels, -1, -1))
+    return nn.Sequential(coloured, *layers, nn.AdaptiveAvgPool2d(1), mlp(body.config.hidden_sizes[0], CLASSES))
 
 
 @cache

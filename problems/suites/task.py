@@ -57,7 +57,7 @@ class Supervised:
 
 def classification(data: Callable[[], Data], model: Callable[[], nn.Module], *, batch: int, steps: int) -> Task:
     """Makes a task with the cross-entropy as its loss. The last axis of the model's outputs has the classes."""
-    return Task(Supervised(data, model, _cross_entropy, batch), steps)
+    return Task(Supervised(data, model, cross_entropy, batch), steps)
 
 
 def regression(data: Callable[[], Data], model: Callable[[], nn.Module], *, batch: int, steps: int) -> Task:
@@ -79,5 +79,6 @@ def tensor_of(array: np.ndarray) -> torch.Tensor:
     return torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else torch.int64)
 
 
-def _cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+def cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Computes the mean cross-entropy of logits whose last axis has the classes."""
     return functional.cross_entropy(logits.flatten(0, -2), labels.flatten())

@@ -12,6 +12,7 @@ from parameterized import parameterized
 import l2l
 from l2l.specs.settings import train_settings
 from l2l.tasks.base import Losses
+from l2l.tasks.options import MAX_STEPS
 from l2l.training.parallel_episodes import ParallelEpisodes
 from tests.helpers import ROOT, assert_close, contents, run_l2l, sgd
 
@@ -40,7 +41,7 @@ def sloped(slope):
 
 def updates_of(epochs, **settings):
     """The requests of each update."""
-    episodes = ParallelEpisodes(train_settings(settings), seed=0, tasks=3)
+    episodes = ParallelEpisodes(train_settings(settings), seed=0, most_steps=[MAX_STEPS] * 3)
     for epoch in range(epochs):
         episodes.begin_epoch(epoch, {})
         for requests in iter(episodes.next_requests, []):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
@@ -16,11 +16,16 @@ from l2l.frameworks import nets
 from l2l.frameworks.rates import RateCheck
 from l2l.frameworks.torch import layouts
 from l2l.frameworks.torch.arrays import TORCH, full_precision
-from l2l.frameworks.torch.parameters import ROUNDING, STEP, Group, ParameterStep, Slot
+from l2l.frameworks.torch.parameters import ROUNDING, STEP, Group, ParameterStep, RowsStep, Slot, by_rows_if_sparse
+from l2l.frameworks.torch.validation import Feedback, ValidationLoss, feedback_of, models_of
 from l2l.nets.assignments import Assignments
+from l2l.nets.built_in.feedback_mlp import FeedbackMLP
 from l2l.nets.built_in.horizon_mlp import HorizonMLP
-from l2l.nets.rule import Rule
+from l2l.nets.rule import REVIEW_PERIOD, Rule
 from l2l.nets.stepper import Stepper, StepSettings, Totals
+
+if TYPE_CHECKING:
+    from l2l.frameworks.torch.fused_feedback import FusedFeedback
 
 FORMAT_VERSION = 2
 
@@ -43,6 +48,8 @@ class TorchOptimizer(torch.optim.Optimizer):
         lr: Multiplies the step, so 1 is its full size. Groups and schedulers may set it.
         weight_decay: As in AdamW at its default rate: each step multiplies a parameter by 1 − lr · weight_decay / 1000.
         steps: How many steps the run will have. The nets plan for that many, and the run may go on past them.
+        validation: Returns the loss on a fresh validation batch, of about a training batch's size. Every seventh step
+            calls it with the model in evaluation mode. Nets get a few numbers from it, and never its gradient.
         net_assignments: Which net steps which parameters, by their names, or by their numbers if they have none. By
             default, those that the nets were saved or last bound with.
         module: The model, if `params` is something else, for its parameters' names.
@@ -58,6 +65,9 @@ class TorchOptimizer(torch.optim.Optimizer):
     """
 
     most_at_once: float = 2**22  # numbers. It bounds the memory that a step takes besides its state.
+    validation: ValidationLoss | None = None  # Copies and pickles lack it, since it is bound to one model.
+    _has_stepped = False
+    _models: list[nn.Module] | None = None  # whose modes `validation` needs set, once they are known
 
     def __init__(
         self,
@@ -67,12 +77,17 @@ class TorchOptimizer(torch.optim.Optimizer):
         weight_decay: float = 0.0,
         *,
         steps: int | None = None,
+        validation: ValidationLoss | None = None,
         net_assignments: Assignments | None = None,
         module: nn.Module | None = None,
     ) -> None:
         if isinstance(params, nn.Module):
             module = params
             params = list(params.parameters())
+        if validation is not None and (not callable(validation) or isinstance(validation, nn.Module)):
+            message = "should be a function without arguments that returns the loss on a fresh validation batch"
+            raise UserError(f"{message}; got a {type(validation).__name__}", "validation")
+        self.validation = validation
         self._use(nets.load(optimizer))
         self._patterns = nets.patterns_for(self._nets, net_assignments)
         self._kinds = layouts.in_layers(module.modules()) if module is not None else {}
@@ -121,15 +136,15 @@ class TorchOptimizer(torch.optim.Optimizer):
             raise RuntimeError("TorchOptimizer is not capturable: a CUDA graph would freeze its count of steps")
         self._check_rates()
         self._assign()
+        self._has_stepped = True
+        stepped = self._stepped()
+        is_due = self._stepper.has_reviews and stepped and max(map(self._count_of, stepped)) % REVIEW_PERIOD == 0
+        feedback = self._feedback(list(stepped)) if is_due else None
         with torch.no_grad():
-            parameter_steps = self._parameter_steps()
-            totals = self._stepper.totals(
-                [pending.outline() for pending in parameter_steps], [pending.states for pending in parameter_steps]
-            )
-            parts = list(_in_parts(parameter_steps, self.most_at_once))
-            parameter_steps.clear()
-            while parts:  # so that each part's copies are freed before the next is stepped
-                self._step_together(parts.pop(), totals)
+            if self._fused and all(map(self._fused.suits, stepped)):
+                self._step_fused(self._fused, stepped, feedback)
+            else:
+                self._step_plainly(stepped, feedback)
         for group in self.param_groups:
             if group[_STEPS_LEFT] is not None:
                 group[_STEPS_LEFT] -= 1
@@ -207,6 +222,8 @@ class TorchOptimizer(torch.optim.Optimizer):
     def _use(self, loaded: nets.Nets) -> None:
         self._nets = loaded
         self._stepper = _stepper_for({net_id: net.rule for net_id, net in loaded.items()})
+        self._fused = _fused_for(loaded)
+        self._counts: dict[torch.Tensor, tuple[torch.Tensor, int]] = {}  # of parameters on devices, with their tensors
         self._weights: dict[torch.device, dict[str, dict[str, torch.Tensor]]] = {}
 
     def _parameters(self) -> list[torch.Tensor]:
@@ -215,7 +232,7 @@ class TorchOptimizer(torch.optim.Optimizer):
     def _check_rates(self) -> None:
         if self._rate_check.is_over:
             return
-        is_resumed = not self._weights and any(self.state.values())  # as ZeroRedundancyOptimizer does it
+        is_resumed = not self._has_stepped and any(self.state.values())  # as ZeroRedundancyOptimizer does it
         self._rate_check.is_over = is_resumed
         self._rate_check.see([_number_or_zero(group["lr"]) for group in self.param_groups], self._asked_rates)
 
@@ -249,24 +266,63 @@ class TorchOptimizer(torch.optim.Optimizer):
             if net_ids or made[name].requires_grad:  # Any other is looked at again if it is unfrozen.
                 self._slots.setdefault(made[name], Slot(orders[name], net_ids))
 
-    def _parameter_steps(self) -> list[ParameterStep]:
-        parameter_steps = {}
-        for group in self.param_groups:
-            for parameter in group["params"]:
-                slot = self._slots.get(parameter)
-                if parameter.grad is not None and slot and slot.net_ids:
-                    parameter_steps[parameter] = self._parameter_step(parameter, group)
-                    parameter_steps[parameter].start(self._stepper)
-        return list(parameter_steps.values())
+    def _stepped(self) -> dict[torch.Tensor, Group]:
+        """Lists the parameters that have a gradient and a net, with their groups."""
+        return {
+            parameter: group
+            for group in self.param_groups
+            for parameter in group["params"]
+            if parameter.grad is not None and (slot := self._slots.get(parameter)) and slot.net_ids
+        }
+
+    def _count_of(self, parameter: torch.Tensor) -> int:
+        """Gives a parameter's steps so far. On a device it is read only once, since reading waits for the device."""
+        tensor = self.state[parameter].get(STEP)
+        known_tensor, count = self._counts.get(parameter, (None, 0))
+        return count if tensor is known_tensor else 0 if tensor is None else int(tensor)
+
+    def _feedback(self, parameters: list[torch.Tensor]) -> Feedback:
+        if self.validation is None:
+            return Feedback()
+        if self._models is None:  # A wrapper such as DDP may be around the module that was given.
+            self._models = models_of(self._parameters())
+        return feedback_of(self.validation, [each for each in parameters if each.requires_grad], self._models)
+
+    def _step_fused(
+        self, fused: "FusedFeedback", stepped: dict[torch.Tensor, Group], feedback: Feedback | None
+    ) -> None:
+        for parameter in stepped:
+            if not fused.has_views(parameter, self.state[parameter]):
+                fused.make_views(self._parameter_step(parameter), self._stepper)
+        fused.step(stepped, self.param_groups[0][_STEPS_LEFT], feedback)
+
+    def _step_plainly(self, stepped: dict[torch.Tensor, Group], feedback: Feedback | None) -> None:
+        counts = list(map(self._count_of, stepped)) if self._stepper.has_reviews else []
+        parameter_steps = [self._parameter_step(parameter, group) for parameter, group in stepped.items()]
+        for pending in parameter_steps:
+            pending.start(self._stepper)
+        totals = self._stepper.totals(
+            [pending.outline() for pending in parameter_steps], [pending.states for pending in parameter_steps]
+        )
+        parts = list(_in_parts([by_rows_if_sparse(each, self._stepper) for each in parameter_steps], self.most_at_once))
+        parameter_steps.clear()
+        while parts:  # so that each part's copies are freed before the next is stepped
+            self._step_together(parts.pop(), totals, feedback)
+        for parameter, count in zip(stepped, counts, strict=False):
+            if not parameter.is_cpu:
+                self._counts[parameter] = self.state[parameter][STEP], count + 1
 
     def _parameter_step(self, parameter: torch.Tensor, group: Group | None = None) -> ParameterStep:
         return ParameterStep(parameter, group or self.param_groups[0], self._slots[parameter], self.state[parameter])
 
-    def _step_together(self, part: list[ParameterStep], totals: Totals) -> None:
+    def _step_together(self, part: list[ParameterStep], totals: Totals, feedback: Feedback | None) -> None:
         device = part[0].parameter.device
-        inputs, states = zip(*(pending.begin() for pending in part), strict=True)
+        gradients = feedback.gradients if feedback else {}
+        inputs, states = zip(*(pending.begin(gradients.get(pending.parameter)) for pending in part), strict=True)
         settings = StepSettings(self._weights_on(device), self.param_groups[0][_STEPS_LEFT], totals)
         with full_precision(device):
+            if feedback:
+                states = self._stepper.review(settings._replace(validation_loss=feedback.loss), inputs, states)
             steps, next_states = self._stepper.step(settings, inputs, states)
         for pending, step, net_states in zip(part, steps, next_states, strict=True):
             pending.finish(step, net_states)
@@ -283,10 +339,19 @@ class TorchOptimizer(torch.optim.Optimizer):
 def _stepper_for(rules: dict[str, Rule]) -> Stepper:
     (net_id, rule), *others = rules.items()
     if type(rule) is HorizonMLP and not others and _has_fitting_numba():
-        from l2l.frameworks.torch.fused import FusedStepper
+        from l2l.frameworks.torch.fused_horizon import FusedStepper
 
         return FusedStepper(net_id, rule)
     return Stepper(TORCH, rules)
+
+
+def _fused_for(loaded: nets.Nets) -> "FusedFeedback | None":
+    net, *others = loaded.values()
+    if type(net.rule) is FeedbackMLP and not others and _has_fitting_numba():
+        from l2l.frameworks.torch.fused_feedback import FusedFeedback
+
+        return FusedFeedback(net.rule, net.weights)
+    return None
 
 
 def _has_fitting_numba() -> bool:
@@ -303,7 +368,10 @@ def _in_parts(parameter_steps: list[ParameterStep], most_numbers: float) -> Iter
     """Splits the parameters into parts of bounded size, each on one device. Parameters of one shape stay together."""
     by_device = defaultdict(list)
     for pending in parameter_steps:
-        by_device[pending.parameter.device].append(pending)
+        if isinstance(pending, RowsStep):
+            yield [pending]
+        else:
+            by_device[pending.parameter.device].append(pending)
     for on_device in by_device.values():
         part: list[ParameterStep] = []
         size = 0

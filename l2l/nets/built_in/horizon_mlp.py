@@ -194,22 +194,22 @@ class HorizonMLP(TensorMLP):
         features = xp.concat([slow.trained, drift_features, tensor_features], -1)
         model = xp.broadcast_to(_model_wide_features(inputs.weighted_sums), (*features.shape[:-1], _SHARED_FEATURES))
         long_clock = 2 * state.steps / (state.steps + _LONG_CLOCK_STEPS) - 1
-        left = _share_left(xp, inputs.step, inputs.horizon)
+        left = share_left(xp, inputs.step, inputs.horizon)
         outputs = self.mlp(xp, weights, xp.concat([features, model, long_clock, 2 * left - 1], -1))
         log_size, *_, log_gain, log_decay, log_pull = outputs
 
         is_vector = inputs.shapes.is_vector
         trained = xp.lerp(xp.square(model[..., :1]), slow.trained, _MATRIX_SHARE * (1 - is_vector))
         warm_up = xp.clip(state.steps / _WARM_UP_STEPS, 0.0, 1.0)
-        rate = self.scale * warm_up * left * _slowing(state.steps) * xp.exp(_LOG_TRAINED_SIZE * trained)
-        log_gain = slow.log_gain + (_bounded(xp, log_gain, _MOST_LOG_GAIN) - slow.log_gain) / _GAIN_STEPS
-        size = rate * xp.exp(log_gain + _bounded(xp, log_size, _MOST_LOG_SIZE)) * xp.sqrt(unit_square)
+        rate = self.scale * warm_up * left * slowing(state.steps) * xp.exp(_LOG_TRAINED_SIZE * trained)
+        log_gain = slow.log_gain + (bounded(xp, log_gain, _MOST_LOG_GAIN) - slow.log_gain) / _GAIN_STEPS
+        size = rate * xp.exp(log_gain + bounded(xp, log_size, _MOST_LOG_SIZE)) * xp.sqrt(unit_square)
 
         usual_log_decay = _LOG_VECTOR_DECAY * is_vector + _LOG_TRAINED_DECAY * trained
         anchor_rate = _ANCHOR_SPEED / (state.steps + _ANCHOR_FIRST_STEPS)
         regularization = Regularization(
-            weight_decay=_USUAL_DECAY * rate * xp.exp(usual_log_decay + _bounded(xp, 2 * log_decay, _MOST_LOG_DECAY)),
-            pull=anchor_rate * xp.expm1(_bounded(xp, log_pull, _MOST_LOG_PULL)) / 2,
+            weight_decay=_USUAL_DECAY * rate * xp.exp(usual_log_decay + bounded(xp, 2 * log_decay, _MOST_LOG_DECAY)),
+            pull=anchor_rate * xp.expm1(bounded(xp, log_pull, _MOST_LOG_PULL)) / 2,
             drift_decay=anchor_rate * (1 - trained),  # A trained start stays the anchor.
         )
         return ControllerOutputs(
@@ -302,9 +302,9 @@ def _model_wide_features(weighted_sums: Array) -> Array:
     return weighted_sums[:, 1:] / weighted_sums[:, :1]
 
 
-def _share_left(xp: Arrays, step: Array, horizon: Array | None) -> Array:
+def share_left(xp: Arrays, step: Array, horizon: Array | None) -> Array:
     """Gives the schedule's factor, which is 0 at the horizon. Without one, or long past it, steps fall as 1/√t."""
-    without_horizon = _UNKNOWN_HORIZON_SHARE * _slowing(step)
+    without_horizon = _UNKNOWN_HORIZON_SHARE * slowing(step)
     if horizon is None:
         return without_horizon
     return xp.where(step < horizon, 1 - step / horizon, without_horizon * (1 - horizon / (step + 1)))
@@ -318,9 +318,11 @@ def _regularized(xp: Arrays, step: Array, batch: Batch, regularization: Regulari
     return xp.reshape(step, shape_of(batch.gradient)), (1 - regularization.drift_decay) * drift + step
 
 
-def _slowing(steps: Array) -> Array:
+def slowing(steps: Array) -> Array:
+    """Gives the factor by which steps shrink as a run goes on, whatever its horizon."""
     return (1 + steps / tensor_mlp.DECAY_STEPS) ** -0.25
 
 
-def _bounded(xp: Arrays, output: Array, most: float) -> Array:
+def bounded(xp: Arrays, output: Array, most: float | Array) -> Array:
+    """Leaves a small output as it is, and keeps a large one within ±`most`."""
     return most * xp.tanh(output / most)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from l2l._support.validation import Finite, validated
 from l2l.nets.arrays import Array, Arrays, Shape, shape_of
-from l2l.nets.layers import Initializer, Layer, Sizes, StackRule, numbered
+from l2l.nets.layers import ControlledRule, Initializer, Sizes
 from l2l.nets.maths import EPSILON, averaged, columns_of, matrix_mean, matrix_shape, mean_square, orthogonalized
-from l2l.nets.rule import Batch, NamedWeights, State, WholeModelRule, by_batch, concatenated
+from l2l.nets.rule import Batch, NamedWeights, State, by_batch, concatenated
 
 FEATURES = 15
 MEASURED_FEATURES = 9  # They come first. The rest are clocks and the tensor's shape.
@@ -120,7 +120,7 @@ class Measured(NamedTuple):
     controller_state: ControllerState
 
 
-class TensorMLP(WholeModelRule, StackRule):
+class TensorMLP(ControlledRule):
     """An orthogonalized Adam step whose hyperparameters a small MLP sets for each tensor. It is the net of `general`.
 
     The MLP follows VeLO (Metz et al., 2022, arXiv:2211.09760), and the direction Muon and Celo2.
@@ -158,7 +158,6 @@ class TensorMLP(WholeModelRule, StackRule):
         name: The module's name.
     """
 
-    output_stddev = 0.0
     features = FEATURES
     outputs = len(Hyperparameters._fields)
 
@@ -166,9 +165,7 @@ class TensorMLP(WholeModelRule, StackRule):
     def __init__(
         self, layers: Sizes = (16,), scale: Finite = 0.1, initializer: Initializer = None, name: str | None = None
     ) -> None:
-        self.scale = scale
-        stack = [*numbered("hidden", "tanh", layers), Layer("linear", "linear", self.outputs)]
-        super().__init__(self.features, stack, initializer)
+        super().__init__(layers, scale, initializer)
 
     def initial_state(self, xp: Arrays, value: Array) -> State:
         zero = xp.zeros((), value)
@@ -189,13 +186,6 @@ class TensorMLP(WholeModelRule, StackRule):
         parts = zip(measured, by_batch(xp, chosen, batches), by_batch(xp, state, batches), strict=True)
         moved = zip(batches, (move(xp, *part) for part in parts), strict=True)
         return [(xp.reshape(step, shape_of(batch.gradient)), next_state) for batch, (step, next_state) in moved]
-
-    def mlp(self, xp: Arrays, weights: NamedWeights, features: Array) -> Sequence[Array]:
-        """Runs the controller's MLP on each tensor's features, and returns its outputs one by one."""
-        *hidden, (w_output, b_output) = [self.matrix_and_bias(weights, layer) for layer in self.stack]
-        for w, b in hidden:
-            features = xp.tanh(features @ w + b)
-        return columns_of(xp, features @ w_output + b_output)
 
 
 def measure(xp: Arrays, gradient: Array, value: Array, state: TensorState) -> Measured:
@@ -225,11 +215,12 @@ def measure(xp: Arrays, gradient: Array, value: Array, state: TensorState) -> Me
 
 def shape_features(xp: Arrays, batch_shapes: Sequence[Shape], like: Array) -> ShapeFeatures:
     """Describes the shape of each variable, given the shapes of the batches that they are stacked in."""
-    rows = tuple((tuple(_features_of(shape[1:])),) for shape in batch_shapes for _ in range(shape[0]))
+    rows = tuple((tuple(features_of_shape(shape[1:])),) for shape in batch_shapes for _ in range(shape[0]))
     return ShapeFeatures(*columns_of(xp, xp.constant(rows, like)))
 
 
-def _features_of(shape: Shape) -> ShapeFeatures:
+def features_of_shape(shape: Shape) -> ShapeFeatures:
+    """Describes one variable's shape, in plain numbers."""
     rows, columns = matrix_shape(shape)
     is_vector = len(shape) < 2
     return ShapeFeatures(

@@ -80,7 +80,7 @@ class RuleNet(Net):
             total = self._total(state)
             return super().step_model(gradients, state, [context._replace(total=total) for context in contexts])
         values = [context.value for context in contexts]
-        _, step, horizon, _ = contexts[0]
+        _, step, horizon, *_ = contexts[0]
         groups = stepper.groups(values, [[_NET_ID]] * len(values))
         settings = StepSettings(
             weights={_NET_ID: self._named_weights()},

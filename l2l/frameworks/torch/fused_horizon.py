@@ -95,7 +95,7 @@ class FusedStepper(Stepper):
 
 
 def _suits(variable: VariableInputs) -> bool:
-    gradient, value, _ = variable
+    gradient, value, *_ = variable
     is_float32 = gradient.dtype == value.dtype == torch.float32
     return is_float32 and type(value) in _PLAIN_TYPES and value.is_cpu and value.numel() > 0
 
