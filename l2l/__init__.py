@@ -15,6 +15,7 @@ _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 _NEEDS = {
     "KerasOptimizer": "keras",
+    "ValidationFeedback": "keras",
     "TorchOptimizer": "torch",
     "optax_optimizer": "optax",
     **dict.fromkeys(["MetaOptimizer", "benchmark", "evaluate", "pretrained", "train"], "tensorflow"),

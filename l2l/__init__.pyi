@@ -5,6 +5,7 @@ from .errors import DivergedError as DivergedError
 from .errors import UserError as UserError
 from .evaluation.evaluate import evaluate as evaluate
 from .frameworks.jax.optimizer import optax_optimizer as optax_optimizer
+from .frameworks.keras.feedback import ValidationFeedback as ValidationFeedback
 from .frameworks.keras.optimizer import KerasOptimizer as KerasOptimizer
 from .frameworks.torch.optimizer import TorchOptimizer as TorchOptimizer
 from .meta.optimizer import MetaOptimizer as MetaOptimizer

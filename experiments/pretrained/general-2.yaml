@@ -1,4 +1,5 @@
-# Meta-trains `general-2`; general_2.py runs it. Each round goes on from the last one's weights, on tasks of its own.
+# Meta-trains `general-2`; rounds.py runs it. Each round goes on from the last one's weights, on tasks of its own.
+net: HorizonMLP
 every_round:
   recipe: original
   evaluation_epochs: 44

@@ -15,6 +15,7 @@ from l2l._support.validation import check, parse
 from l2l.baselines.registry import labelled
 from l2l.benchmarking import stored
 from l2l.benchmarking.candidates import Candidate, Optimizer, candidates_of, named_baseline
+from l2l.benchmarking.protocol import Conditions
 from l2l.benchmarking.report import BenchmarkResults
 from l2l.benchmarking.running import ONE_CORE, Runner
 from l2l.benchmarking.worker import BenchmarkService
@@ -50,8 +51,8 @@ def benchmark(
         suite: `quick`, `development`, `held-out`, or your own `problems.suites.Task`s by name.
         fresh: Whether to move the folder's results aside and start anew. The rivals' that come with l2l are still used.
         progress: Whether to print a line for each result, with the time left.
-        **settings: The command's flags: `tasks`, `rivals`, `learning_rate`, `save_path`, `data_dir`, `workers`,
-            `executor` and `address`.
+        **settings: The command's flags: `tasks`, `rivals`, `learning_rate`, `feedback`, `equal_time`,
+            `save_path`, `data_dir`, `workers`, `executor` and `address`.
 
     Returns:
         The results, which print as tables.
@@ -63,7 +64,8 @@ def benchmark(
     if not find_spec("torch"):
         raise UserError('the benchmark needs PyTorch; run: pip install ".[benchmark]"')
     title, tasks = _tasks_of(checked)
-    own = candidates_of(optimizers, checked.learning_rate)
+    conditions = Conditions(checked.feedback, checked.equal_time)
+    own = {label: each.under(conditions) for label, each in candidates_of(optimizers, checked.learning_rate).items()}
     with inside("rivals"):
         rivals = {name: named_baseline(name) for name in labelled(checked.rivals or [])}
     candidates = _together(own, rivals)

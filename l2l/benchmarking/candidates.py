@@ -43,6 +43,13 @@ class Candidate(NamedTuple):
     arguments: Callable[[], dict[str, Any]]  # gives those of `l2l.evaluate` that run it
     digest: str  # changes with whatever would change its results
     is_tuned: bool
+    conditions: protocol.Conditions | None = None  # of a learned one
+
+    def under(self, conditions: protocol.Conditions) -> "Candidate":
+        """Sets a learned optimizer's conditions. Any other stays as it is."""
+        if self.conditions is None:
+            return self
+        return self._replace(digest=fingerprint([self.digest, *conditions]), conditions=conditions)
 
 
 def candidates_of(optimizers: Optimizer | Mapping[str, Optimizer], rate: float | None) -> dict[str, Candidate]:
@@ -98,7 +105,7 @@ def _candidate(optimizer: object, rate: float | None) -> Candidate:
 
 def _learned(optimizer: MetaOptimizer) -> Candidate:
     parts = optimizer.configs(), optimizer.save(), optimizer.net_assignments
-    return Candidate(partial(_learned_arguments, *parts), _digest_with_code(parts), is_tuned=False)
+    return Candidate(partial(_learned_arguments, *parts), _digest_with_code(parts), False, protocol.Conditions())
 
 
 def _learned_arguments(

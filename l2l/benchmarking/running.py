@@ -98,7 +98,8 @@ class Runner:
 
         def run(worker: BenchmarkWorker, job: _Job) -> None:
             name = job.key.task
-            work = self._builders[name], self._tasks[name].steps, self._arguments[job.label]
+            conditions = self._candidates[job.label].conditions or protocol.Conditions()
+            work = self._builders[name], self._tasks[name].steps, self._arguments[job.label], conditions
             started = time.monotonic()
             scores, seconds = _ask(worker, f"{name}.{job.label}", BenchmarkService.score, *work)
             with self._lock:

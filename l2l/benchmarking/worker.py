@@ -28,14 +28,14 @@ class BenchmarkService:
         return _or_error(lambda: protocol.probe(_problem(pickled_builder)))
 
     def score(
-        self, pickled_builder: bytes, steps: int, pickled_arguments: bytes
+        self, pickled_builder: bytes, steps: int, pickled_arguments: bytes, conditions: protocol.Conditions
     ) -> tuple[protocol.Scores, float] | Exception:
         """Scores an optimizer on a task, and gives the processor time that it took too."""
 
         def timed_scores() -> tuple[protocol.Scores, float]:
             problem = _problem(pickled_builder)
             started = time.process_time()
-            scores = protocol.scores_on(problem, steps, cloudpickle.loads(pickled_arguments)())
+            scores = protocol.scores_under(conditions, problem, steps, cloudpickle.loads(pickled_arguments)())
             return scores, round(time.process_time() - started, 1)
 
         return _or_error(timed_scores)

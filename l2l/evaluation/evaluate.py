@@ -82,7 +82,7 @@ def baseline_loss(name: str, config: Mapping[str, Json]) -> float:
         family = run_tasks(settings).evaluation
         tasks = family.tasks
         settings = for_framework(settings, family.framework)
-        plan = evaluation_plan(settings, len(tasks))
+        plan = evaluation_plan(settings, family)
         runs = BaselineRuns(baseline, tasks, settings)
         return plan.rank(runs.prepared(runs.tune(TUNING_EPOCHS, rank=plan.rank)).score(plan.episodes)).as_loss
 

@@ -1,1 +1,1 @@
-"""Fused CPU code for the nets: stacks of small layers on many coordinates, and HorizonMLP's passes over a tensor."""
+"""Fused CPU code for the nets: stacks of small layers on many coordinates, and passes over one tensor."""

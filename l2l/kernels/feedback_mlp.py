@@ -160,7 +160,7 @@ def _mean_size(g: Array) -> float:
 
 
 @reordered
-def _absolute_sum(numbers: Array) -> float:
+def _absolute_sum(numbers: Array) -> np.float32:
     total = _ZERO
     for at in range(len(numbers)):
         total += abs(numbers[at])
@@ -168,7 +168,7 @@ def _absolute_sum(numbers: Array) -> float:
 
 
 @reordered
-def _products(g: Array, value: Array, anchor: Array) -> tuple[float, float, float, float]:
+def _products(g: Array, value: Array, anchor: Array) -> tuple[np.float32, ...]:
     g_value = g_drift = value_value = drift_drift = _ZERO
     for at in range(len(g)):
         drift = value[at] - anchor[at]

@@ -21,7 +21,7 @@ def squared_norm(matrix: Array) -> float:
         part = np.float32(0)
         for column in range(matrix.shape[1]):
             part += matrix[row, column] * matrix[row, column]
-        total += part
+        total += float(part)
     return total
 
 

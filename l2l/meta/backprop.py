@@ -16,7 +16,7 @@ from l2l.meta.binding import batches, second_order
 from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.unroll.inner_loop import TensorFlowLoop
 from l2l.meta.unroll.loop import Group, Record, Trajectory, Unroll
-from l2l.meta.unroll.runner import Carry, Inputs
+from l2l.meta.unroll.runner import Carry
 from l2l.tasks.base import Episode, Losses, NetWeights
 from l2l.tasks.objectives import OBJECTIVES
 from l2l.tasks.options import UnrollOptions, check_recorded_steps
@@ -120,7 +120,7 @@ class BackpropLoop(TensorFlowLoop):
         x = record.x or trajectory.end.values.x  # Then only their shapes are read.
         carries = []
         for index, group in enumerate(self._groups):
-            inputs = Inputs(t, trajectory.clock.after(t), group.pick(record.gradients), group.pick(x))
+            inputs = group.inputs(t, trajectory.clock.after(t), record.gradients, x, record.feedback)
             d_steps = group.pick(later.d_x)
             d_inputs, carry = group.runner.step_back(
                 inputs, record.net_states[index], next_states[index], d_steps, later.carries[index]

@@ -29,6 +29,13 @@ class VariableInputs(NamedTuple):
     step: Array
     validation_gradient: Array | None = None  # for a review. Nets get only its slopes.
     table_shape: Shape | None = None  # if the arrays are only some of its rows, as `row_leaves` has allowed
+    validation_slopes: Mapping[str, Array] | None = None  # by net id, from `slopes`, in place of that gradient
+
+
+def with_validation(variables: Sequence[VariableInputs], gradients: Sequence[Array] | None) -> list[VariableInputs]:
+    """Gives each variable its validation gradient, if there are any."""
+    pairs = zip(variables, gradients or [None] * len(variables), strict=True)
+    return [variable._replace(validation_gradient=gradient) for variable, gradient in pairs]
 
 
 class StepSettings(NamedTuple):
@@ -123,6 +130,18 @@ class Stepper:
         stacked = self.review_stacked(settings, variables, groups, self.stacked(groups, states))
         return self._unstacked(groups, stacked, states)
 
+    def slopes(self, validation_gradient: Array, value: Array, states: States) -> dict[str, Array]:
+        """Computes a variable's `Validation.slopes` for each of its nets that has reviews."""
+        return {
+            net_id: self._slopes(validation_gradient[None], [self._xp.widened(value), *probes])[0]
+            for net_id, probes in self.probes(value, states).items()
+        }
+
+    def probes(self, value: Array, states: States) -> dict[str, Sequence[Array]]:
+        """Picks a variable's `Rule.probes` for each of its nets that has reviews."""
+        rules = {net_id: self._rules[net_id] for net_id in states if self._rules[net_id].has_reviews}
+        return {net_id: rule.probes(self.unflattened(net_id, value, states[net_id])) for net_id, rule in rules.items()}
+
     def unflattened(self, net_id: str, value: Array, leaves: list[Array], shape: Shape | None = None) -> State:
         """Gives a variable's state in its rule's own structure."""
         key = net_id, shape or shape_of(value)
@@ -215,7 +234,7 @@ class Stepper:
         self, net_id: str, variables: list[VariableInputs], leaves: list[Array], settings: StepSettings
     ) -> Batch:
         xp = self._xp
-        gradients, values, steps, validation_gradients, shapes = zip(*variables, strict=True)
+        gradients, values, steps, validation_gradients, shapes, given_slopes = zip(*variables, strict=True)
         value = xp.widened(self._stack(values))
         step = self._stack(steps)
         horizon = None if settings.steps_left is None else step + settings.steps_left
@@ -223,11 +242,22 @@ class Stepper:
         state = self.unflattened(net_id, values[0], leaves, shapes[0])
         validation = None
         if settings.validation_loss is not None:
-            directions = [value, *self._rules[net_id].probes(state)]
-            pairs = zip(validation_gradients, values, strict=True)
-            known = [xp.zeros_like(like) if gradient is None else gradient for gradient, like in pairs]
-            validation = validation_of(xp, settings.validation_loss, self._stack(known), directions)
+            if given_slopes[0] is None:
+                pairs = zip(validation_gradients, values, strict=True)
+                known = [xp.zeros_like(like) if gradient is None else gradient for gradient, like in pairs]
+                slopes = self._slopes(self._stack(known), [value, *self._rules[net_id].probes(state)])
+            else:
+                slopes = xp.cast(self._stack([each[net_id] for each in given_slopes]), value)
+            loss = xp.broadcast_to(xp.cast(settings.validation_loss, value), (len(variables),))
+            validation = Validation(xp.stop_gradient(loss), xp.stop_gradient(slopes))
         return Batch(xp.cast(self._stack(gradients), value), state, Context(value, step, horizon, total, validation))
+
+    def _slopes(self, gradients: Array, directions: Sequence[Array]) -> Array:
+        """Reduces a stack of gradients to their inner products with each of some stacks of directions."""
+        xp = self._xp
+        rows = gradients.shape[0], math.prod(gradients.shape[1:])
+        gradients = xp.reshape(xp.cast(gradients, directions[0]), rows)
+        return xp.stack([xp.sum(gradients * xp.reshape(direction, rows), 1) for direction in directions], 1)
 
     def _shared(self, net_id: str, value: Array, leaves: list[Array]) -> Array | None:
         return self._rules[net_id].shared(self.unflattened(net_id, value, leaves))
@@ -245,11 +275,3 @@ class Stepper:
     def _stack(self, arrays: Sequence[Array]) -> Array:
         """Stacks arrays, without a copy if there is only one."""
         return arrays[0][None] if len(arrays) == 1 else self._xp.stack(list(arrays))
-
-
-def validation_of(xp: Arrays, loss: Array, gradients: Array, directions: Sequence[Array]) -> Validation:
-    """Reduces a batch's validation gradients to their slopes along some directions. No meta-gradient goes through."""
-    rows = gradients.shape[0], math.prod(gradients.shape[1:])
-    gradients = xp.reshape(xp.cast(gradients, directions[0]), rows)
-    slopes = xp.stack([xp.sum(gradients * xp.reshape(direction, rows), 1) for direction in directions], 1)
-    return Validation(xp.stop_gradient(xp.broadcast_to(xp.cast(loss, slopes), rows[:1])), xp.stop_gradient(slopes))

@@ -69,7 +69,7 @@ def refitted(xp: Arrays, whitener: Whitener, matrix: Array, damping: Array) -> W
 
 
 def inverse_root(xp: Arrays, gram: Array) -> Array:
-    """Approximates the inverse square root of a symmetric matrix, to 2% for its eigenvalues from 0.001 to 1.
+    """Approximates the inverse square root of a symmetric matrix, to 3% for its eigenvalues from 0.001 to 1.
 
     It is the scaled Newton-Schulz iteration of Chen and Chow (2014). From root = I and l = 0.03, five times:
 

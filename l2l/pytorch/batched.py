@@ -16,7 +16,7 @@ from l2l.frameworks.torch.arrays import TORCH
 from l2l.frameworks.torch.validation import evaluation_mode
 from l2l.nets.assignments import NamesByNet
 from l2l.nets.rule import REVIEW_PERIOD
-from l2l.nets.stepper import StackedStates, Stepper, StepSettings, VariableInputs, Weights
+from l2l.nets.stepper import StackedStates, Stepper, StepSettings, VariableInputs, Weights, with_validation
 from l2l.pytorch.models import (
     Tensors,
     TorchProblem,
@@ -136,12 +136,10 @@ class BatchedRun:
         inputs = [VariableInputs(*pair, step) for pair in zip(self._as_nets_see(gradients), values, strict=True)]
         steps_left = None if self._horizon is None else self._horizon - self._steps
         settings = StepSettings(weights, steps_left, self._stepper.stacked_totals(values, self._groups, states))
-        if validation_loss is not None:
-            pairs = zip(inputs, self._as_nets_see(validation_gradients), strict=True)
-            inputs = [variable._replace(validation_gradient=gradient) for variable, gradient in pairs]
         if is_due:
-            reviewing = settings._replace(validation_loss=validation_loss)
-            states = self._stepper.review_stacked(reviewing, inputs, self._groups, states)
+            informed = with_validation(inputs, validation_gradients and self._as_nets_see(validation_gradients))
+            with_loss = settings._replace(validation_loss=validation_loss)
+            states = self._stepper.review_stacked(with_loss, informed, self._groups, states)
         steps, states = self._stepper.step_stacked(settings, inputs, self._groups, states)
         return [
             step.permute(np.argsort(order).tolist()) for step, order in zip(steps, self._orders, strict=True)

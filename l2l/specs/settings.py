@@ -123,6 +123,8 @@ class BenchmarkSettings(Settings):
     tasks: str | list[str] | None = Field(None, description="Only these tasks of the suite, by commas.")
     rivals: str | list[str] = Field("AdamW,Muon,AdamW+average", description="The tuned baselines, by commas.")
     learning_rate: Positive | None = Field(None, description="A rate for your optimizer, in place of tuning.")
+    feedback: bool = Field(True, description="Whether learned optimizers get validation feedback.")
+    equal_time: bool = Field(False, description="Give learned optimizers the time of an AdamW run, and not its steps.")
     save_path: Path | None = Field(None, description="The folder for results; one under runs/benchmark if unset.")
     data_dir: Path | None = Field(None, description="Where data sets are; L2L_DATA_DIR if unset.")
     workers: Count | None = Field(None, le=MAX_WORKERS, description="Processes of one core each; all cores if unset.")

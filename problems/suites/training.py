@@ -195,7 +195,8 @@ def _mini_lm(draws: Draws) -> Recipe:
     tokens, topics = training_data.texts("topics by tokens")
     classes = draws.one_of(2, 5, text.TOPICS)
     tuned = partial(fine_tuning.tuned_mini_lm, trained=draws.one_of("attention", "attention", "layer.0.output"))
-    model = partial(draws.one_of(tuned, fine_tuning.adapted_mini_lm), 1, classes)
+    builders: list[Callable[[int, int], nn.Module]] = [tuned, fine_tuning.adapted_mini_lm]
+    model = partial(draws.one_of(*builders), 1, classes)
     return Recipe(Split(tokens, topics % classes), model, draws.one_of(8, 16), 150, 500, is_pretrained=True)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from problems.data.cifar import CIFAR_10
+from problems.data.cifar import CIFAR10
 from problems.data.sources import load
 from problems.suites import images, tables, text
 from problems.suites.task import Data, Split, split
@@ -93,7 +93,7 @@ def pictures(name: str) -> Split:
     if name == "small fashion":
         pixels, labels = pictures("fashion")
     else:
-        colours, classes = map(np.concatenate, zip(*load(CIFAR_10).values(), strict=True))
+        colours, classes = map(np.concatenate, zip(*load(CIFAR10).values(), strict=True))
         pixels, labels = _shuffled(colours.transpose(0, 3, 1, 2) / 128 - 1, classes)
     return Split(functional.avg_pool2d(pixels, 2).contiguous(), labels)
 

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import signal
+import time
 from functools import partial
 from pathlib import Path
 
@@ -216,3 +217,29 @@ def test_mistakes(arguments, message):
 def test_a_task_that_cannot_be_scored(build, message):
     with pytest.raises(l2l.UserError, match=message):
         protocol.probe(protocol.built(build))
+
+
+class Informed(l2l.nets.Rule):
+    """Its first step goes to 0.5 with validation feedback, and to 0.25 without. Each step takes 5 ms."""
+
+    def initial_state(self, xp, value):
+        return xp.zeros_like(value)
+
+    def review(self, xp, weights, gradient, state, context):
+        return xp.zeros_like(state) + (0.25 if context.validation is None else 0.5)
+
+    def step(self, xp, weights, gradient, state, context):
+        end = time.process_time() + 0.005
+        while time.process_time() < end:
+            pass
+        return state - context.value, state
+
+
+def test_feedback_can_be_withheld_and_a_slow_optimizer_gets_fewer_steps_in_equal_time():
+    usual = candidates.candidates_of(l2l.MetaOptimizer(net={"net": Informed}), None)["L2L"]
+    problem = overfitting()
+    conditions = [protocol.Conditions(), protocol.Conditions(feedback=False, equal_time=True)]
+    first, second = (protocol.scores_under(each, problem, 20, usual.arguments()) for each in conditions)
+    assert (first["test_loss"], second["test_loss"]) == (0.25, 0.0625)
+    assert "steps" not in first and second["steps"] < 20 and problem.gives_feedback
+    assert len({usual.under(each).digest for each in conditions}) == 2

@@ -3,14 +3,15 @@
 from pathlib import Path
 
 import numpy as np
-import pytest
+from parameterized import parameterized
 from safetensors.numpy import load_file
 
 import l2l
 from experiments import character_gpt, paper, search
 from experiments.addition import diagonal, neural_gpu, padded
-from experiments.pretrained import general_2, mnist_lstm
+from experiments.pretrained import mnist_lstm, rounds
 from problems.generated import families
+from problems.suites import training
 from tests.experiments.scripts import run_main, table_rows
 from tests.helpers import ROOT
 
@@ -49,18 +50,18 @@ def test_search(monkeypatch, capsys):
     ]
 
 
-def test_general_2_s_rounds():
-    tasks = {"family": ["digits"]}
-    changes = TINY | {"min_num_steps": 2, "episodes_per_update": 1, "particles": 2, "compile": "never"}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(general_2.SPEC, "rounds", general_2.SPEC["rounds"][:2])
-        weights = general_2.train(Path("runs"), problem=tasks, evaluation_problem=None, progress=False, **changes)
+@parameterized.expand([("general-2", "HorizonMLP"), ("general-3", "FeedbackMLP")])
+def test_rounds_go_on_from_one_another(name, net):
+    changes = TINY | {"min_num_steps": 2, "episodes_per_update": 1, "particles": 2, "evaluation_problem": None}
+    spec = rounds.spec_of(name)
+    spec["rounds"] = [spec["rounds"][0], spec["rounds"][-1]]
+    weights = rounds.train(spec, Path("runs"), problem=training.task(8), progress=False, **changes)
     assert weights == Path("runs/round-2/last/cw.l2l")
-    assert type(l2l.MetaOptimizer.load(weights.parent).nets["cw"]).__name__ == "HorizonMLP"
+    assert type(l2l.MetaOptimizer.load(weights.parent).nets["cw"]).__name__ == net
 
 
 def test_general_2_s_tasks():
-    options = general_2.SPEC["rounds"][-1]["problem"]["options"]
+    options = rounds.spec_of("general-2")["rounds"][-1]["problem"]["options"]
     (problem,) = families.family(**options | {"count": 1})
     losses = l2l.pretrained("general-2").meta_loss(problem, 2, target="validation").update().losses
     assert np.isfinite(losses).all()

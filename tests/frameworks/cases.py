@@ -4,8 +4,8 @@ import numpy as np
 
 from l2l.nets import Rule
 
-STEPS = 4
-HORIZON = 3  # so that the last step is past it
+STEPS = 9  # so that there are two reviews
+HORIZON = 8  # so that the last step is past it
 
 
 class Anchored(Rule):
@@ -26,6 +26,29 @@ class Anchored(Rule):
         pulls = self.pull * (state["start"] + last_value - 2 * context.value)
         step = pulls - xp.exp(weights["log_rate"]) * blend / (1 + xp.cast(context.step, gradient))
         return step, state | {"last": (context.value, gradient)}
+
+
+class Cautious(Rule):
+    """A user's own with a review. Its rate follows the validation loss, and that loss's slopes."""
+
+    def initial_weights(self):
+        return {"gain": 0.3}
+
+    def initial_state(self, xp, value):
+        return {"rate": xp.zeros((), value), "last_step": xp.zeros_like(value)}
+
+    def probes(self, state):
+        return [state["last_step"]]
+
+    def review(self, xp, weights, gradient, state, context):
+        if context.validation is None:
+            return state | {"rate": state["rate"] + weights["gain"]}
+        loss, slopes = context.validation
+        return state | {"rate": weights["gain"] * xp.sigmoid(0.1 * slopes[0] - slopes[1] + 1e-5 * loss)}
+
+    def step(self, xp, weights, gradient, state, context):
+        step = -state["rate"] * gradient
+        return step, state | {"last_step": step}
 
 
 def lstm(net="CoordinateWiseDeepLSTM", **options):
@@ -49,6 +72,11 @@ CASES = {
         {"net": "HorizonMLP", "net_options": {"layers": [4], "scale": 3.0, "initializer": "glorot_normal"}},
         [(3,), (4, 3), (4, 3), (2, 2, 3, 2), (0, 3)],
     ),
+    "FeedbackMLP": (
+        {"net": "FeedbackMLP", "net_options": {"initializer": "glorot_normal"}},
+        [(), (3,), (4, 3), (4, 3), (2, 2, 3, 2), (67, 3), (1030, 2), (0, 3)],
+    ),
+    "Cautious": ({"net": Cautious}, [(3,), (3,), (4, 3)]),
     "Sgd": ({"net": "Sgd", "net_options": {"learning_rate": 0.1}}, [(3,), (3,), ()]),
     "Adam": ({"net": "Adam", "net_options": {"learning_rate": 0.1}}, [(3,), (3,), ()]),
     "Anchored": ({"net": Anchored, "net_options": {"pull": 0.2}}, [(3,), (3,), (4, 3)]),
@@ -68,6 +96,7 @@ def arrays(seed):
 
 STARTS = arrays(0)
 GOALS = arrays(1)  # The loss is half the squared distance to them.
+VALIDATION_GOALS = arrays(2)
 
 
 def in_torch(folder):
@@ -84,12 +113,20 @@ def in_torch(folder):
         return torch.tensor(array.transpose(axes(array)).copy())
 
     parameters = {name: turned(start).requires_grad_() for name, start in STARTS.items()}
-    optimizer = l2l.TorchOptimizer(parameters.items(), folder, steps=HORIZON)
+
+    def loss(goals):
+        return sum((parameters[name] - turned(goal)).square().sum() / 2 for name, goal in goals.items())
+
+    optimizer = l2l.TorchOptimizer(parameters.items(), folder, steps=HORIZON, validation=lambda: loss(VALIDATION_GOALS))
     for _ in range(STEPS):
         optimizer.zero_grad(set_to_none=False)
-        sum((parameters[name] - turned(goal)).square().sum() / 2 for name, goal in GOALS.items()).backward()
+        loss(GOALS).backward()
         optimizer.step()
     return {name: own.detach().numpy().transpose(np.argsort(axes(own))) for name, own in parameters.items()}
+
+
+def validation_loss(values):
+    return sum(((values[name] - goal) ** 2).sum() / 2 for name, goal in VALIDATION_GOALS.items())
 
 
 def in_optax(folder):
@@ -101,7 +138,8 @@ def in_optax(folder):
     params = STARTS
     state = optimizer.init(params)
     for _ in range(STEPS):
-        updates, state = optimizer.update({name: params[name] - GOALS[name] for name in params}, state, params)
+        gradients = {name: params[name] - GOALS[name] for name in params}
+        updates, state = optimizer.update(gradients, state, params, validation=validation_loss)
         params = {name: params[name] + np.asarray(updates[name]) for name in params}
     assert isinstance(optimizer, optax.GradientTransformation)
     return params
@@ -114,7 +152,40 @@ def in_keras(folder):
 
     variables = {name: keras.Variable(start, name=name) for name, start in STARTS.items()}
     optimizer = l2l.KerasOptimizer(folder, steps=HORIZON)
-    for _ in range(STEPS):
-        gradients = [keras.ops.convert_to_tensor(variables[name].numpy() - GOALS[name]) for name in variables]
+    for step in range(STEPS):
+        values = {name: variable.numpy() for name, variable in variables.items()}
+        gradients, validation_gradients = (
+            [keras.ops.convert_to_tensor(values[name] - goals[name]) for name in values]
+            for goals in (GOALS, VALIDATION_GOALS)
+        )
+        if step % 7 == 0:
+            optimizer.give_feedback(validation_loss(values), validation_gradients, list(variables.values()))
         optimizer.apply(gradients, list(variables.values()))
     return {name: variable.numpy() for name, variable in variables.items()}
+
+
+LINE_X, LINE_Y, OTHER_X, OTHER_Y, LINE_START = (
+    np.random.default_rng(seed).standard_normal(shape, np.float32)
+    for seed, shape in enumerate([(8, 3), (8, 2), (6, 3), (6, 2), (3, 2)])
+)
+
+
+def line_in_keras(folder, penalty=None, **options):
+    """A linear model that is ready for `fit`. Batches of all of `LINE_X` make an epoch one step."""
+    import keras
+
+    import l2l
+
+    model = keras.Sequential([keras.Input([3]), keras.layers.Dense(2, use_bias=False, kernel_regularizer=penalty)])
+    model.set_weights([LINE_START])
+    model.compile(l2l.KerasOptimizer(folder, steps=16), "mse", **options)
+    return model
+
+
+def fitted(model, steps, validation_data=(OTHER_X, OTHER_Y)):
+    import l2l
+
+    x, y = (np.tile(array, (steps, 1)) for array in (LINE_X, LINE_Y))
+    callbacks = [l2l.ValidationFeedback(validation_data)] if validation_data is not None else []
+    model.fit(x, y, batch_size=len(LINE_X), shuffle=False, callbacks=callbacks, verbose=0)
+    return model.get_weights()[0]

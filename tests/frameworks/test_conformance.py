@@ -23,6 +23,7 @@ import l2l
 from l2l.nets.modules.building import BUILT_IN
 from tests.frameworks import cases
 from tests.frameworks.keras.models import go_on, weights_of
+from tests.frameworks.test_feedback import feedback_net, line_by_the_equations
 from tests.helpers import ROOT, assert_close
 
 VERSION_1 = ROOT / "tests/reference/version-1/keras"
@@ -41,6 +42,7 @@ KERAS_FILES = """
 import keras
 from tests.frameworks.keras.models import go_on
 go_on(keras.models.load_model("{version_1}/model.keras"), 2).save("moved.keras")
+np.save("fitted.npy", cases.fitted(cases.line_in_keras("feedback"), 16))
 """
 
 
@@ -67,12 +69,13 @@ def run_without_tensorflow(framework, more="", **variables):
 
 @pytest.fixture(scope="module")
 def harness():
-    def problem():
+    def problem(validation):
+        goals = cases.VALIDATION_GOALS if validation else cases.GOALS
         variables = {name: tf.Variable(start, name=name) for name, start in cases.STARTS.items()}
-        return tf.add_n([tf.nn.l2_loss(variables[name] - goal) for name, goal in cases.GOALS.items()])
+        return tf.add_n([tf.nn.l2_loss(variables[name] - goal) for name, goal in goals.items()])
 
     optimizer = l2l.MetaOptimizer(**{net_id: config for net_id, (config, _) in cases.CASES.items()})
-    bound = optimizer.meta_loss(problem, cases.STEPS, cases.ASSIGNMENTS, seed=0)
+    bound = optimizer.meta_loss(problem, cases.STEPS, cases.ASSIGNMENTS, seed=0, target="validation")
     bound.reset(horizon=cases.HORIZON)
     return optimizer, bound.update().x
 
@@ -104,6 +107,8 @@ def test_keras_on_tensorflow(harness, check):
 
 @pytest.mark.parametrize("backend", ["jax", "torch"])
 def test_keras_on_other_backends_and_files_that_move_between_them(backend, check):
+    weights = feedback_net("feedback")
     check(run_without_tensorflow("keras", KERAS_FILES.format(version_1=VERSION_1), KERAS_BACKEND=backend))
+    assert_close(np.load("fitted.npy"), line_by_the_equations(weights, [True] * 16), 1e-4)
     kernel = weights_of(go_on(keras.models.load_model("moved.keras"), 2))[0]
     assert_close(kernel, np.load(VERSION_1 / "kernel_four_steps_later.npy"), 1e-4)

@@ -230,3 +230,150 @@ class HorizonMLP(TensorMLP):
         step = -size * tensor.direction(g, o) - decay * W - pull * tensor.D
         tensor.D = (1 - 3 / (t + 50) * (1 - trained)) * tensor.D + step
         return step
+
+
+def inverse_root(gram):
+    eigenvalues, vectors = np.linalg.eigh(gram)
+    root, low = 1, 0.03
+    for _ in range(5):
+        a = math.sqrt(3 / (1 + low + low**2))
+        F = (3 * a - a**3 * eigenvalues) / 2
+        root, eigenvalues, low = root * F, F * eigenvalues * F, low * (3 * a - a**3 * low**2) / 2
+    return vectors * root @ vectors.T
+
+
+class Whitener:
+    def __init__(self, rows):
+        width = math.ceil(rows / math.ceil(rows / 64))
+        self.blocks = [slice(first, first + width) for first in range(0, rows, width)]
+        self.gram, self.root = np.zeros((rows, rows)), np.eye(rows)
+
+    def refit(self, X, damping):
+        self.gram = 0.7 * self.gram + 0.3 * X @ X.T / (np.sum(X**2) or 1)
+        for block in self.blocks:
+            gram = self.gram[block, block] / (np.linalg.norm(self.gram[block, block]) or 1)
+            self.root[block, block] = inverse_root((gram + damping * np.eye(len(gram))) / (1 + damping))
+
+
+def factor(x, b):
+    return math.exp(bound(x, b))
+
+
+def bounded_log(x, most):
+    return math.tanh(0.3 * math.log(x / (1 + x / most) + 0.001))
+
+
+class FeedbackTensor:
+    """One variable of FeedbackMLP's."""
+
+    def __init__(self, start):
+        self.axes = start.ndim
+        self.A = as_matrix(start).copy()
+        self.n, self.k = n, k = self.A.shape
+        self.is_table = self.axes == 2 and n > max(1024, 4 * k)
+        self.L = Whitener(n) if min(n, k) > 1 and not self.is_table else None
+        self.R = Whitener(k) if min(n, k) > 1 else None
+        self.m, self.v = np.zeros((2, n, k))
+        self.s = trained_score(start)
+        self.w0 = self.mean_square(self.A)
+        self.weight = math.sqrt(n * k) * (1 if min(n, k) > 1 else 1e-3)
+        self.avg = Averages()
+        self.shared, self.slope, self.I, self.highest, self.epsilon = [self.s] + [0] * 5, 0, 0, -math.inf, 0.01
+        self.decays, self.last_steps = [], np.zeros(n, int)
+
+    def mean_square(self, W):
+        return np.mean(W**2) if self.axes > 1 else 1 / np.mean(1 / (W**2 + 1 / 16)) - 1 / 16
+
+    def rows(self, g):
+        return g.any(axis=1) if self.is_table else np.ones(self.n, bool)
+
+    def sure(self, name, decay, x, y=0):
+        return self.avg(name, decay, x) / math.sqrt(self.avg(name + "²", 0.95, x**2 + y) or 1)
+
+    def review(self, net, c, g, W, h):
+        has_validation, n, k = h is not None, self.n, self.k
+        hW, hD = (np.sum(h * W), np.sum(h * (W - self.A))) if has_validation else (0, 0)
+        rows = self.rows(g)
+        g, W, D, r = g[rows], W[rows], (W - self.A)[rows], rows.sum()
+        span = net.horizon if c < net.horizon else 2 * c + 1000
+        pace = 1 / math.sqrt(1000 * span)
+        M = (self.m / np.sqrt(self.v / (1 - 0.99 ** max(c, 1)) + self.epsilon))[rows]
+        u, w, size = 1 / ((r if self.axes > 1 else 1) + 15), self.mean_square(W), np.abs(g).mean()
+
+        e = self.sure("S", 0.8, net.S)
+        x1 = self.sure("x1", 0.9, np.sum(g * W) / size / (np.linalg.norm(W) or 1), 0.01)
+        x2 = self.sure("x2", 0.9, np.sum(g * D) / size / (np.linalg.norm(D) or 1))
+        x3, x4 = self.sure("x3", 0.9, hW, net.S**2), self.sure("x4", 0.9, hD)
+        present = self.avg("size", 0.8, math.log(size))
+        self.highest = max(self.highest, present)
+        fall, power = math.tanh(0.3 * (self.highest - present)), bounded_log(20 * np.mean(M**2), 100)
+        aspect = math.tanh(math.log(n / k) / 3) if self.axes > 1 else 0
+        features = [
+            *(self.axes < 2, self.axes > 2, aspect, math.log(min(n, k, 64), 8) - 1, self.s),
+            *(bounded_log(self.w0 / u, 1000), bounded_log((w + u) / (self.w0 + u), 100), bounded_log(n / r, 50)),
+            bounded_log(sum(tensor.axes > 1 for tensor in net.tensors) / 6, 3),
+            bounded_log(sum(tensor.weight for tensor in net.tensors) / 400, 6),
+            *(bounded_log(span / 1000, 10), power, fall, x1, x2, x3, x4, e, *net.bars),
+            *(self.I / 6, not has_validation, 2 * c / span - 1, 100 / (c + 100)),
+        ]
+        o = mlp(net.weights, np.array(features))
+
+        self.I = np.clip(self.I + has_validation * 700 * pace * (e + 0.05 + 0.3 * o[7]), -3, 6)
+        trained = net.bars[0] ** 2 if self.axes < 2 else (2 * net.bars[0] ** 2 + self.s) / 3
+        share = math.exp(-2 * trained - 2 * (self.axes < 2))
+        unit = math.sqrt((self.w0 + u + 0.1 * w) * min(1, 64 / min(n, k)))
+        self.size = factor(o[0], 3) * math.exp(-2 * trained) * unit
+        self.mu, self.epsilon = 0.1 * factor(o[1], 1.6), 0.01 * factor(3 * o[2], 6)
+        self.decay = 0.01 * factor(2 * o[3], 5) * share * math.exp(self.I + e)
+        self.shrinkage = factor(2 * o[4], 4) * share * pace * max(e, 0)
+        self.pull = 3 / (c + 50) * (factor(1.5 * o[5], 3) - 1) / 2
+        damping = 0.03 * factor(3 * o[6], 5)
+        self.A[rows] += 21 / (c + 50) * (1 - trained) * D
+        if self.R:
+            self.R.refit((self.L.root @ M if self.L else M).T, damping)
+        if self.L:
+            self.L.refit(M @ self.R.root, damping)
+        self.shared, self.slope = [self.s, power, fall, x1, x2, has_validation * (x4 - x2)], share * hW
+
+    def step(self, t, rate, g, W):
+        rows = self.rows(g)
+        size = np.abs(g[rows]).mean()
+        G = g[rows] / size * np.clip(size / math.exp(self.avg("scale", 0.98, math.log(size))), 1 / 100, 3)
+        j = t - self.last_steps[rows, None]
+        self.last_steps[rows] = t
+        self.m[rows] = m = self.m[rows] + (1 - (1 - self.mu) ** j) * (G - self.m[rows])
+        self.v[rows] = v = 0.99**j * self.v[rows] + 0.01 * G**2
+        d = (m + self.mu * (G - m)) / np.sqrt(v / (1 - 0.99**t) + self.epsilon)
+        if self.R:
+            whitened = (self.L.root @ d if self.L else d) @ self.R.root
+            d = whitened * np.linalg.norm(d) / np.linalg.norm(whitened)
+        self.decays.append(rate * self.decay + self.shrinkage)
+        exponent = np.cumsum(self.decays[::-1])[j - 1]
+        step = np.zeros_like(W)
+        step[rows] = np.expm1(-exponent) * W[rows] - rate * self.size * d - self.pull * (W - self.A)[rows]
+        return step * (self.v > 0)
+
+
+class FeedbackMLP:
+    """Its call also takes the validation gradients, if there are any."""
+
+    def __init__(self, weights, scale, horizon=0):
+        self.weights, self.scale, self.horizon = weights, scale, horizon
+        self.tensors = []
+        self.t = 0
+
+    def __call__(self, gradients, values, validation_gradients=None):
+        self.t += 1
+        t, T = self.t, self.horizon
+        self.tensors = self.tensors or [FeedbackTensor(value) for value in values]
+        gradients, values = list(map(as_matrix, gradients)), list(map(as_matrix, values))
+        if t % 7 == 1:
+            weights = [tensor.weight for tensor in self.tensors]
+            self.bars = np.average([tensor.shared for tensor in self.tensors], axis=0, weights=weights)
+            self.S = sum(tensor.slope for tensor in self.tensors)
+            for i, tensor in enumerate(self.tensors):
+                h = as_matrix(validation_gradients[i]) if validation_gradients else None
+                tensor.review(self, t - 1, gradients[i], values[i], h)
+        left = 1 - (t - 1) / T if t <= T else 0.7 * (1 + (t - 1) / 100) ** -0.25 * (1 - T / t)
+        rate = self.scale * min(t / 10, 1) * left * (1 + (t - 1) / 100) ** -0.25
+        return [tensor.step(t, rate, gradients[i], values[i]) for i, tensor in enumerate(self.tensors)]

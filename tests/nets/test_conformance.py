@@ -40,6 +40,7 @@ NETS = {
     "FeatureMLP": {"layers": (5, 3), "initializer": "glorot_normal"},
     "TensorMLP": {"layers": (4,), "initializer": "glorot_normal"},
     "HorizonMLP": {"layers": (4,), "initializer": "glorot_normal"},
+    "FeedbackMLP": {"initializer": "glorot_normal"},
     "Sgd": {"learning_rate": 0.1},
     "Adam": {"learning_rate": 0.1},
     _OwnNet: {"gain": 0.2},

@@ -159,3 +159,13 @@ def test_mistakes(settings, message):
     with pytest.raises(l2l.UserError, match=message):
         l2l.train("simple", **settings)
     assert not contents(Path())
+
+
+def test_a_task_s_most_steps_bound_its_episodes():
+    settings = train_settings(
+        {"min_num_steps": 10, "num_steps": 1000, "unroll_length": 1000, "episodes_per_update": 90}
+    )
+    episodes = ParallelEpisodes(settings, seed=0, most_steps=[5, 50, 1000])
+    episodes.begin_epoch(0, {})
+    short, middling, long = ([each.horizon for each in episodes.next_requests() if each.task == n] for n in range(3))
+    assert set(short) == {5} and 10 <= min(middling) < 20 and 30 < max(middling) <= 50 and max(long) > 400

@@ -1,5 +1,6 @@
 """A learned optimizer as an Optax gradient transformation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib import import_module
@@ -16,6 +17,9 @@ from l2l.frameworks import nets
 from l2l.frameworks.jax.plan import Hyperparameters, Plan
 from l2l.frameworks.jax.state import LearnedState, mark_of
 from l2l.nets.assignments import Assignments, NamesByNet
+from l2l.nets.rule import REVIEW_PERIOD
+
+ValidationLoss = Callable[[optax.Params], jax.Array]
 
 _MOST_PLANS = 32
 
@@ -43,6 +47,8 @@ def optax_optimizer(
 
     Returns:
         A transformation of any pytree. Its `update` needs `params`, and its updates are ready for `apply_updates`.
+        It also takes `validation`, a function from the parameters to their loss on a fresh validation batch, which
+        it differentiates at every seventh step. Nets get a few numbers from that, and never its gradient.
 
     Raises:
         UserError: If there are no such nets, or one is written in TensorFlow.
@@ -69,7 +75,12 @@ def optax_optimizer(
         return chosen.plan_for(params, version_1_state).blank_state()
 
     def update(
-        updates: optax.Updates, state: LearnedState, params: optax.Params | None = None, **extra_arguments: object
+        updates: optax.Updates,
+        state: LearnedState,
+        params: optax.Params | None = None,
+        *,
+        validation: ValidationLoss | None = None,
+        **extra_arguments: object,
     ) -> tuple[optax.Updates, LearnedState]:
         if params is None:
             raise UserError("a net looks at the parameters too; call update(gradients, state, params)")
@@ -82,7 +93,9 @@ def optax_optimizer(
             )
         leaves, structure = jax.tree.flatten(params)
         rate = learning_rate(state.count) if callable(learning_rate) else learning_rate
-        arguments = structure.flatten_up_to(updates), state, leaves, Hyperparameters(rate, weight_decay, steps)
+        feedback = _feedback(validation, params, state.count) if validation is not None and plan.has_reviews else None
+        given = Hyperparameters(rate, weight_decay, steps, feedback)
+        arguments = structure.flatten_up_to(updates), state, leaves, given
         changes, state = _with_explicit_sharding(plan, *arguments)
         return structure.unflatten(changes), state
 
@@ -120,6 +133,27 @@ def _plan(chosen: _Nets, structure: Any, specs: tuple[jax.ShapeDtypeStruct, ...]
     return Plan(
         chosen.loaded, chosen.patterns, structure.unflatten(specs), 0 if is_version_1 else mark_of(chosen.digest)
     )
+
+
+def _feedback(validation: ValidationLoss, params: optax.Params, count: jax.Array) -> tuple[jax.Array, list[jax.Array]]:
+    """Computes the validation loss and its gradients if a review is due, and otherwise zeros like them."""
+    if not callable(validation):
+        message = "should be a function from the parameters to their loss on a validation batch"
+        raise UserError(f"{message}; got a {type(validation).__name__}", "validation")
+    leaves = jax.tree.leaves(params)
+
+    def measured() -> tuple[jax.Array, list[jax.Array]]:
+        loss, gradients = jax.value_and_grad(validation, allow_int=True)(params)
+        pairs = zip(jax.tree.leaves(gradients), leaves, strict=True)
+        return loss.astype(jnp.float32), [leaf if each.dtype == jax.dtypes.float0 else each for each, leaf in pairs]
+
+    def skipped() -> tuple[jax.Array, list[jax.Array]]:
+        return jnp.zeros([], jnp.float32), list(map(jnp.zeros_like, leaves))
+
+    is_due = count % REVIEW_PERIOD == 0
+    if isinstance(is_due, jax.core.Tracer):
+        return jax.lax.cond(is_due, measured, skipped)
+    return measured() if is_due else skipped()  # Outside `jit`, `cond` would compile a new function at every step.
 
 
 def _with_explicit_sharding(

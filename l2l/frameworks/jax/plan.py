@@ -1,6 +1,6 @@
 """The step of one tree of parameters, as a pure function that is compiled once."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,7 +15,8 @@ from l2l.frameworks.jax.layouts import Layout, layouts_of, leaf_names
 from l2l.frameworks.jax.state import LearnedState, marked, unmarked
 from l2l.frameworks.rates import ADAMW_RATE
 from l2l.nets.assignments import NamesByNet
-from l2l.nets.stepper import StackedStates, Stepper, StepSettings, VariableInputs
+from l2l.nets.rule import REVIEW_PERIOD
+from l2l.nets.stepper import StackedStates, Stepper, StepSettings, VariableInputs, with_validation
 
 Leaves = list[jax.Array]
 
@@ -23,11 +24,12 @@ _HALF_TYPES = (jnp.bfloat16, jnp.float16)
 
 
 class Hyperparameters(NamedTuple):
-    """The compiled step's own arguments, which `inject_hyperparams` may change at any update."""
+    """The compiled step's own arguments, which may change at any update."""
 
     rate: jax.Array | float
     weight_decay: jax.Array | float
     steps: jax.Array | int | None
+    feedback: tuple[jax.Array, Leaves] | None = None  # a validation loss and its gradients, which only a review reads
 
 
 class Plan:
@@ -55,6 +57,7 @@ class Plan:
         ]
         is_half = [spec.dtype in _HALF_TYPES and bool(mark) for spec in self._specs]
         self._half_places = [place for place, net_ids in enumerate(self._leaf_net_ids) if net_ids and is_half[place]]
+        self.has_reviews = self._stepper.has_reviews
         self.step = jax.jit(self._step)
 
     def blank_state(self) -> LearnedState:
@@ -117,7 +120,7 @@ class Plan:
         states = unmarked(stored, self._first_specs)
         with full_precision():
             states = jax.lax.cond(state.count > 0, lambda: states, lambda: self._first_states(leaves))
-            steps, states = self._net_steps(gradients, leaves, states, state.count, given.steps)
+            steps, states = self._net_steps(gradients, leaves, states, state.count, given)
 
         decay = given.weight_decay * (ADAMW_RATE if self._mark else 1)
         updates = []
@@ -129,7 +132,7 @@ class Plan:
         return updates, LearnedState(optax.safe_increment(state.count), self._stored(states, list(roundings.values())))
 
     def _net_steps(
-        self, gradients: Leaves, leaves: Leaves, states: StackedStates, count: jax.Array, steps: jax.Array | int | None
+        self, gradients: Leaves, leaves: Leaves, states: StackedStates, count: jax.Array, given: Hyperparameters
     ) -> tuple[Leaves, StackedStates]:
         """Computes a step for each leaf, and the next states."""
         stepped = [
@@ -141,8 +144,13 @@ class Plan:
             for gradient, value in zip(self._variables(stepped), values, strict=True)
         ]
         groups = self._stepper.groups(values, self._net_ids)
-        steps_left = None if steps is None else steps - count
+        steps_left = None if given.steps is None else given.steps - count
         settings = StepSettings(self._weights, steps_left, self._stepper.stacked_totals(values, groups, states))
+        if self.has_reviews:
+            loss, validation_gradients = given.feedback or (None, None)
+            informed = with_validation(inputs, validation_gradients and self._variables(validation_gradients))
+            review = partial(self._stepper.review_stacked, settings._replace(validation_loss=loss), informed, groups)
+            states = jax.lax.cond(count % REVIEW_PERIOD == 0, review, lambda same: same, states)
         net_steps, states = self._stepper.step_stacked(settings, inputs, groups, states)
         remaining = iter(net_steps)
         pairs = zip(self._layouts, leaves, strict=True)

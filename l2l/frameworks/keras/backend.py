@@ -18,6 +18,7 @@ class Backend(NamedTuple):
     xp: Arrays
     compiled: Callable[[Callable[..., Nest]], Callable[..., Nest]]  # for a step, which is a pure function
     rounded: Callable[[Array, Array], Array]  # a float32 array, at the precision of another's type
+    value_and_gradients: Callable[[Callable[..., Array]], Callable[..., Nest]]  # by a first argument, a list
     adapt: nets.Adapter = nets.refuse
     dense: Callable[[Array], Array] = lambda gradient: keras.ops.convert_to_tensor(gradient, sparse=False)
     outside_graphs: Callable[[], AbstractContextManager[object]] = nullcontext
@@ -48,7 +49,7 @@ def _on_jax() -> Backend:
 
         return jax.jit(precise)
 
-    return Backend(JAX, compiled, rounded)
+    return Backend(JAX, compiled, rounded, jax.value_and_grad)
 
 
 def _on_torch() -> Backend:
@@ -56,8 +57,18 @@ def _on_torch() -> Backend:
 
     from l2l.frameworks.torch.arrays import TORCH
 
+    def value_and_gradients(function: Callable[..., Array]) -> Callable[..., Nest]:
+        @torch.enable_grad()
+        def differentiated(values: list[Array], *others: Nest) -> Nest:
+            values = [value.detach().requires_grad_() for value in values]
+            loss = function(values, *others)
+            return loss.detach(), list(torch.autograd.grad(loss, values, materialize_grads=True))
+
+        return differentiated
+
     return Backend(
         TORCH,
+        value_and_gradients=value_and_gradients,
         compiled=torch.no_grad(),
         rounded=lambda array, like: array.to(like).to(array),
         dense=torch.Tensor.to_dense,

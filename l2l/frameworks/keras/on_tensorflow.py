@@ -1,7 +1,7 @@
 """Keras's TensorFlow backend, which also runs nets that are written in TensorFlow."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,9 +10,10 @@ import tensorflow as tf
 
 from l2l._tensorflow import graphs
 from l2l._tensorflow.private import plain_variable
+from l2l.errors import UserError
 from l2l.frameworks.keras.backend import Backend
 from l2l.frameworks.nets import LoadedNet
-from l2l.nets.arrays import Array, Arrays, Shape
+from l2l.nets.arrays import Array, Arrays, Nest, Shape
 from l2l.nets.modules.arrays import TENSORFLOW
 from l2l.nets.rule import Context, NamedWeights, Rule, State
 
@@ -62,15 +63,30 @@ def _adapt(net_id: str, source: "NetSet | Path") -> LoadedNet:
     with _unmirrored():
         net_set = NetSet(**{net_id: {"net_path": source}}) if isinstance(source, Path) else copy.deepcopy(source)
     net = net_set.nets[net_id]
+    if net.has_reviews:
+        raise UserError(
+            "a net with reviews runs in Keras only as a subclass of l2l.nets.Rule, or as it is built in", net_id
+        )
     variables = named_variables(net)
     weights = {name: variable.numpy() for name, variable in variables.items()}
     return LoadedNet(TensorFlowRule(net, variables), weights, net_set.describe(net_id))
+
+
+def _value_and_gradients(function: Callable[..., Array]) -> Callable[..., Nest]:
+    def differentiated(values: list[Array], *others: Nest) -> Nest:
+        with tf.GradientTape() as tape:
+            tape.watch(values)
+            loss = function(values, *others)
+        return loss, graphs.gradient(tape, loss, values)
+
+    return differentiated
 
 
 BACKEND = Backend(
     xp=TENSORFLOW,
     compiled=graphs.compiled,
     rounded=lambda array, like: tf.cast(tf.cast(array, like.dtype), array.dtype),
+    value_and_gradients=_value_and_gradients,
     adapt=_adapt,
     dense=tf.convert_to_tensor,
     outside_graphs=tf.init_scope,

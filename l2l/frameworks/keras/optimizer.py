@@ -14,7 +14,7 @@ from l2l._support.validation import NonNegative, check
 from l2l.errors import UserError
 from l2l.frameworks import nets
 from l2l.frameworks.keras import backend as backends
-from l2l.frameworks.keras.plan import Clock, ModelVariable, Plan, Stepped
+from l2l.frameworks.keras.plan import Clock, Feedback, ModelVariable, Plan, Stepped
 from l2l.frameworks.rates import ADAMW_RATE, RateCheck
 from l2l.nets.arrays import Array
 from l2l.nets.assignments import Assignments
@@ -105,6 +105,46 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         """Steps one variable. Keras calls it under a distribution strategy."""
         self._step([gradient], [variable], learning_rate, self._plan.totals)
 
+    @property
+    def takes_feedback(self) -> bool:
+        """Whether any of its nets has a use for validation feedback."""
+        return self._plan.has_reviews
+
+    def expect_feedback(self) -> bool:
+        """Has later traces of the step take validation feedback, and returns whether earlier ones didn't."""
+        was_expected = self._plan.expects_feedback
+        self._plan.expects_feedback = self.takes_feedback
+        return self.takes_feedback and not was_expected
+
+    def give_feedback(self, loss: Array, gradients: Sequence[Array], variables: Sequence[ModelVariable]) -> None:
+        """Keeps the slopes of a validation batch's loss for the next review, as `ValidationFeedback` does in `fit`.
+
+        In a loop of your own, call it before the first step and every seventh, outside any compiled function.
+
+        Args:
+            loss: The batch's loss.
+            gradients: Its gradients.
+            variables: The variables that those are by.
+        """
+        self.expect_feedback()
+        if not self.built:
+            self.build(variables)
+        stepped = self._with_nets(variables)
+        if not self._feedback or not stepped:
+            return
+        by_index = dict(zip(map(self._get_variable_index, variables), gradients, strict=True))
+        dense = [self._plan.backend.dense(by_index[index]) for index in stepped]
+        rows = self._plan.slopes(self._clock(stepped), dense, self._stepped(stepped))
+        kept = Feedback(*self._feedback)
+        kept.is_given.assign(1.0)
+        kept.loss.assign(keras.ops.stop_gradient(loss))
+        kept.slopes.assign(keras.ops.scatter([[index] for index in stepped], rows, kept.slopes.shape))
+
+    def end_feedback(self) -> None:
+        """Has later reviews go without validation feedback, until there is more."""
+        for variable in self._feedback if self.built else []:
+            variable.assign(keras.ops.zeros(variable.shape))
+
     def load_own_variables(self, store: Mapping[str, np.ndarray]) -> None:
         """Takes a weights file's state only if it is that of these nets. Keras calls it."""
         saved = [store[str(index)] for index in range(len(store.keys()))]
@@ -184,15 +224,19 @@ class KerasOptimizer(keras.optimizers.Optimizer):
             xp.reshape(plan.backend.dense(by_index[index]), plan.layout[index].net_shape) for index in stepped_variables
         ]
         decays = list(map(self._decay_of, stepped_variables.values()))
-        weights = self._weights_by_net(_read)
+        weights = self._weights_by_net(value_of)
+        feedback = None
+        if plan.expects_feedback:
+            feedback = plan.feedback_for(list(stepped_variables), Feedback(*map(value_of, self._feedback)))
         results, counts = plan.step(
             weights,
             self._clock(stepped_variables),
             gradients,
             self._stepped(stepped_variables),
-            _read(rate),
+            value_of(rate),
             decays,
             totals,
+            feedback,
         )
 
         for (index, variable), result in zip(stepped_variables.items(), results, strict=True):
@@ -202,7 +246,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
                 self.assign(target, source)
         places = [[index] for index in stepped_variables]
         for all_counts in self._counts:
-            self.assign(all_counts, keras.ops.scatter_update(_read(all_counts), places, counts))
+            self.assign(all_counts, keras.ops.scatter_update(value_of(all_counts), places, counts))
 
     def _decay_of(self, variable: ModelVariable) -> float | None:
         """Gives the share of a variable that a step takes off at a rate of 1."""
@@ -214,7 +258,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         iterations = keras.ops.cast(self.iterations, "int32")
         if not self._counts:
             return Clock(iterations, keras.ops.broadcast_to(iterations, [len(stepped_variables)]))
-        return Clock(iterations, keras.ops.take(_read(self._counts[0]), np.array(list(stepped_variables), np.int32)))
+        return Clock(iterations, keras.ops.take(value_of(self._counts[0]), np.array(list(stepped_variables), np.int32)))
 
     def _with_nets(self, variables: Sequence[ModelVariable]) -> dict[int, ModelVariable]:
         """Picks the variables that have nets, by their indices."""
@@ -223,7 +267,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
 
     def _stepped(self, stepped_variables: dict[int, ModelVariable]) -> list[Stepped]:
         return [
-            self._plan.stepped(index, _read(variable), list(map(_read, self._states[index])))
+            self._plan.stepped(index, value_of(variable), list(map(value_of, self._states[index])))
             for index, variable in stepped_variables.items()
         ]
 
@@ -237,9 +281,11 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         self._counts = (
             [] if plan.is_version_1 else [self.add_variable([len(plan.layout)], "zeros", "int32", name="counts")]
         )
+        shapes = Feedback((), (), (len(plan.layout), plan.slopes_width))._asdict() if plan.has_reviews else {}
+        self._feedback = [self.add_variable(shape, "zeros", "float32", name=name) for name, shape in shapes.items()]
 
     def _state_variables(self) -> list[keras.Variable]:
-        return [*(leaf for leaves in self._states for leaf in leaves), *self._counts]
+        return [*(leaf for leaves in self._states for leaf in leaves), *self._counts, *self._feedback]
 
     def _version_1_shapes(self) -> list[tuple[int, ...]]:
         others = self.variables[: -len(self._state_variables())]
@@ -285,7 +331,8 @@ def _weight_variable(net_id: str, net: nets.LoadedNet, name: str) -> keras.Varia
     return keras.Variable(start, dtype=net.weights[name].dtype.name, trainable=False, name=keras_name)
 
 
-def _read(variable: ModelVariable) -> Array:
+def value_of(variable: ModelVariable) -> Array:
+    """Reads a variable as a tensor."""
     return keras.ops.convert_to_tensor(variable.value if isinstance(variable, keras.Variable) else variable)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import keras
@@ -15,6 +16,7 @@ from l2l.frameworks.keras.backend import Backend
 from l2l.nets.arrays import Array, Arrays, Shape
 from l2l.nets.assignments import Assignments
 from l2l.nets.layouts import net_shapes
+from l2l.nets.rule import REVIEW_PERIOD
 from l2l.nets.stepper import States, Stepper, StepSettings, Totals, VariableInputs, Weights
 
 ModelVariable = Any  # Keras's or TensorFlow's
@@ -45,6 +47,14 @@ class Clock(NamedTuple):
     counts: Array  # by each of the variables that are being stepped, as a vector
 
 
+class Feedback(NamedTuple):
+    """The last validation batch's numbers, which the optimizer keeps until a review."""
+
+    is_given: Array  # 1 or 0
+    loss: Array
+    slopes: Array  # a row for each variable: its nets' slopes side by side, and then zeros
+
+
 class Plan:
     """A Keras optimizer's nets, layouts and step. It is a separate object so that Keras leaves its lists untracked.
 
@@ -56,6 +66,8 @@ class Plan:
             count of steps, and small steps round away.
         totals: The whole model's sums of `Rule.shared`, while its variables are stepped one by one.
         state_sizes: For each variable, how many arrays each of its nets keeps.
+        slope_counts: For each variable, how many slopes each of its nets with reviews takes.
+        expects_feedback: Whether the step is traced for reviews with validation feedback too.
     """
 
     def __init__(
@@ -76,9 +88,13 @@ class Plan:
         self.patterns = nets.patterns_for(loaded, assignments)
         self.layout: list[VariableLayout] = []
         self.state_sizes: list[dict[str, int]] = []
+        self.slope_counts: list[dict[str, int]] = []
+        self.expects_feedback = False
         self._dtypes: list[str] = []
         self._stepper = Stepper(backend.xp, {net_id: net.rule for net_id, net in loaded.items()})
+        self.has_reviews = self._stepper.has_reviews
         self.step = backend.compiled(self._step)
+        self.slopes = backend.compiled(self._slopes)
 
     def set_layout(self, saved: Json) -> None:
         """Takes a saved layout. It comes before the patterns, since Keras may rename variables on loading."""
@@ -96,9 +112,31 @@ class Plan:
             self.layout = list(map(VariableLayout, shapes.values(), net_ids, seen.values()))
         pairs = zip(self.layout, named.items(), strict=True)
         self._dtypes = [_real_dtype(name, variable) if slot.net_ids else "" for slot, (name, variable) in pairs]
-        self.state_sizes = [
-            {key: len(leaves) for key, leaves in states.items()} for states in self._blanks(self.layout)
-        ]
+        blanks = self._blanks(self.layout)
+        self.state_sizes = [{key: len(leaves) for key, leaves in states.items()} for states in blanks]
+        if self.has_reviews:
+            values = (keras.ops.zeros(slot.net_shape) for slot in self.layout)
+            probes = map(self._stepper.probes, values, blanks)
+            self.slope_counts = [
+                {net_id: 1 + len(arrays) for net_id, arrays in sorted(each.items())} for each in probes
+            ]
+
+    @property
+    def slopes_width(self) -> int:
+        """The length of a row of `Feedback.slopes`."""
+        return max((sum(counts.values()) for counts in self.slope_counts), default=0)
+
+    def feedback_for(self, indices: Sequence[int], stored: Feedback) -> Feedback:
+        """Replaces the feedback's slopes by a list of them by net id, for the variables of these indices."""
+
+        def by_net(index: int) -> dict[str, Array]:
+            bounds = pairwise(accumulate(self.slope_counts[index].values(), initial=0))
+            return {
+                key: stored.slopes[index, slice(*ends)]
+                for key, ends in zip(self.slope_counts[index], bounds, strict=True)
+            }
+
+        return stored._replace(slopes=list(map(by_net, indices)))
 
     def blank_states(self, is_version_1: bool) -> list[list[Array]]:
         """Makes, for each variable, arrays like those of its state in one of the two formats."""
@@ -141,6 +179,7 @@ class Plan:
         rate: Array,
         decays: list[float | None],
         totals: Totals | None,
+        feedback: Feedback | None,
     ) -> tuple[list[Stepped], Array]:
         """Computes the variables after the step, and their counts. Without `totals`, they are the whole model."""
         xp = self.backend.xp
@@ -152,6 +191,9 @@ class Plan:
         steps_left = None if self.steps is None else self.steps - clock.iterations
         settings = StepSettings(weights, steps_left, totals or self._stepper.totals(values, states))
         inputs = list(map(VariableInputs, gradients, values, xp.unstack(counts)))
+        if self.has_reviews:
+            is_due = keras.ops.max(counts) % REVIEW_PERIOD == 0
+            states = keras.ops.cond(is_due, lambda: self._reviewed(settings, inputs, states, feedback), lambda: states)
         steps, next_states = self._stepper.step(settings, inputs, states)
 
         results = []
@@ -161,6 +203,36 @@ class Plan:
             rounding = [exact - rounded] if variable.rounding else []
             results.append(Stepped(xp.cast(rounded, variable.value), net_states, rounding))
         return results, counts + 1
+
+    def _reviewed(
+        self, settings: StepSettings, inputs: list[VariableInputs], states: list[States], feedback: Feedback | None
+    ) -> list[States]:
+        def without_feedback() -> list[States]:
+            return self._stepper.review(settings, inputs, states)
+
+        if feedback is None:
+            return without_feedback()
+        informed = [
+            each._replace(validation_slopes=slopes) for each, slopes in zip(inputs, feedback.slopes, strict=True)
+        ]
+        with_loss = settings._replace(validation_loss=feedback.loss)
+        return keras.ops.cond(
+            feedback.is_given > 0, lambda: self._stepper.review(with_loss, informed, states), without_feedback
+        )
+
+    def _slopes(self, clock: Clock, gradients: list[Array], variables: list[Stepped]) -> Array:
+        """Computes the rows of `Feedback.slopes` for these variables, from their validation gradients."""
+        xp = self.backend.xp
+        variables = [each._replace(value=sum(each.rounding, xp.widened(each.value))) for each in variables]
+        states, _ = self._started(clock, variables)
+        rows = []
+        for gradient, variable, net_states in zip(gradients, variables, states, strict=True):
+            slopes = self._stepper.slopes(xp.reshape(gradient, variable.value.shape), variable.value, net_states)
+            zeros = keras.ops.zeros([self.slopes_width], "float32")
+            rows.append(
+                xp.concat([*(xp.cast(slopes[key], zeros) for key in sorted(slopes)), zeros], 0)[: self.slopes_width]
+            )
+        return xp.stack(rows)
 
     def _started(self, clock: Clock, variables: list[Stepped]) -> tuple[list[States], Array]:
         """Gives the states and the counts, with a first state for each variable that has yet to take a step.

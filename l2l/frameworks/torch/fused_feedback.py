@@ -66,12 +66,12 @@ class _Views:
         arrays: TensorState = optree.tree_map(torch.Tensor.numpy, state)
         outputs, inputs, *_ = *arrays.whiteners, _NO_WHITENER, _NO_WHITENER
         self.controller = arrays.controller
-        self.tensor = kernel.Tensor(
-            *map(self._in_memory_order, (weights, arrays.momentum, arrays.second_moment, arrays.anchor)),
-            *(array.reshape(-1) for array in (arrays.log_scale, arrays.total_decay)),
-            *(clocks.reshape(-1) for clocks in arrays.row_clocks or (_NO_CLOCKS, _NO_CLOCKS)),
-            *((*outputs, *inputs) if self.is_transposed else (*inputs, *outputs)),
-            arrays.controller.hyperparameters.reshape(-1),
+        matrices = weights, arrays.momentum, arrays.second_moment, arrays.anchor
+        vectors = arrays.log_scale, arrays.total_decay, *(arrays.row_clocks or (_NO_CLOCKS, _NO_CLOCKS))
+        whiteners = (*outputs, *inputs) if self.is_transposed else (*inputs, *outputs)
+        hyperparameters = arrays.controller.hyperparameters.ravel()
+        self.tensor = kernel.Tensor._make(
+            [*map(self._in_memory_order, matrices), *map(np.ravel, vectors), *whiteners, hyperparameters]
         )
 
     def is_current(self, state: dict[str, torch.Tensor]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -318,7 +319,8 @@ class TorchOptimizer(torch.optim.Optimizer):
     def _step_together(self, part: list[ParameterStep], totals: Totals, feedback: Feedback | None) -> None:
         device = part[0].parameter.device
         gradients = feedback.gradients if feedback else {}
-        inputs, states = zip(*(pending.begin(gradients.get(pending.parameter)) for pending in part), strict=True)
+        begun = [pending.begin(gradients.get(pending.parameter)) for pending in part]
+        inputs, states = map(list, zip(*begun, strict=True))
         settings = StepSettings(self._weights_on(device), self.param_groups[0][_STEPS_LEFT], totals)
         with full_precision(device):
             if feedback:
@@ -347,7 +349,7 @@ def _stepper_for(rules: dict[str, Rule]) -> Stepper:
 
 def _fused_for(loaded: nets.Nets) -> "FusedFeedback | None":
     net, *others = loaded.values()
-    if type(net.rule) is FeedbackMLP and not others and _has_fitting_numba():
+    if type(net.rule) is FeedbackMLP and not others and _has_fitting_numba() and find_spec("scipy"):  # for its BLAS
         from l2l.frameworks.torch.fused_feedback import FusedFeedback
 
         return FusedFeedback(net.rule, net.weights)

@@ -17,6 +17,7 @@ class Draws(NamedTuple):
     seed: tf.Tensor
     training: Tensors
     validation: Tensors
+    feedback: Tensors
 
 
 class PureProblem:
@@ -29,20 +30,22 @@ class PureProblem:
         ImpureError: If the problem can't be such functions.
     """
 
-    def __init__(self, binding: Binding) -> None:
+    def __init__(self, binding: Binding, gives_feedback: bool) -> None:
         if binding.has_counters:
             raise ImpureError("it counts its evaluations")
         self._binding = binding
         self._training = _pure(binding.value_and_gradients, binding)
         self._validation = _pure(binding.target_value, binding) if binding.validates else None
-        self.can_batch = all(function.can_batch for function in (self._training, self._validation) if function)
+        self._feedback = _pure(binding.target_value_and_gradients, binding) if gives_feedback else None
+        functions = self._training, self._validation, self._feedback
+        self.can_batch = all(function.can_batch for function in functions if function)
 
     def draw(self, data: Tensors, seed: tf.Tensor) -> Draws:
         """Draws one evaluation's random numbers. All particles share them, so they can't depend on `x` or the state."""
         unknown = Values([None] * len(self._binding.variables), data, [None] * len(self._binding.state_variables))
         arguments = (unknown.x, seed), self._contents(unknown)
-        validation = self._validation.draws(*arguments) if self._validation else []
-        return Draws(seed, self._training.draws(*arguments), validation)
+        functions = self._training, self._validation, self._feedback
+        return Draws(seed, *(function.draws(*arguments) if function else [] for function in functions))
 
     def evaluate(self, values: Values, draws: Draws) -> tuple[tf.Tensor, Tensors, Tensors]:
         """Computes the training loss, its gradients, and the next state."""
@@ -54,6 +57,12 @@ class PureProblem:
         assert self._validation
         loss, _ = self._validation((values.x, draws.seed), self._contents(values), draws.validation)
         return loss
+
+    def feedback(self, values: Values, draws: Draws) -> tuple[tf.Tensor, Tensors]:
+        """Computes the validation loss and its gradients."""
+        assert self._feedback
+        results, _ = self._feedback((values.x, draws.seed), self._contents(values), draws.feedback)
+        return results
 
     def _contents(self, values: Values) -> Contents:
         variables = self._binding.data_variables + self._binding.state_variables

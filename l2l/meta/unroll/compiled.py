@@ -18,7 +18,8 @@ from l2l.meta.binding.pure_problem import Draws, PureProblem
 from l2l.meta.binding.tracing import SEED
 from l2l.meta.unroll.loop import Group, Position
 from l2l.meta.unroll.particles import Particles
-from l2l.meta.unroll.runner import Clock, Inputs
+from l2l.meta.unroll.runner import Clock, feedback_if_due
+from l2l.nets.modules.rule_net import Feedback
 from l2l.nets.rule import State
 from l2l.tasks.base import Episode, Losses
 from l2l.tasks.sampling import evaluation_seeds
@@ -68,7 +69,8 @@ class CompiledUnroll:
 
     def __init__(self, binding: Binding, groups: list[Group]) -> None:
         self._binding = binding
-        self._problem = PureProblem(binding)
+        self._gives_feedback = binding.validates and any(group.runner.net.has_reviews for group in groups)
+        self._problem = PureProblem(binding, self._gives_feedback)
         self._groups = groups
         self._runners = [cast(Particles, group.runner) for group in groups]
         is_small = graphs.bytes_of(list(binding.variables.values())) <= _MOST_BATCHED_BYTES
@@ -163,12 +165,15 @@ class CompiledUnroll:
 
     def _step(self, particle: _Particle, chunk: _Chunk, t: tf.Tensor, with_target: bool) -> tuple[_Particle, tf.Tensor]:
         losses, gradients, state = self._evaluate(particle, chunk, t, with_target)
+        clock = Clock(chunk.first_step + t, *chunk.horizon)
+        feedback: Feedback = ()
+        if self._gives_feedback:
+            measure = partial(self._problem.feedback, Values(particle.x, chunk.data, state), _draws_at(chunk, t))
+            feedback = feedback_if_due(clock, measure, (tf.zeros([], tf.float64), graphs.zeros_like(particle.x)))
         x = particle.x
         net_states = []
         for index, group in enumerate(self._groups):
-            inputs = Inputs(
-                t, Clock(chunk.first_step + t, *chunk.horizon), group.pick(gradients), group.pick(particle.x)
-            )
+            inputs = group.inputs(t, clock, gradients, particle.x, feedback)
             steps, net_state = self._runners[index].step_one(
                 inputs, particle.net_states[index], particle.weights[index]
             )
@@ -181,9 +186,13 @@ class CompiledUnroll:
     ) -> tuple[tf.Tensor, Tensors, Tensors]:
         """Computes the target's and the training loss side by side, the gradients, and the problem's next state."""
         values = Values(particle.x, chunk.data, particle.state)
-        draws = tf.nest.map_structure(lambda rows: rows[t], chunk.draws)
+        draws = _draws_at(chunk, t)
         loss, gradients, state = self._problem.evaluate(values, draws)
         target_loss = loss
         if self._binding.validates:
             target_loss = self._problem.validate(values, draws) if with_target else math.nan
         return tf.stack([tf.cast(value, tf.float64) for value in (target_loss, loss)]), gradients, state
+
+
+def _draws_at(chunk: _Chunk, t: tf.Tensor) -> Draws:
+    return tf.nest.map_structure(lambda rows: rows[t], chunk.draws)

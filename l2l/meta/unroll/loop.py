@@ -12,9 +12,10 @@ from l2l._tensorflow import graphs, single_thread
 from l2l._tensorflow.graphs import Compiled, History, Nest, Tensors
 from l2l.meta.binding.binding import Values
 from l2l.meta.binding.tracing import SEED
-from l2l.meta.unroll.runner import Clock, HostState, Inputs, Runner
+from l2l.meta.unroll.runner import Clock, HostState, Inputs, Runner, feedback_if_due
 from l2l.nets.arrays import Shape
 from l2l.nets.modules.arrays import TENSORFLOW
+from l2l.nets.modules.rule_net import Feedback
 from l2l.nets.rule import State
 from l2l.tasks.base import Episode, Losses
 from l2l.tasks.sampling import evaluation_seeds
@@ -84,6 +85,11 @@ class Group(NamedTuple):
         reshapes = self.reshapes
         return [reshapes[place].of(tensors[place]) if place in reshapes else tensors[place] for place in self.places]
 
+    def inputs(self, t: tf.Tensor, clock: Clock, gradients: Tensors, x: Tensors, feedback: Feedback) -> Inputs:
+        """Picks the net's inputs at an unroll's step `t`, which `clock` is at."""
+        picked = (feedback[0], self.pick(feedback[1])) if feedback else ()
+        return Inputs(t, clock, self.pick(gradients), self.pick(x), picked)
+
     def add(self, tensors: Tensors, terms: Tensors) -> Tensors:
         """Adds a term to the tensor of each of the net's variables."""
         sums = list(tensors)
@@ -105,6 +111,7 @@ class Record(NamedTuple):
     net_states: list[State]
     snapshot: Tensors
     target_gradients: Tensors  # none if they are the training loss's
+    feedback: Feedback = ()
 
 
 class Trajectory(NamedTuple):
@@ -149,6 +156,7 @@ class Unroll:
         self._averages_values = any(group.runner.averages_values for group in groups)
         self._has_own_target = problem.validates or self._averages_values
         self._records_values = any(group.runner.reads_values_back for group in groups)
+        self._gives_feedback = problem.validates and any(group.runner.net.has_reviews for group in groups)
         self._start_graph: Callable[..., Nest] | None = None
         self._loop_graphs: dict[_Variant, Callable[..., Nest]] = {}
 
@@ -238,22 +246,28 @@ class Unroll:
         is_recorded = variant.backward_pass is not None
         length = tf.shape(seeds)[0] - 1
 
-        def evaluate(t: tf.Tensor, progress: _Progress, with_target: bool) -> tuple[Tensors, _Progress]:
+        def evaluate(t: tf.Tensor, progress: _Progress, with_target: bool, is_step: bool) -> tuple[Record, _Progress]:
             target = self._measure_target(progress, seeds[t], is_recorded) if with_target else None
             snapshot = problem.snapshot() if is_recorded else []
             loss, gradients = self._differentiate(progress, seeds[t])
             target_loss, target_gradients = target or (tf.fill(loss.shape, np.nan), [])
-            record = Record(self.recorded(progress.x), gradients, progress.net_states, snapshot, target_gradients)
+            feedback: Feedback = ()
+            if self._gives_feedback:
+                measure = partial(problem.target_value_and_gradients, progress.x, seeds[t])
+                blank = tf.zeros(loss.shape, tf.float64), graphs.zeros_like(progress.x)
+                feedback = feedback_if_due(clock.after(t), measure, blank) if is_step else blank
+            x = self.recorded(progress.x)
+            record = Record(x, gradients, progress.net_states, snapshot, target_gradients, feedback)
             records = graphs.write(progress.records, t, record if is_recorded else ())
             losses = tf.nest.map_structure(lambda leaf: tf.cast(leaf, tf.float64), Losses(target_loss, loss))
-            return gradients, progress._replace(losses=graphs.write(progress.losses, t, losses), records=records)
+            return record, progress._replace(losses=graphs.write(progress.losses, t, losses), records=records)
 
         def advance(t: tf.Tensor, progress: _Progress) -> _Progress:
-            gradients, progress = evaluate(t, progress, with_target=not variant.only_last_target)
+            record, progress = evaluate(t, progress, with_target=not variant.only_last_target, is_step=True)
             x = progress.x
             net_states = []
             for group, state in zip(self._groups, progress.net_states, strict=True):
-                inputs = Inputs(t, clock.after(t), group.pick(gradients), group.pick(progress.x))
+                inputs = group.inputs(t, clock.after(t), record.gradients, progress.x, record.feedback)
                 steps, next_state = group.runner.step(inputs, state)
                 x = group.add(x, steps)
                 net_states.append(next_state)
@@ -263,14 +277,17 @@ class Unroll:
         x = start.values.x
         target_gradients = x if self._has_own_target else []
         snapshot = problem.snapshot() if is_recorded else []
-        example = Record(self.recorded(x), x, start.net_states, snapshot, target_gradients) if is_recorded else ()
+        feedback: Feedback = (tf.zeros([], tf.float64), x) if self._gives_feedback else ()
+        example = (
+            Record(self.recorded(x), x, start.net_states, snapshot, target_gradients, feedback) if is_recorded else ()
+        )
         losses = Losses(
             target=tf.TensorArray(tf.float64, length + 1) if self._has_own_target else (),
             training=tf.TensorArray(tf.float64, length + 1),
         )
         progress = _Progress(x, start.net_states, losses, graphs.history_of(example, length + 1))
         progress = graphs.loop(length, advance, progress)
-        _, progress = evaluate(length, progress, with_target=True)
+        _, progress = evaluate(length, progress, with_target=True, is_step=False)
         end = Position(Values(progress.x, start.values.data, problem.state()), progress.net_states)
         training_losses = progress.losses.training.stack()
         target_losses = progress.losses.target.stack() if self._has_own_target else training_losses

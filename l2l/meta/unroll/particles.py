@@ -126,10 +126,12 @@ class Particles(Runner):
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         def step_one(particle: Nest) -> tuple[Tensors, State]:
-            gradients, values, particle_state, weights = particle
-            return self.step_one(inputs._replace(gradients=gradients, values=values), particle_state, weights)
+            gradients, values, feedback, particle_state, weights = particle
+            return self.step_one(
+                inputs._replace(gradients=gradients, values=values, feedback=feedback), particle_state, weights
+            )
 
-        particles = inputs.gradients, inputs.values, state, self.particle_weights()
+        particles = inputs.gradients, inputs.values, inputs.feedback, state, self.particle_weights()
         return tf.vectorized_map(step_one, particles, warn=False)
 
 
@@ -140,11 +142,13 @@ class _ParticlesInTurn(Particles):
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         def step_one(particle: Nest) -> tuple[Tensors, State]:
-            gradients, values, particle_state, weights = particle
+            gradients, values, feedback, particle_state, weights = particle
             graphs.assign(self.weights, weights)
-            return self._single.step(inputs._replace(gradients=gradients, values=values), particle_state)
+            return self._single.step(
+                inputs._replace(gradients=gradients, values=values, feedback=feedback), particle_state
+            )
 
-        particles = inputs.gradients, inputs.values, state, self.particle_weights()
+        particles = inputs.gradients, inputs.values, inputs.feedback, state, self.particle_weights()
         dtypes = tf.nest.map_structure(lambda leaf: leaf.dtype, (inputs.values, state))
         with graphs.restoring(self.weights):
             return _in_turn(step_one, particles, dtypes)

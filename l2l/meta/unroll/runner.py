@@ -1,6 +1,7 @@
 """Runs one net on all of its variables, in plain TensorFlow."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import tensorflow as tf
@@ -8,9 +9,9 @@ import tensorflow as tf
 from l2l._tensorflow import graphs
 from l2l._tensorflow.graphs import Nest, Tensors
 from l2l.nets.modules.net import Net
-from l2l.nets.modules.rule_net import RuleNet
+from l2l.nets.modules.rule_net import Feedback, RuleNet
 from l2l.nets.modules.weights import trained_variables
-from l2l.nets.rule import Context, Rule, State
+from l2l.nets.rule import REVIEW_PERIOD, Context, Rule, State
 
 HostState = Any  # what a runner keeps outside the graph; None at an episode's start
 Carry = Nest  # what a runner's backward pass hands from step to step
@@ -26,6 +27,10 @@ class Clock(NamedTuple):
         """Gives the clock that many steps later."""
         return self._replace(step=self.step + steps)
 
+    def is_review_due(self) -> tf.Tensor:
+        """Whether nets have their review before this step."""
+        return self.step % REVIEW_PERIOD == 0
+
 
 class Inputs(NamedTuple):
     """A net's inputs in one step. The lists have an entry for each of its variables."""
@@ -34,10 +39,21 @@ class Inputs(NamedTuple):
     clock: Clock
     gradients: Tensors
     values: Tensors
+    feedback: Feedback = ()  # zeros, unless a review is due
 
     def contexts(self) -> list[Context]:
         """Gives the context of each of the net's variables."""
         return [Context(value, *self.clock) for value in self.values]
+
+
+def feedback_if_due(clock: Clock, measure: Callable[[], Feedback], blank: Feedback) -> Feedback:
+    """Measures the validation loss and its gradients if a review is due. Otherwise it gives `blank`."""
+
+    def measured() -> Feedback:
+        validation_loss, gradients = cast(tuple, measure())
+        return tf.cast(validation_loss, tf.float64), gradients
+
+    return tf.cond(clock.is_review_due(), measured, lambda: blank)
 
 
 class InputDerivatives(NamedTuple):
@@ -87,6 +103,13 @@ class Runner:
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
         """Computes each variable's step, and the next state."""
+        if self.net.has_reviews:
+            before = state
+            state = tf.cond(
+                inputs.clock.is_review_due(),
+                lambda: self.net.review_model(inputs.gradients, before, inputs.contexts(), inputs.feedback),
+                lambda: before,
+            )
         return self.net.step_model(inputs.gradients, state, inputs.contexts())
 
     def averaged_values(self, state: State) -> Tensors:

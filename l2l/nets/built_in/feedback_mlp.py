@@ -12,7 +12,7 @@ from typing import NamedTuple
 from l2l._support.validation import Finite, validated
 from l2l.nets.arrays import Array, Arrays, Shape, shape_of
 from l2l.nets.built_in.horizon_mlp import bounded, share_left, slowing, trained_score
-from l2l.nets.built_in.tensor_mlp import ShapeFeatures, features_of_shape
+from l2l.nets.built_in.tensor_mlp import FEWEST_INPUTS, ShapeFeatures, features_of_shape
 from l2l.nets.layers import ControlledRule, Initializer, Sizes
 from l2l.nets.maths import EPSILON, as_matrix, averaged, columns_of, matrix_mean, matrix_sum
 from l2l.nets.rule import REVIEW_PERIOD, Batch, NamedWeights, State, by_batch, concatenated
@@ -50,6 +50,7 @@ _USUAL_MATRICES = 6
 _USUAL_MODEL_WEIGHT = 400
 _CLOCK_STEPS = 100
 _LEAST_RATIO = 1e-3
+_MOST_RATIOS = (1000.0, 100.0, 50.0, 3.0, 6.0, 10.0, 100.0)  # so that large models and long runs look like training's
 _LEAST_PROJECTION_SQUARE = 0.01  # Before a normalization layer, the slope along the weights is only rounding error.
 
 
@@ -159,7 +160,77 @@ class Measurements(NamedTuple):
 
 
 class FeedbackMLP(ControlledRule):
-    """EQUATIONS"""
+    """A whitened Adam step that sets its own size and decay from validation feedback. It is the net of `general-3`.
+
+    The direction follows Shampoo, with each side fitted as in KL-Shampoo (Lin et al., 2025, arXiv:2509.03378). Tuning
+    by validation gradients goes back to Luketina et al. (2016, arXiv:1511.06727).
+
+    A variable W is a matrix of n inputs by k outputs, and a vector is one column. ⟨x⟩ is the mean over it, x·y the
+    inner product, and avg_β(x) Adam's bias-corrected mean with decay β. The moments m and v start at zero, and the
+    anchor A at W. With the gradient g, and `left` as in `HorizonMLP`, step t = 1, 2, … is:
+
+        rate = scale · min(t/10, 1) · left · (1 + (t − 1)/100)^−¼
+        G = g/⟨|g|⟩ · clip(⟨|g|⟩ / exp(avg_0.98 ln⟨|g|⟩), 1/100, 3)
+        m ← m + μ·(G − m)      v ← 0.99·v + 0.01·G²
+        d = (m + μ·(G − m)) / √(v/(1 − 0.99ᵗ) + ε)
+        d ← L·d·R, rescaled to the norm that d had
+        step = (exp(−rate·decay − shrinkage) − 1)·W − rate·size·d − pull·(W − A), but 0 wherever v is 0
+
+    L and R are the whiteners of `l2l.nets.whitening`, and are skipped if n or k is 1.
+
+    A table is a matrix with n over 1,024 and over 4k. It has no L. Steps and reviews see only its rows that have a
+    gradient, and r is their number; for any other variable r = n. A row whose last gradient was j steps ago takes
+    1 − (1 − μ)ʲ as the rate of m and 0.99ʲ as the decay of v, and the exponent of its decay sums over those steps.
+
+    Before steps 1, 8, 15, … a review sets the hyperparameters. Averages here are over reviews. With c = t − 1, the
+    horizon T and the validation gradient h, which is 0 without validation data:
+
+        span = T before the horizon, and otherwise 2c + 1000      pace = 1/√(1000·span)
+        M = m / √(v/(1 − 0.99^max(c, 1)) + ε)      D = W − A      s = the `trained_score` at the start
+        u = 1/(r + 15), where r counts as 1 for a vector
+        w = ⟨W²⟩, or 1/⟨1/(W² + u)⟩ − u for a vector      w₀ = w at the start, over all rows
+        sure_β(x, y) = avg_β(x) / √avg_0.95(x² + y), which says how sure the sign of x is
+
+    A bar marks a mean over the model at the last review, in which a tensor has the weight √(nk), or a thousandth of
+    that if n or k is 1. S is the last review's sum over the model of share·(h·W). All but s̄ start at zero.
+
+        e = sure_0.8(S, 0)
+        x₁ = sure_0.9(g·W / (⟨|g|⟩·‖W‖), 0.01)      x₂ = sure_0.9(g·D / (⟨|g|⟩·‖D‖), 0)
+        x₃ = sure_0.9(h·W, S²)                      x₄ = sure_0.9(h·D, 0)
+        gap = x₄ − x₂, or 0 without validation data
+        fall = tanh(0.3·(the highest so far − the present) avg_0.8 ln⟨|g|⟩)
+        log(x, most) = tanh(0.3·ln(x/(1 + x/most) + 0.001))      power = log(20·⟨M²⟩, 100)
+
+    None of the MLP's 28 features depends on the scale of either loss:
+
+        whether W has under two axes; whether it has over two; TensorMLP's aspect and width; s
+        log(w₀/u, 1000)      log((w + u)/(w₀ + u), 100)      log(n/r, 50)
+        log(the model's tensors of two axes or more / 6, 3)      log(the sum of its tensors' weights / 400, 6)
+        log(span/1000, 10)      power      fall      x₁ x₂ x₃ x₄      e
+        the bars of s, power, fall, x₁, x₂ and gap
+        I/6; whether there is no validation data; 2c/span − 1; 100/(c + 100)
+
+    With its eight outputs o, which start at zero, and factor(x, b) = exp(b·tanh(x/b)):
+
+        I ← clip(I + 700·pace·(e + 0.05 + 0.3·o₈), −3, 6), from 0, and only with validation data
+        trained = s̄² for a vector, and otherwise (2·s̄² + s)/3
+        share = exp(−2·trained), and e⁻² times that for a vector
+        size = factor(o₁, 3) · exp(−2·trained) · √((w₀ + u + 0.1·w) · min(1, 64/min(n, k)))
+        μ = 0.1·factor(o₂, 1.6)      ε = 0.01·factor(3·o₃, 6)
+        decay = 0.01·factor(2·o₄, 5) · share · exp(I + e)
+        shrinkage = factor(2·o₅, 4) · share · pace · max(e, 0)
+        pull = 3/(c + 50) · (factor(1.5·o₆, 3) − 1)/2
+        damping = 0.03·factor(3·o₇, 5)
+        A ← A + 21/(c + 50) · (1 − trained) · D
+
+    R is then `refitted` to the columns of L·M, and L to the rows of M·R, with that damping.
+
+    Args:
+        layers: The hidden layers' sizes. Without any, the controller is linear in its features.
+        scale: Multiplies the rate.
+        initializer: The start weights.
+        name: The module's name.
+    """
 
     starts_from_value = True
     features = 28
@@ -227,6 +298,10 @@ class FeedbackMLP(ControlledRule):
         """Chooses each tensor's hyperparameters, and how far its anchor moves. Only this part has learned weights."""
         shapes = ShapeFeatures(*columns_of(xp, state.shape_features))
         start = Start(*columns_of(xp, state.start))
+        # A table's inputs are only the rows that a batch has.
+        shapes = shapes._replace(
+            usual_square=shapes.usual_square * (start.rows + FEWEST_INPUTS) / (measured.rows + FEWEST_INPUTS)
+        )
         measured = measured._replace(
             validation_value=_zero_if_huge(xp, measured.validation_value),
             validation_drift=_zero_if_huge(xp, measured.validation_drift),
@@ -329,7 +404,7 @@ class _Rows(NamedTuple):
 
     xp: Arrays
     mask: Array | None
-    count: Array | int
+    number: Array | int
 
     @classmethod
     def of(cls, xp: Arrays, gradient: Array, state: TensorState) -> "_Rows":
@@ -342,7 +417,7 @@ class _Rows(NamedTuple):
         return matrix if self.mask is None else matrix * self.mask
 
     def mean(self, matrix: Array) -> Array:
-        return matrix_sum(self.xp, self.masked(matrix)) / (self.count * matrix.shape[-1])
+        return matrix_sum(self.xp, self.masked(matrix)) / (self.number * matrix.shape[-1])
 
 
 def _matrices(xp: Arrays, batch: Batch) -> tuple[Array, Array]:
@@ -433,7 +508,7 @@ def _measure(xp: Arrays, batch: Batch) -> tuple[Measurements, Array]:
     measured = Measurements(
         step=step,
         horizon=horizon,
-        rows=xp.zeros_like(step) + rows.count,
+        rows=xp.zeros_like(step) + rows.number,
         log_gradient=xp.log(size),
         mean_square=_harmonic_mean(xp, squares, shapes.usual_square) if shapes.is_vector else rows.mean(squares),
         momentum_power=rows.mean(xp.square(direction)),
@@ -498,7 +573,8 @@ def _features(
         span / _PACE_STEPS,
         measured.momentum_power / _USUAL_MOMENTUM_POWER,
     ]
-    logs = xp.tanh(_LOG_GAIN * xp.log(xp.concat(ratios, -1) + _LEAST_RATIO))
+    ratio = xp.concat(ratios, -1)
+    logs = xp.tanh(_LOG_GAIN * xp.log(ratio / (1 + ratio / xp.constant(_MOST_RATIOS, span)) + _LEAST_RATIO))
     gradient_fall = xp.tanh(_LOG_GAIN * (memory.peak_log_gradient - memory.log_gradient))
     gap = (signals.validation_drift - signals.training_drift) * float(has_validation)
     shared = [start.trained, logs[..., -1:], gradient_fall, signals.training_value, signals.training_drift, gap]

@@ -21,7 +21,7 @@ SQUARE_DECAY = 0.99
 DECAY_STEPS = 100  # The step falls as 1/√(1 + t/this).
 
 _WIDEST = 64  # The MLP takes wider matrices for this wide, and their steps shrink as in μP (Yang et al., 2022).
-_FEWEST_INPUTS = 15  # It is added to a variable's inputs, so that a scalar's unit is modest too.
+FEWEST_INPUTS = 15  # It is added to a variable's inputs, so that a scalar's unit is modest too.
 _GROWTH_SHARE = 0.1  # of the variable's present mean square in its unit, which lets it reach a far minimum
 
 # Outputs of zero give a momentum decay of 0.9, a share of 0.1 for the newest gradient, an ε of e⁻² times the
@@ -224,7 +224,7 @@ def features_of_shape(shape: Shape) -> ShapeFeatures:
     rows, columns = matrix_shape(shape)
     is_vector = len(shape) < 2
     return ShapeFeatures(
-        usual_square=1 / (math.prod(shape[:-1]) + _FEWEST_INPUTS),
+        usual_square=1 / (math.prod(shape[:-1]) + FEWEST_INPUTS),
         width_factor=min(1.0, _WIDEST / min(rows, columns)),
         is_vector=float(is_vector),
         is_filter=float(len(shape) > 2),

@@ -28,6 +28,8 @@ class Net(snt.Module):
         [-0.5, 0.5]
     """
 
+    has_reviews = False  # Only a `Rule` can have them.
+
     def __init__(self, name: str | None = None) -> None:
         name = name or type(self).__name__.lower()
         super().__init__(name=name.lstrip("_") or "net")  # Graphs refuse a scope that starts with an underscore.

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import optree
 import sonnet as snt
 import tensorflow as tf
 
@@ -16,7 +17,9 @@ from l2l.nets.layers import StackRule
 from l2l.nets.modules.arrays import TENSORFLOW, name_of
 from l2l.nets.modules.net import Net
 from l2l.nets.rule import Context, Rule, State, WholeModelRule, initial_weight_arrays
-from l2l.nets.stepper import Stepper, StepSettings, VariableInputs
+from l2l.nets.stepper import Stepper, StepSettings, VariableInputs, with_validation
+
+Feedback = tuple[tf.Tensor, Tensors] | tuple[()]  # a validation loss and its gradients, if there is validation data
 
 _NET_ID = "net"
 _LIVE_OPTIONS = ("scale", "kernel_shape", "learning_rate", "beta1", "beta2", "epsilon")  # They are attributes too.
@@ -48,6 +51,7 @@ class RuleNet(Net):
     def __init__(self, rule: Rule, start: Mapping[str, np.ndarray] | None = None, name: str | None = None) -> None:
         super().__init__(name=name)
         self.rule = rule
+        self.has_reviews = rule.has_reviews
         start = start or initial_weight_arrays(rule)
         self.weight_names = tuple(start)
         self.weights = [tf.Variable(value, name=weight_name) for weight_name, value in start.items()]
@@ -79,17 +83,36 @@ class RuleNet(Net):
         if not stepper:
             total = self._total(state)
             return super().step_model(gradients, state, [context._replace(total=total) for context in contexts])
-        values = [context.value for context in contexts]
-        _, step, horizon, *_ = contexts[0]
+        settings, inputs = self._inputs(gradients, contexts)
+        values = [variable.value for variable in inputs]
         groups = stepper.groups(values, [[_NET_ID]] * len(values))
-        settings = StepSettings(
-            weights={_NET_ID: self._named_weights()},
-            steps_left=None if horizon is None else horizon - step,
-            totals=stepper.stacked_totals(values, groups, state),
-        )
-        inputs = [VariableInputs(gradient, value, step) for gradient, value in zip(gradients, values, strict=True)]
+        settings = settings._replace(totals=stepper.stacked_totals(values, groups, state))
         steps, state = stepper.step_stacked(settings, inputs, groups, state)
         return list(map(TENSORFLOW.cast, steps, values)), state
+
+    def review_model(self, gradients: Tensors, state: State, contexts: list[Context], feedback: Feedback) -> State:
+        """Computes the model state after the rule's review."""
+        settings, inputs = self._inputs(gradients, contexts)
+        loss, validation_gradients = feedback or (None, None)
+        settings = settings._replace(validation_loss=loss)
+        inputs = with_validation(inputs, validation_gradients)
+        values = [variable.value for variable in inputs]
+        stepper = self._stepper()
+        if stepper:
+            groups = stepper.groups(values, [[_NET_ID]] * len(values))
+            settings = settings._replace(totals=stepper.stacked_totals(values, groups, state))
+            return stepper.review_stacked(settings, inputs, groups, state)
+        stepper = Stepper(TENSORFLOW, {_NET_ID: self.rule}, batch_limit=0)
+        flat = [{_NET_ID: optree.tree_leaves(entry)} for entry in state]
+        reviewed = stepper.review(settings._replace(totals=stepper.totals(values, flat)), inputs, flat)
+        return optree.tree_structure(state).unflatten(optree.tree_leaves(reviewed))
+
+    def _inputs(self, gradients: Tensors, contexts: list[Context]) -> tuple[StepSettings, list[VariableInputs]]:
+        """Gives the stepper's arguments, as yet without totals."""
+        _, step, horizon, *_ = contexts[0]
+        settings = StepSettings({_NET_ID: self._named_weights()}, None if horizon is None else horizon - step, {})
+        pairs = zip(gradients, contexts, strict=True)
+        return settings, [VariableInputs(gradient, context.value, step) for gradient, context in pairs]
 
     def _named_weights(self) -> dict[str, tf.Variable]:
         return dict(zip(self.weight_names, self.weights, strict=True))

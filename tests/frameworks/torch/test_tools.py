@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 import l2l
+from tests.frameworks.test_feedback import feedback_net
 from tests.frameworks.torch.models import WIDE, loss_of, new_model, train
 from tests.helpers import assert_close, environment, python
 
@@ -16,14 +17,22 @@ import torch.distributed.checkpoint as checkpoint
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
+from torch.nn.parallel import DistributedDataParallel
+from l2l.frameworks.torch.sharding import gathered
 from tests.frameworks.torch.models import *
 rank = int(sys.argv[1])
 rows = slice(rank, None, 2)
 torch.distributed.init_process_group("gloo", f"file://{sys.argv[2]}", rank=rank, world_size=2)
 
-model = torch.nn.parallel.DistributedDataParallel(new_model(WIDE))
+model = DistributedDataParallel(new_model(WIDE))
 train(model, l2l.TorchOptimizer(model, steps=8), 8, rows)
 torch.save(model.module.state_dict(), f"replicated-{rank}.pt")
+
+for kind, wrap in ("informed", DistributedDataParallel), ("informed-sharded", fully_shard):
+    model = wrap(new_model(WIDE), **{"gradient_as_bucket_view": True} if kind == "informed" else {})
+    validation = lambda: loss_of(model, slice(rank, 8, 2))
+    take_steps(model, l2l.TorchOptimizer(model.parameters(), "feedback", steps=16, validation=validation), 16, rows)
+    torch.save({name: gathered(weight) for name, weight in model.state_dict().items()}, f"{kind}-{rank}.pt")
 
 def sharded():
     model = fully_shard(new_model(WIDE))
@@ -111,6 +120,7 @@ assert (x < 1).all() and "l2l.kernels" not in sys.modules
 
 
 def test_two_processes_take_the_steps_of_one_and_resume_exactly():
+    feedback_net("feedback")
     variables = environment(GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo")
     command = [sys.executable, "-c", REPLICA]
     replicas = [subprocess.Popen([*command, str(rank), Path("meeting").absolute()], env=variables) for rank in (0, 1)]
@@ -120,8 +130,17 @@ def test_two_processes_take_the_steps_of_one_and_resume_exactly():
         for replica in replicas:
             replica.kill()
     model = new_model(WIDE)
-    expected = train(model, l2l.TorchOptimizer(model, steps=8), 8)
-    for kind in ("replicated", "sharded"):
+    plain = train(model, l2l.TorchOptimizer(model, steps=8), 8)
+    model = new_model(WIDE)
+    informed = train(
+        model, l2l.TorchOptimizer(model, "feedback", steps=16, validation=lambda: loss_of(model, slice(8))), 16
+    )
+    for kind, expected in {
+        "replicated": plain,
+        "sharded": plain,
+        "informed": informed,
+        "informed-sharded": informed,
+    }.items():
         saved = [torch.load(f"{kind}-{rank}.pt") for rank in (0, 1)]
         first, second = (dict(enumerate(weight.numpy() for weight in own.values())) for own in saved)
         assert_close(first, second, 0)
