@@ -30,8 +30,8 @@ def test_a_quick_task_needs_no_download_and_its_stored_rivals_are_not_stale(name
         assert stored.Key.of(name, task.steps, probe, rival(label)).matches(RESULTS[name, label].key)
 
 
-def test_every_development_task_has_stored_rivals():
-    assert {(name, label) for name in SUITES["development"] for label in RIVALS} <= RESULTS.keys()
+def test_every_task_has_stored_rivals():
+    assert {(name, label) for name in SUITES["development"] | SUITES["held-out"] for label in RIVALS} <= RESULTS.keys()
 
 
 def test_pytorch_s_own_adamw_gives_a_stored_result():
