@@ -71,7 +71,7 @@ def test_published_nets_optimize(name, problem, flags, bound):
     if not PUBLIC.is_dir():
         pytest.skip("the published nets aren't part of this repository")
     data = real_data("cifar10" if "cifar" in problem else "mnist")
-    episodes = "--num_epochs=1" if "cifar" in problem else "--num_epochs=5"
+    episodes = "--num_epochs=1" if "cifar" in problem else "--num_epochs=2"
     settings = [f"--problem={problem}", f"--data_dir={data}", "--optimizer=L2L", episodes, "--json"]
     done = run_l2l("evaluate", f"--path={PUBLIC / name}", *settings, *flags)
     assert json.loads(done.stdout)["optimizers"]["L2L"]["final_loss"] < bound

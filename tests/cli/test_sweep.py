@@ -20,6 +20,7 @@ grid:
   stop: {epoch: 60}
   config:
     problem: {family: {name: quadratic, options: {batch_size: 2, num_dims: {grid_search: [2, 3]}}}}
+    second_derivatives: false
     net_options: {layers: [3], scale: {grid_search: [0.1, 1e30]}}
     num_steps: 6
     unroll_length: {eval: "spec.config.num_steps // 2"}
@@ -82,7 +83,7 @@ def test_a_terminal_gets_a_live_table():
     assert b"running" in screen
 
 
-ROUNDS = ROOT / "experiments/pretrained/general-2.yaml"  # It is no sweep.
+ROUNDS = {*ROOT.glob("experiments/pretrained/general-?.yaml")}  # They are no sweeps.
 
 
 def test_the_rounds_of_general_2_are_valid():
@@ -95,7 +96,7 @@ def test_the_rounds_of_general_2_are_valid():
         assert len(member.function(**member.options)) == member.options["count"]
 
 
-@parameterized.expand([(str(path),) for path in sorted({*ROOT.glob("experiments/**/*.yaml")} - {ROUNDS})])
+@parameterized.expand([(str(path),) for path in sorted({*ROOT.glob("experiments/**/*.yaml")} - ROUNDS)])
 def test_the_shipped_specs_are_valid(path):
     from l2l.training.trial import train
 

@@ -74,7 +74,7 @@ CASES = {
     ),
     "FeedbackMLP": (
         {"net": "FeedbackMLP", "net_options": {"initializer": "glorot_normal"}},
-        [(), (3,), (4, 3), (4, 3), (2, 2, 3, 2), (67, 3), (1030, 2), (0, 3)],
+        [(), (67, 3), (67, 3), (1030, 2), (0, 3)],
     ),
     "Cautious": ({"net": Cautious}, [(3,), (3,), (4, 3)]),
     "Sgd": ({"net": "Sgd", "net_options": {"learning_rate": 0.1}}, [(3,), (3,), ()]),

@@ -52,7 +52,7 @@ def requirements(path):
 
 def run_without_tensorflow(framework, more="", **variables):
     (source,) = SdistBuilder(str(ROOT / "optimizers")).build(directory="dist", versions=["standard"])
-    shutil.unpack_archive(source, "source", filter="data")
+    shutil.unpack_archive(source, "source")
     (wheel,) = WheelBuilder(str(next(Path("source").absolute().iterdir()))).build(
         directory="dist", versions=["standard"]
     )

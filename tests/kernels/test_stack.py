@@ -233,6 +233,6 @@ def test_a_damaged_cache_is_compiled_again():
 def test_it_works_with_nowhere_to_cache():
     shutil.copytree(ROOT / "l2l", "l2l", ignore=shutil.ignore_patterns("__pycache__"))
     Path("l2l/kernels/__pycache__").touch()  # A file in the way stops even root, as permissions don't.
-    _, (_, cache_hits, source) = run_script(XDG_CACHE_HOME=os.devnull, HOME=os.devnull)
+    _, (_, cache_hits, source) = run_script(XDG_CACHE_HOME=os.devnull, HOME=os.devnull, NUMBA_OPT="0")
     assert cache_hits == "0"
     assert Path(source).is_relative_to(Path.cwd())

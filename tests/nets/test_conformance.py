@@ -54,7 +54,7 @@ def optimizer_of(net):
     return l2l.MetaOptimizer(net={"net": net, "net_options": NETS[net]})
 
 
-def problem_for(optimizer, dtype=tf.float32):
+def problem_for(optimizer, dtype):
     shape = optimizer.nets["net"].example_shape()
 
     def problem():
@@ -84,10 +84,11 @@ def test_a_step_is_pure_and_keeps_shapes(kind):
 def test_it_saves_and_loads_without_configuration(kind):
     optimizer = optimizer_of(kind)
     optimizer.save("nets")
-    results = [
-        own.meta_loss(problem_for(own), 3, seed=0).update() for own in (optimizer, l2l.MetaOptimizer.load("nets"))
-    ]
-    assert_close(results[0].x, results[1].x, 0)
+    nets = optimizer.nets["net"], l2l.MetaOptimizer.load("nets").nets["net"]
+    value = tf.random.normal(nets[0].example_shape())
+    steps = [net(value * 2, net.initial_state(value), Context(value, tf.constant(0)))[0].numpy() for net in nets]
+    assert_close(*steps, 0)
+    assert_close(l2l.MetaOptimizer.load("nets").save(), optimizer.save(), 0)
 
 
 @for_every_net
@@ -98,7 +99,8 @@ def test_second_derivatives_agree_with_finite_differences(kind):
         net={"net": kind, "net_options": NETS[kind]},
         other={"net": "CoordinateWiseDeepLSTM", "net_options": {"layers": (), "scale": 0.1}},
     )
-    unrolling = both.meta_loss(problem_for(optimizer, tf.float64), 4, {"net": "x", "other": "x"}, True, seed=0)
+    # At a rate of 0, `step` gives the losses from the meta-gradient's own graph.
+    unrolling = both.meta_minimize(problem_for(optimizer, tf.float64), 4, 0.0, {"net": "x", "other": "x"}, True, seed=0)
     gradients, random = unrolling.gradients(), np.random.default_rng(0)
     for key, own in gradients.items():
         for name, variable in l2l.nets.modules.weights.named_variables(both.nets[key]).items():
@@ -107,7 +109,7 @@ def test_second_derivatives_agree_with_finite_differences(kind):
             for size in (5e-4, -5e-4):
                 variable.assign(start + size * direction)
                 unrolling.reset(0)
-                losses.append(unrolling.update().loss)
+                losses.append(unrolling.step().loss)
             variable.assign(start)
             assert np.sum(own[layer][field] * direction) == pytest.approx(
                 (losses[0] - losses[1]) / 1e-3, rel=2e-3, abs=2e-4

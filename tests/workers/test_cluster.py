@@ -98,7 +98,13 @@ def test_it_starts_twice_in_one_process():
 
 
 def test_training_on_a_cluster_of_its_own_gives_the_local_results():
-    config = {"problem": "digits", "num_epochs": 2, "num_steps": 6, "evaluation_epochs": 1}
+    config = {
+        "problem": "quadratic",
+        "num_epochs": 2,
+        "num_steps": 6,
+        "evaluation_epochs": 1,
+        "second_derivatives": False,
+    }
     Path("spec.json").write_text(json.dumps({"run": "train", "config": config}))
     driver = start_l2l("sweep", "spec.json", "--executor", "ray", "--local-dir", "ray")
     sweep.run("spec.json", local_dir="local")

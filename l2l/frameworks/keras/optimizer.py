@@ -137,8 +137,8 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         rows = self._plan.slopes(self._clock(stepped), dense, self._stepped(stepped))
         kept = Feedback(*self._feedback)
         kept.is_given.assign(1.0)
-        kept.loss.assign(keras.ops.stop_gradient(loss))
-        kept.slopes.assign(keras.ops.scatter([[index] for index in stepped], rows, kept.slopes.shape))
+        kept.loss.assign(keras.ops.stop_gradient(keras.ops.convert_to_tensor(loss)))
+        kept.slopes.assign(keras.ops.scatter(np.array(list(stepped), np.int32)[:, None], rows, kept.slopes.shape))
 
     def end_feedback(self) -> None:
         """Has later reviews go without validation feedback, until there is more."""

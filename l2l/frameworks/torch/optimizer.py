@@ -67,6 +67,7 @@ class TorchOptimizer(torch.optim.Optimizer):
 
     most_at_once: float = 2**22  # numbers. It bounds the memory that a step takes besides its state.
     validation: ValidationLoss | None = None  # Copies and pickles lack it, since it is bound to one model.
+    _module: nn.Module | None = None
     _has_stepped = False
     _models: list[nn.Module] | None = None  # whose modes `validation` needs set, once they are known
 
@@ -89,6 +90,7 @@ class TorchOptimizer(torch.optim.Optimizer):
             message = "should be a function without arguments that returns the loss on a fresh validation batch"
             raise UserError(f"{message}; got a {type(validation).__name__}", "validation")
         self.validation = validation
+        self._module = module
         self._use(nets.load(optimizer))
         self._patterns = nets.patterns_for(self._nets, net_assignments)
         self._kinds = layouts.in_layers(module.modules()) if module is not None else {}
@@ -286,7 +288,7 @@ class TorchOptimizer(torch.optim.Optimizer):
         if self.validation is None:
             return Feedback()
         if self._models is None:  # A wrapper such as DDP may be around the module that was given.
-            self._models = models_of(self._parameters())
+            self._models = models_of(self._parameters()) or ([] if self._module is None else [self._module])
         return feedback_of(self.validation, [each for each in parameters if each.requires_grad], self._models)
 
     def _step_fused(

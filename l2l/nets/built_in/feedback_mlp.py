@@ -450,6 +450,8 @@ def _transposed(xp: Arrays, matrix: Array) -> Array:
 
 def _initial_controller_state(xp: Arrays, value: Array) -> ControllerState:
     """Gives a variable the usual hyperparameters, which it has only if its first step comes between two reviews."""
+    if not math.prod(value.shape):  # It is never stepped.
+        value = xp.zeros((), value)
     matrix = as_matrix(xp, value)
     rows, columns = shape_of(matrix)
     shapes = features_of_shape(shape_of(value))

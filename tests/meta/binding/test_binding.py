@@ -11,7 +11,7 @@ from parameterized import parameterized
 
 import l2l
 import problems
-from tests.helpers import assert_close, lstm, sgd
+from tests.helpers import assert_close, sgd
 
 INPUTS = tf.constant(np.random.default_rng(0).normal(size=(6, 3)), tf.float32)
 
@@ -116,29 +116,46 @@ INSIDE = {
 }
 
 
-def assert_second_derivatives_match_differences(problem):
-    tf.random.set_seed(0)
-    optimizer = l2l.MetaOptimizer(net=lstm(layers=(2,), scale=0.3))
-    unrolling = optimizer.meta_loss(problem, 3, second_derivatives=True, seed=0)
-    slope = unrolling.gradients()["net"]["linear"]["b"][0]
+class Descent(l2l.nets.Rule):
+    """The least net whose meta-gradient needs second derivatives."""
+
+    def initial_weights(self):
+        return {"rate": 0.0}
+
+    def step(self, xp, weights, gradient, state, context):
+        return -weights["rate"] * xp.tanh(gradient), state
+
+
+def descending(problem, seed):
+    """A training at a rate of 0, so that one graph gives both its losses and its meta-gradient, and its net's rate."""
+    optimizer = l2l.MetaOptimizer(net={"net": Descent})
+    return optimizer.meta_minimize(problem, 3, 0.0, second_derivatives=True, seed=seed), optimizer.nets["net"].weights[
+        0
+    ]
+
+
+def assert_second_derivatives_match_differences(training, rate):
     losses = []
-    for change in (0.003, -0.006):
-        optimizer.nets["net"].weights[-1].assign_add([change])
-        unrolling.reset(0)
-        losses.append(unrolling.update().loss)
+    for value in (0.103, 0.097, 0.1):
+        rate.assign(value)
+        training.reset(0)
+        slope = training.gradients()["net"]["net"]["rate"]
+        losses.append(training.step().loss)
     assert slope == pytest.approx((losses[0] - losses[1]) / 0.006, rel=5e-3, abs=2e-4)
 
 
 @parameterized.expand([(problem.__name__, problem) for problem in INSIDE])
 def test_variables_made_inside(_, problem):
-    unrolling, twin = (l2l.MetaOptimizer(net=sgd(0.0)).meta_loss(problem, 2, seed=7) for _ in range(2))
-    first = unrolling.update()
+    training, rate = descending(problem, seed=7)
+    first = training.step()
     assert sorted(first.x) == sorted(INSIDE[problem])
-    assert_close(unrolling.update().x, first.x, 0)
-    assert twin.update().loss == first.loss
-    unrolling.reset()
-    assert (unrolling.update().x[INSIDE[problem][0]] != first.x[INSIDE[problem][0]]).all()
-    assert_second_derivatives_match_differences(problem)
+    assert_close(training.step().x, first.x, 0)
+    twin = l2l.MetaOptimizer(net=sgd(0.0)).meta_loss(problem, 3, seed=7).update()
+    assert_close(twin.x, first.x, 0)
+    assert twin.loss == pytest.approx(first.loss, rel=1e-6)
+    training.reset()
+    assert (training.step().x[INSIDE[problem][0]] != first.x[INSIDE[problem][0]]).all()
+    assert_second_derivatives_match_differences(training, rate)
 
 
 def plain_outside():
@@ -178,14 +195,15 @@ OUTSIDE = [
 def test_variables_from_outside(_, make):
     keras.utils.set_random_seed(0)  # Some starts curve too sharply for a finite difference.
     problem = make()
-    unrolling = l2l.MetaOptimizer(net=sgd(0.1)).meta_loss(problem, 3, seed=0)
-    first, second = unrolling.update(), unrolling.update()
+    training, rate = descending(problem, seed=0)
+    rate.assign(0.1)
+    first, second = training.step(), training.step()
     name = next(iter(first.x))
     assert first.x[name].all()
     assert (first.x[name] != second.x[name]).any()
-    unrolling.reset()
-    assert_close(unrolling.update().x, first.x, 0)
-    assert_second_derivatives_match_differences(problem)
+    training.reset()
+    assert_close(training.step().x, first.x, 0)
+    assert_second_derivatives_match_differences(training, rate)
 
 
 def test_the_users_variables_keep_their_values():
