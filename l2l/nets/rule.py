@@ -170,6 +170,13 @@ class Rule(abc.ABC):
         """
         return ()
 
+    def last_features(self, state: State) -> Array | None:
+        """Picks from the state the last inputs of the first layer, whose matrix and bias must be the first weights.
+
+        Evolution strategies then have less noise on PyTorch problems.
+        """
+        return None
+
     def by_row(self, state: State) -> Sequence[Array] | None:
         """Picks the state's arrays that have a row for each of a table's, if rows without a gradient change nothing.
 

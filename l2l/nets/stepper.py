@@ -142,6 +142,10 @@ class Stepper:
         rules = {net_id: self._rules[net_id] for net_id in states if self._rules[net_id].has_reviews}
         return {net_id: rule.probes(self.unflattened(net_id, value, states[net_id])) for net_id, rule in rules.items()}
 
+    def last_features(self, net_id: str, value: Array, leaves: list[Array]) -> Array | None:
+        """Picks `Rule.last_features` from a variable's state, or from stacked states like it."""
+        return self._rules[net_id].last_features(self.unflattened(net_id, value, leaves))
+
     def unflattened(self, net_id: str, value: Array, leaves: list[Array], shape: Shape | None = None) -> State:
         """Gives a variable's state in its rule's own structure."""
         key = net_id, shape or shape_of(value)

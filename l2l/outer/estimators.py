@@ -13,6 +13,8 @@ from l2l.tasks.base import TENSORFLOW, DifferentiableLoop, Episode, InnerLoop, I
 from l2l.tasks.objectives import OBJECTIVES, check_steps
 from l2l.tasks.options import RunSize, UnrollOptions
 
+_LEAST_FEATURE_MOMENT = 0.05
+
 
 class Estimate(NamedTuple):
     """The losses and meta-gradient of one unroll. It holds no tensors, so a worker can send it."""
@@ -66,6 +68,9 @@ class EvolutionStrategies:
 
     Persistent ES (Vicol et al., 2021, arXiv:2112.13835) draws ε for each unroll, and ξ is its sum over the episode so
     far. Noise-reuse ES (Li et al., 2023, arXiv:2304.12180) draws ε once for the episode, and ξ = ε.
+
+    Noise in the first layer does nothing along directions that an episode's features don't have. So where the loop
+    knows their second moment C, that layer's gradient is multiplied by C·(C + 0.05·I)⁻¹, which drops that noise.
     """
 
     def __init__(self, task: Task, optimizer: InnerOptimizer, options: UnrollOptions, run_size: RunSize) -> None:
@@ -96,7 +101,7 @@ class EvolutionStrategies:
         estimate = Estimate(
             loss=float(np.mean(plus + minus) / 2),
             losses=Losses(losses.target.mean(axis=1), losses.training.mean(axis=1)),
-            gradients=self._gradients(differences, noise) if differentiate else {},
+            gradients=self._gradients(differences, noise, episode) if differentiate else {},
             difference=float(np.abs(differences).mean()),
             path=self.loop.path,
         )
@@ -125,13 +130,25 @@ class EvolutionStrategies:
         training = np.concatenate([*(part.training[:-1] for part in parts), parts[-1].training[-1:]])
         return episode, Losses(target, training)
 
-    def _gradients(self, differences: np.ndarray, noise: NetWeights) -> NetWeights:
+    def _gradients(self, differences: np.ndarray, noise: NetWeights, episode: Episode) -> NetWeights:
         slopes = differences / (2 * self._sigma * self._pairs)
         with one_blas_thread():
-            return {
+            gradients = {
                 net_id: [np.tensordot(slopes, total, 1).astype(np.float32) for total in totals]
                 for net_id, totals in noise.items()
             }
+            for net_id, moments in self.loop.feature_moments(episode).items():
+                if net_id in gradients:
+                    gradients[net_id] = _along_features(gradients[net_id], moments)
+        return gradients
+
+
+def _along_features(gradients: list[np.ndarray], moments: np.ndarray) -> list[np.ndarray]:
+    """Keeps the part of a first layer's gradient that lies along features with these second moments."""
+    matrix, bias, *others = gradients
+    damped = moments + _LEAST_FEATURE_MOMENT * np.eye(len(moments))
+    layer = np.linalg.solve(damped, moments @ np.vstack([matrix, bias])).astype(np.float32)
+    return [layer[:-1], layer[-1], *others]
 
 
 def check_estimator(tasks: list[Task], options: UnrollOptions) -> None:

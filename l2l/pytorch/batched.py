@@ -100,6 +100,13 @@ class BatchedRun:
         with evaluating(self._model):
             return self._losses(seed, validation=True)
 
+    def features(self) -> Iterator[tuple[str, torch.Tensor]]:
+        values = self._as_nets_see([value[0] for value in self._values.values()])
+        for group, states in zip(self._groups, self._states, strict=True):
+            for places, leaves in zip(group.batches, states, strict=True):
+                if (features := self._stepper.last_features(group.net_id, values[places[0]], leaves)) is not None:
+                    yield group.net_id, features
+
     @contextmanager
     def reported_model(self) -> Iterator[nn.Module]:
         load_means(self._model, self._values | self._buffers)

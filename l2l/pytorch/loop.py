@@ -1,7 +1,8 @@
 """The inner loops of a PyTorch task."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, cast
@@ -9,6 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional
 
 from l2l._support.seeds import derive_seed
 from l2l.frameworks.torch.arrays import TORCH
@@ -16,9 +18,13 @@ from l2l.pytorch.batched import load_means
 from l2l.pytorch.models import Tensors, TorchProblem, evaluating, isolated, seed_generators, trained_parameters
 from l2l.pytorch.runs import Run, SingleRun
 from l2l.tasks.base import Episode, Losses, NetWeights
+from l2l.tasks.objectives import check_steps
 from l2l.tasks.sampling import evaluation_seeds
 
 _BLOWN_UP_WEIGHT = 1e6
+_FEATURE_SAMPLES = 16  # in an unroll
+
+Features = Sequence[tuple[str, torch.Tensor]]  # samples of `Rule.last_features`, with their nets' ids
 
 
 @dataclass
@@ -33,6 +39,7 @@ class _State(NamedTuple):
 
     live: _Live
     unrolls: tuple[tuple[NetWeights, int], ...] = ()  # the weights and the length of each so far
+    features: Features = ()  # from the last unroll
 
 
 class TorchLoop:
@@ -45,6 +52,7 @@ class TorchLoop:
         validates: Whether the target is the validation loss.
         device: The model's device.
         particles: How many a run has, if it has any.
+        samples_features: Whether any of the nets has `Rule.last_features`.
     """
 
     backend = "torch"
@@ -57,9 +65,11 @@ class TorchLoop:
         validates: bool,
         device: torch.device,
         particles: int | None = None,
+        samples_features: bool = False,
     ) -> None:
         self.net_ids = net_ids
         self.path = "batched" if particles else None
+        self._samples_features = samples_features
         self._problem = problem
         self._new_run = new_run
         self._validates = validates
@@ -75,8 +85,8 @@ class TorchLoop:
         with isolated(self._device):
             run = self._run_at(episode)
             episode.state.live.run = None
-            losses = self._take_steps(run, weights, episode, length, only_last_target)
-        state = _State(_Live(run), (*episode.state.unrolls, (weights, length)))
+            losses, features = self._take_steps(run, weights, episode, length, only_last_target)
+        state = _State(_Live(run), (*episode.state.unrolls, (weights, length)), features)
         return episode._replace(step=episode.step + length, state=state), losses
 
     def variables(self, episode: Episode) -> dict[str, np.ndarray]:
@@ -87,6 +97,9 @@ class TorchLoop:
         with isolated(self._device):
             seed = int(evaluation_seeds(episode, 1)[0, 0])
             return _arrays(cast(SingleRun, self._run_at(episode)).gradients(seed))
+
+    def feature_moments(self, episode: Episode) -> dict[str, np.ndarray]:
+        return _moments(episode.state.features)
 
     def metrics(self, episode: Episode) -> dict[str, float]:
         with self.model_of(episode) as model, evaluating(model):
@@ -112,8 +125,10 @@ class TorchLoop:
 
     def _take_steps(
         self, run: Run, weights: NetWeights, episode: Episode, length: int, only_last_target: bool
-    ) -> Losses[np.ndarray]:
+    ) -> tuple[Losses[np.ndarray], Features]:
         run.use_weights(weights)
+        features = []
+        sampled_steps = check_steps(length, _FEATURE_SAMPLES) if self._samples_features else []
         # They stay on the device until the end, so that no step waits for it.
         training, validation = torch.full((2, length + 1, *self._loss_shape), math.nan, device=self._device)
         try:
@@ -122,11 +137,13 @@ class TorchLoop:
                 if self._validates and is_reported:
                     validation[t] = run.validation_loss(validation_seed)
                 training[t] = run.step(training_seed, is_reported) if t < length else run.training_loss(training_seed)
+                if t + 1 in sampled_steps:
+                    features += [(net_id, rows.clone()) for net_id, rows in run.features()]
         except (RuntimeError, ValueError):
             if not _has_blown_up(run):  # Some losses, such as binary cross-entropy, raise an error at a NaN.
                 raise
         losses = Losses(validation if self._validates else training, training)
-        return Losses(*(series.numpy(force=True).astype(np.float64) for series in losses))
+        return Losses(*(series.numpy(force=True).astype(np.float64) for series in losses)), features
 
 
 class InTurnLoop:
@@ -163,6 +180,9 @@ class InTurnLoop:
     def gradients(self, episode: Episode) -> dict[str, np.ndarray]:
         return self._single.gradients(self._mean(episode))
 
+    def feature_moments(self, episode: Episode) -> dict[str, np.ndarray]:
+        return _moments([sample for particle in episode.state for sample in particle.state.features])
+
     def metrics(self, episode: Episode) -> dict[str, float]:
         return self._single.metrics(self._mean(episode))
 
@@ -176,6 +196,14 @@ class InTurnLoop:
         with self._single.model_of(mean) as model:
             load_means(model, {name: torch.stack([each[name] for each in by_particle]) for name in by_particle[0]})
         return mean._replace(step=episode.step)
+
+
+def _moments(features: Features) -> dict[str, np.ndarray]:
+    by_net = defaultdict(list)
+    for net_id, rows in features:
+        by_net[net_id].append(functional.pad(rows.flatten(0, -2), (0, 1), value=1.0))
+    joined = {net_id: torch.cat(parts).numpy(force=True).astype(np.float64) for net_id, parts in by_net.items()}
+    return {net_id: np.einsum("ri,rj->ij", rows, rows) / len(rows) for net_id, rows in joined.items()}
 
 
 def _arrays(tensors: Tensors) -> dict[str, np.ndarray]:

@@ -88,6 +88,14 @@ class NetOptimizer(TorchOptimizer):
         self._step()
         return loss
 
+    def features(self) -> Iterator[tuple[str, torch.Tensor]]:
+        """Yields each variable's `Rule.last_features`, if it has any, with its net's id."""
+        stepped = [parameter for parameter, state in self.state.items() if state]
+        for pending in map(self._parameter_step, stepped):
+            for net_id, leaves in pending.states.items():
+                if (features := self._stepper.last_features(net_id, pending.outline(), leaves)) is not None:
+                    yield net_id, features
+
     @contextmanager
     def at_averages(self) -> Iterator[None]:
         stepped = [parameter for parameter, state in self.state.items() if state and self.averages]

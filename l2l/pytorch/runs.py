@@ -37,6 +37,9 @@ class Run(Protocol):
     def validation_loss(self, seed: int) -> torch.Tensor:
         """Computes the validation loss, in evaluation mode."""
 
+    def features(self) -> Iterator[tuple[str, torch.Tensor]]:
+        """Yields each variable's `Rule.last_features`, if it has any, with its net's id."""
+
     def reported_model(self) -> Any:
         """Gives a context whose value is the model with the weights that results are reported at."""
 
@@ -83,6 +86,10 @@ class SingleRun:
     def validation_loss(self, seed: int) -> torch.Tensor:
         with self._optimizer.at_averages(), evaluating(self._model):
             return self._loss(seed, validation=True)
+
+    def features(self) -> Iterator[tuple[str, torch.Tensor]]:
+        if isinstance(self._optimizer, NetOptimizer):
+            yield from self._optimizer.features()
 
     @contextmanager
     def reported_model(self) -> Iterator[nn.Module]:

@@ -15,6 +15,7 @@ from l2l.errors import UserError
 from l2l.frameworks.nets import Nets
 from l2l.frameworks.torch import layouts
 from l2l.nets.assignments import Model, NamesByNet
+from l2l.nets.rule import Rule
 from l2l.pytorch.adamw import FusedAdamW
 from l2l.pytorch.batched import BatchedRun
 from l2l.pytorch.loop import InTurnLoop, TorchLoop
@@ -82,7 +83,7 @@ class TorchTask:
             model = self._started_model(key)
             return SingleRun(self._problem, model, new_optimizer(model, horizon), self._device, self._gives_feedback)
 
-        return TorchLoop(self._problem, new_run, list(nets), self.validates, self._device)
+        return TorchLoop(self._problem, new_run, list(nets), self.validates, self._device, None, _has_features(nets))
 
     def particle_loop(self, optimizer: InnerOptimizer, options: UnrollOptions, run_size: RunSize) -> InnerLoop:
         nets, variables = self._nets_of(optimizer)
@@ -91,7 +92,9 @@ class TorchTask:
             model = self._started_model(key)
             return BatchedRun(self._problem, model, nets, variables, horizon, options.particles, self._gives_feedback)
 
-        batched = TorchLoop(self._problem, new_run, list(nets), self.validates, self._device, options.particles)
+        batched = TorchLoop(
+            self._problem, new_run, list(nets), self.validates, self._device, options.particles, _has_features(nets)
+        )
         obstacle = self._obstacle_to_batching(batched, options)
         return InTurnLoop(self.inner_loop(optimizer, options), options.particles, obstacle) if obstacle else batched
 
@@ -165,6 +168,10 @@ class TorchTask:
         except (RuntimeError, UserWarning, ValueError, TypeError, AssertionError):
             return "torch.vmap can't run the model"
         return None
+
+
+def _has_features(nets: Nets) -> bool:
+    return any(type(net.rule).last_features is not Rule.last_features for net in nets.values())
 
 
 def _described(model: nn.Module) -> Model:

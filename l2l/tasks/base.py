@@ -83,6 +83,9 @@ class InnerLoop(Protocol):
     def gradients(self, episode: Episode) -> dict[str, np.ndarray]:
         """Gives the training gradients that the next step will follow, by the variables' names."""
 
+    def feature_moments(self, episode: Episode) -> dict[str, np.ndarray]:
+        """Gives each net's mean of f·fᵀ over the last unroll, where f is its `Rule.last_features` and then 1."""
+
     def metrics(self, episode: Episode) -> dict[str, float]:
         """Gives what the task reports besides its loss, such as a test accuracy."""
 

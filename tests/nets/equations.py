@@ -327,7 +327,7 @@ class FeedbackTensor:
         self.decay = 0.01 * factor(2 * o[3], 5) * share * math.exp(self.I + e)
         self.shrinkage = factor(2 * o[4], 4) * share * pace * max(e, 0)
         self.pull = 3 / (c + 50) * (factor(1.5 * o[5], 3) - 1) / 2
-        damping = 0.03 * factor(3 * o[6], 5)
+        damping = 0.03 * factor(3 * o[6], 5) * (n / r) ** 2
         self.A[rows] += 21 / (c + 50) * (1 - trained) * D
         if self.R:
             self.R.refit((self.L.root @ M if self.L else M).T, damping)

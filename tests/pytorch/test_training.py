@@ -5,13 +5,18 @@ import shlex
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
 import l2l
 import problems
 from l2l import sweep
+from l2l._support.validation import parse
 from l2l.checkpoint import state
+from l2l.meta.tasks_of import task_of
+from l2l.outer.estimators import new_estimators
 from l2l.specs.settings import lasting_settings
+from l2l.tasks.options import UnrollOptions
 from tests.helpers import assert_close, contents, python, run_l2l, start_l2l, wait_until
 from tests.pytorch import tasks
 
@@ -113,3 +118,19 @@ assert weights.any() and (optimizers["c"].nets["net"].weights[-2].numpy() == wei
     done = python("-c", program)
     assert done.returncode == 0, done.stderr
     assert "c (untrained)" in done.stdout
+
+
+def test_weights_of_features_that_a_task_lacks_get_no_noise_whether_or_not_particles_are_batched():
+    def gradient(compile):
+        optimizer = l2l.MetaOptimizer(cw={"net": "FeedbackMLP"})
+        options = {"estimator": "nres", "particles": 2, "sigma": 0.1, "objective": "log_final", "compile": compile}
+        task = task_of(tasks.of_model(tasks.mlp), 0, validates=True)
+        inner = optimizer.inner_optimizer([task], None)
+        (estimator,) = new_estimators([task], inner, parse(UnrollOptions, options))
+        _, estimate = estimator.run(optimizer.trained_weights().get(), estimator.loop.start(0, 9), 9, True)
+        return estimate.gradients["cw"][0]
+
+    in_turn, batched = gradient("never"), gradient("always")
+    is_vector, is_filter, lacks_validation = (np.abs(in_turn[row]).max() for row in (0, 1, 25))
+    assert max(is_filter, lacks_validation) < 1e-6 * is_vector
+    assert_close(batched, in_turn, 1e-2)

@@ -87,10 +87,9 @@ class ValidationFeedback(keras.callbacks.Callback):
         loss, gradients = self._differentiate(*self._values(), batch)
         self._optimizer().give_feedback(loss, gradients, model.trainable_variables)
 
-    def _values(self) -> list[list[Array]]:
-        return [
-            list(map(value_of, each)) for each in (self.model.trainable_variables, self.model.non_trainable_variables)
-        ]
+    def _values(self) -> tuple[list[Array], list[Array]]:
+        model = self.model
+        return list(map(value_of, model.trainable_variables)), list(map(value_of, model.non_trainable_variables))
 
     def _batch(self, review: int) -> Nest:
         """Picks a review's batch by its number alone, so that a resumed run gets the same."""

@@ -32,6 +32,9 @@ class TensorFlowLoop(abc.ABC):
             _, gradients = self._binding.value_and_gradients(values.x, tf.constant(evaluation_seeds(episode, 1)[0]))
         return self._by_name(gradients)
 
+    def feature_moments(self, episode: Episode) -> dict[str, np.ndarray]:
+        return {}  # An unroll is one graph, which keeps no record of them.
+
     def metrics(self, episode: Episode) -> dict[str, float]:
         return self._binding.metrics(self._values(episode), derive_seed(episode.key, "metrics"))
 

@@ -127,6 +127,7 @@ class ControllerState(NamedTuple):
     memory: Array
     slope_means: Array
     slope_squares: Array
+    features: Array  # the MLP's, which are in no named tuple
     shared: Array
     hyperparameters: Array
 
@@ -220,7 +221,7 @@ class FeedbackMLP(ControlledRule):
         decay = 0.01·factor(2·o₄, 5) · share · exp(I + e)
         shrinkage = factor(2·o₅, 4) · share · pace · max(e, 0)
         pull = 3/(c + 50) · (factor(1.5·o₆, 3) − 1)/2
-        damping = 0.03·factor(3·o₇, 5)
+        damping = 0.03·factor(3·o₇, 5) · (n/r)²
         A ← A + 21/(c + 50) · (1 − trained) · D
 
     R is then `refitted` to the columns of L·M, and L to the rows of M·R, with that damping.
@@ -264,6 +265,9 @@ class FeedbackMLP(ControlledRule):
 
     def probes(self, state: State) -> list[Array]:
         return [state.anchor]
+
+    def last_features(self, state: State) -> Array:
+        return state.controller.features
 
     def by_row(self, state: State) -> list[Array] | None:
         return [state.momentum, state.second_moment, state.anchor, *state.row_clocks] if state.row_clocks else None
@@ -330,10 +334,12 @@ class FeedbackMLP(ControlledRule):
             weight_decay=chosen.weight_decay * decay_share * xp.exp(integral + signals.model),
             shrinkage=chosen.shrinkage * decay_share * pace * xp.relu(signals.model),
             pull=anchor_rate * (chosen.pull - 1) / 2,
+            damping=chosen.damping * xp.square(start.rows / measured.rows),  # Whitening a sparse table fits noise.
         )
         shared = [is_matrix, decay_share * measured.validation_value, start.weight, start.weight * shared_features]
         state = state._replace(
             memory=xp.concat(memory._replace(integral=integral), -1),
+            features=features,
             shared=xp.concat(shared, -1),
             hyperparameters=xp.concat(hyperparameters, -1),
         )
@@ -474,6 +480,7 @@ def _initial_controller_state(xp: Arrays, value: Array) -> ControllerState:
         memory=zeros(Memory),
         slope_means=zeros(Slopes),
         slope_squares=zeros(Slopes),
+        features=xp.zeros((1, FeedbackMLP.features), value),
         shared=xp.concat([*shared, zeros(Shared, less=Shared._fields.index("trained") + 1)], -1),
         hyperparameters=xp.concat([_unit(xp, shapes, mean_square, mean_square), row(*usual[1:])], -1),
     )
