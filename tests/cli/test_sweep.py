@@ -90,7 +90,7 @@ def test_the_rounds_of_general_2_are_valid():
     from l2l.specs.problem_specs import factories_of
     from l2l.specs.settings import train_settings
 
-    spec = YAML(typ="safe").load(ROUNDS)
+    spec = YAML(typ="safe").load(ROOT / "experiments/pretrained/general-2.yaml")
     for own in spec["rounds"]:
         (member,) = factories_of(train_settings(spec["every_round"] | own).problem, None)
         assert len(member.function(**member.options)) == member.options["count"]

@@ -42,6 +42,9 @@ class Loop:
         losses = np.square(np.array(values) - 1) / 2
         return episode._replace(step=episode.step + length, state=(x, state)), Losses(losses, losses)
 
+    def feature_moments(self, episode):
+        return {}
+
     def metrics(self, episode):
         return {"x": float(episode.state[0])}
 
