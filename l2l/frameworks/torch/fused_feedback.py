@@ -7,9 +7,8 @@ import numpy as np
 import optree
 import torch
 
-from l2l.frameworks.rates import ADAMW_RATE
 from l2l.frameworks.torch.numpy_arrays import NUMPY
-from l2l.frameworks.torch.parameters import STEP, Group, ParameterStep
+from l2l.frameworks.torch.parameters import STEP, Group, ParameterStep, apply_weight_decay
 from l2l.frameworks.torch.validation import Feedback
 from l2l.kernels import feedback_mlp as kernel
 from l2l.nets.built_in.feedback_mlp import ControllerState, FeedbackMLP, Measurements, Shared, TensorState, rate_at
@@ -18,7 +17,6 @@ from l2l.nets.maths import columns_of, matrix_shape
 from l2l.nets.rule import NamedWeights
 from l2l.nets.stepper import Stepper
 
-_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _NO_CLOCKS = np.zeros(0, np.float32)
 _NO_WHITENER = (np.zeros((0, 0, 0), np.float32),) * 2
 
@@ -115,11 +113,6 @@ class FusedFeedback:
         self._weights = weights
         self._views: dict[torch.Tensor, _Views] = {}
 
-    def suits(self, parameter: torch.Tensor) -> bool:
-        """Whether the kernel can step a parameter."""
-        is_float32 = parameter.dtype == parameter.grad.dtype == torch.float32
-        return is_float32 and type(parameter) in _PLAIN_TYPES and parameter.is_cpu and parameter.numel() > 0
-
     def has_views(self, parameter: torch.Tensor, state: dict[str, torch.Tensor]) -> bool:
         """Whether it has views of a parameter and of this state."""
         return parameter in self._views and self._views[parameter].is_current(state)
@@ -136,8 +129,7 @@ class FusedFeedback:
         stepped = [(parameter, group, self._views[parameter]) for parameter, group in groups.items()]
         gradients = []
         for parameter, group, views in stepped:
-            if group["weight_decay"]:
-                parameter.mul_(1 - group["lr"] * group["weight_decay"] * ADAMW_RATE)
+            apply_weight_decay(parameter, group)
             views.read_weights()
             gradients.append(views.gradient(parameter.grad))
         if feedback:

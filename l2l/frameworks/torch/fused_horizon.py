@@ -9,13 +9,13 @@ import torch
 
 from l2l.frameworks.torch.arrays import TORCH
 from l2l.frameworks.torch.numpy_arrays import NUMPY
+from l2l.frameworks.torch.parameters import suits_a_kernel
 from l2l.kernels import horizon_mlp
 from l2l.nets.built_in.horizon_mlp import ControllerInputs, ControllerOutputs, DriftMeans, HorizonMLP, SlowStatistics
 from l2l.nets.built_in.tensor_mlp import SQUARE_DECAY, ControllerState, Hyperparameters, TensorMeans, shape_features
 from l2l.nets.maths import EPSILON, columns_of, corrected_share, orthogonalized
 from l2l.nets.stepper import States, Stepper, StepSettings, VariableInputs
 
-_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _MOST_NUMPY_PRODUCTS = 64**3  # Beyond this, OpenBLAS starts threads that would compete with PyTorch's.
 
 
@@ -54,7 +54,7 @@ class FusedStepper(Stepper):
     def step(
         self, settings: StepSettings, variables: Sequence[VariableInputs], states: Sequence[States]
     ) -> tuple[list[torch.Tensor], list[States]]:
-        if not all(map(_suits, variables)):
+        if not all(suits_a_kernel(variable.gradient, variable.value) for variable in variables):
             return super().step(settings, variables, states)
         laid_out = list(map(_laid_out, variables, [_Leaves(*state[self._net_id]) for state in states]))
         leaves, flats = zip(*laid_out, strict=True)
@@ -92,12 +92,6 @@ class FusedStepper(Stepper):
         )
         weights = {name: weight.numpy() for name, weight in settings.weights[self._net_id].items()}
         return self._rule.controller(NUMPY, weights, inputs)
-
-
-def _suits(variable: VariableInputs) -> bool:
-    gradient, value, *_ = variable
-    is_float32 = gradient.dtype == value.dtype == torch.float32
-    return is_float32 and type(value) in _PLAIN_TYPES and value.is_cpu and value.numel() > 0
 
 
 def _laid_out(variable: VariableInputs, leaves: _Leaves) -> tuple[_Leaves, _Flat]:

@@ -17,7 +17,16 @@ from l2l.frameworks import nets
 from l2l.frameworks.rates import RateCheck
 from l2l.frameworks.torch import layouts
 from l2l.frameworks.torch.arrays import TORCH, full_precision
-from l2l.frameworks.torch.parameters import ROUNDING, STEP, Group, ParameterStep, RowsStep, Slot, by_rows_if_sparse
+from l2l.frameworks.torch.parameters import (
+    ROUNDING,
+    STEP,
+    Group,
+    ParameterStep,
+    RowsStep,
+    Slot,
+    by_rows_if_sparse,
+    suits_a_kernel,
+)
 from l2l.frameworks.torch.validation import Feedback, ValidationLoss, feedback_of, models_of
 from l2l.nets.assignments import Assignments
 from l2l.nets.built_in.feedback_mlp import FeedbackMLP
@@ -144,7 +153,7 @@ class TorchOptimizer(torch.optim.Optimizer):
         is_due = self._stepper.has_reviews and stepped and max(map(self._count_of, stepped)) % REVIEW_PERIOD == 0
         feedback = self._feedback(list(stepped)) if is_due else None
         with torch.no_grad():
-            if self._fused and all(map(self._fused.suits, stepped)):
+            if self._fused and all(suits_a_kernel(parameter.grad, parameter) for parameter in stepped):
                 self._step_fused(self._fused, stepped, feedback)
             else:
                 self._step_plainly(stepped, feedback)

@@ -15,6 +15,8 @@ Group = dict[str, Any]
 STEP = "step"
 ROUNDING = "rounding"  # what a half-precision parameter lacks of its float32 value
 
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+
 
 class Slot(NamedTuple):
     """A parameter's order of axes and its nets."""
@@ -66,8 +68,7 @@ class ParameterStep:
         self._whole = TORCH.widened(sharding.gathered(self.parameter))
         if self._whole.dtype != self.parameter.dtype and ROUNDING in self.state:
             self._whole += sharding.gathered(self.state[ROUNDING])
-        if self._group["weight_decay"]:
-            self._whole.mul_(1 - self._group["lr"] * self._group["weight_decay"] * ADAMW_RATE)
+        apply_weight_decay(self._whole, self._group)
         self._value = self._whole.permute(self.slot.order)
         states = self.states
         if self._is_sharded:
@@ -113,8 +114,7 @@ class RowsStep(ParameterStep):
         self._by_row = _by_key(by_row)
 
     def begin(self, validation_gradient: torch.Tensor | None) -> tuple[VariableInputs, States]:
-        if self._group["weight_decay"]:
-            self.parameter.mul_(1 - self._group["lr"] * self._group["weight_decay"] * ADAMW_RATE)
+        apply_weight_decay(self.parameter, self._group)
         given = [self.parameter.grad] + ([] if validation_gradient is None else [validation_gradient.to_sparse(1)])
         gradients = [gradient.coalesce() for gradient in given]
         indices = [gradient.indices()[0] for gradient in gradients]
@@ -148,6 +148,18 @@ def by_rows_if_sparse(pending: ParameterStep, stepper: Stepper) -> ParameterStep
     found = {net_id: stepper.row_leaves(net_id, parameter, leaves) for net_id, leaves in pending.states.items()}
     by_row = {net_id: flags for net_id, flags in found.items() if flags}
     return RowsStep(pending, by_row) if len(by_row) == len(found) else pending
+
+
+def apply_weight_decay(weights: torch.Tensor, group: Group) -> None:
+    """Takes a group's `weight_decay` off some weights, in place."""
+    if group["weight_decay"]:
+        weights.mul_(1 - group["lr"] * group["weight_decay"] * ADAMW_RATE)
+
+
+def suits_a_kernel(gradient: torch.Tensor, value: torch.Tensor) -> bool:
+    """Whether a fused kernel can step a variable: a plain float32 tensor on a CPU, which isn't empty."""
+    is_float32 = gradient.dtype == value.dtype == torch.float32
+    return is_float32 and type(value) in _PLAIN_TYPES and value.is_cpu and value.numel() > 0
 
 
 def _add(value: torch.Tensor, rate: float | torch.Tensor, step: torch.Tensor) -> None:
