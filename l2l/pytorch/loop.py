@@ -52,7 +52,7 @@ class TorchLoop:
         validates: Whether the target is the validation loss.
         device: The model's device.
         particles: How many a run has, if it has any.
-        samples_features: Whether any of the nets has `Rule.last_features`.
+        samples_features: Whether to record `Rule.last_features`, for `feature_moments`.
     """
 
     backend = "torch"

@@ -83,7 +83,8 @@ class TorchTask:
             model = self._started_model(key)
             return SingleRun(self._problem, model, new_optimizer(model, horizon), self._device, self._gives_feedback)
 
-        return TorchLoop(self._problem, new_run, list(nets), self.validates, self._device, None, _has_features(nets))
+        samples = options.estimator != "backprop" and _has_features(nets)  # Only evolution strategies read them.
+        return TorchLoop(self._problem, new_run, list(nets), self.validates, self._device, samples_features=samples)
 
     def particle_loop(self, optimizer: InnerOptimizer, options: UnrollOptions, run_size: RunSize) -> InnerLoop:
         nets, variables = self._nets_of(optimizer)
