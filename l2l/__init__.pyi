@@ -10,4 +10,6 @@ from .frameworks.keras.optimizer import KerasOptimizer as KerasOptimizer
 from .frameworks.torch.optimizer import TorchOptimizer as TorchOptimizer
 from .meta.optimizer import MetaOptimizer as MetaOptimizer
 from .meta.optimizer import pretrained as pretrained
+from .sharing import inspect as inspect
+from .sharing import push as push
 from .training.train import train as train

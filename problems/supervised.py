@@ -1,8 +1,10 @@
 """Networks trained on a fresh random batch at every evaluation."""
 
+import inspect
 import math
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -201,13 +203,23 @@ def _perceptron_on_own_data(classify: bool, loss: str) -> Callable[..., Problem]
         classes = 1 + max(int(np.max(split.targets)) for split in splits.values()) if classify else None
         return _Supervised(_Data(splits, classes), model, batch_size, mode)
 
-    build.__doc__ = _PERCEPTRON_DOC.format(
+    def build_from_any(data: arrays.UserData, *arguments: Any, target: str | None = None, **options: Any) -> Problem:
+        return build(arrays.with_csv_read(data, target, classify), *arguments, **options)
+
+    target = inspect.signature(build_from_any).parameters["target"]
+    parameters = [*inspect.signature(build).parameters.values(), target]
+    build_from_any.__signature__ = inspect.signature(build).replace(parameters=parameters)  # type: ignore[attr-defined]
+    # A stored sweep's draws depend on the code of `build`, so that can't change.
+    build_from_any.__known_as__ = lambda: build  # type: ignore[attr-defined]
+    build_from_any.__name__ = "classification" if classify else "regression"
+    build_from_any.__doc__ = _PERCEPTRON_DOC.format(
         loss=loss,
-        data="your data: an .npz file, or (inputs, targets)",
-        first_argument="\n    data: The file holds `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`.",
-        last_argument="\n    held_out: The share that becomes the test split, if the data has none.",
+        data="your data: a CSV file, an .npz file, or (inputs, targets)",
+        first_argument="\n    data: An .npz file holds `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`.",
+        last_argument="\n    held_out: The share that becomes the test split, if the data has none."
+        "\n    target: The name of a CSV file's target column. All others are inputs.",
     )
-    return build
+    return build_from_any
 
 
 classification = _perceptron_on_own_data(classify=True, loss="cross-entropy")

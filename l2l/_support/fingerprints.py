@@ -52,7 +52,7 @@ class _Version1Fingerprinter:
         return _sha256(self._content(value, self.depth))
 
     def _content(self, value: object, depth: int) -> Json:
-        if hasattr(type(value), "__known_as__"):
+        if hasattr(value if isinstance(value, types.FunctionType) else type(value), "__known_as__"):
             value = value.__known_as__()  # type: ignore[attr-defined]
         if isinstance(value, np.generic):
             value = value.item()

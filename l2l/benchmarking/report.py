@@ -2,18 +2,17 @@
 
 import copy
 import math
-import os
 import statistics
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from l2l._support.readable import Json, readable
 from l2l.benchmarking.protocol import EPISODES, Scores
 from l2l.errors import UserError
 from l2l.report.screen import LOG_WIDTH
-from l2l.report.tables import Table
+from l2l.report.tables import Exportable, Place, Table
 from l2l.report.text import printable
+from l2l.results.rows import Row
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,8 +21,6 @@ FINAL = "test_loss"
 AT_BEST_CHECK = "test_loss_at_best_check"
 
 _LEVEL_RATIO = 1.005
-_TICKS = (0.25, 0.5, 0.7, 1, 1.4, 2, 4)
-_MARKERS = "osD^vP"
 
 
 class Standing(NamedTuple):
@@ -35,7 +32,7 @@ class Standing(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class BenchmarkResults:
+class BenchmarkResults(Exportable):
     """The results of `l2l.benchmark`. They print as tables.
 
     Attributes:
@@ -77,7 +74,7 @@ class BenchmarkResults:
             against[label][rival] = {name: readable(standing._asdict()) for name, standing in standings.items()}
         return {"suite": self.suite, "tasks": copy.deepcopy(self.tasks), "steps": dict(self.steps), "against": against}
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+    def plot(self, path: Place = None) -> "Figure":
         """Draws each optimizer's final test loss on each task, as a ratio to the first rival's.
 
         Args:
@@ -89,29 +86,51 @@ class BenchmarkResults:
         Raises:
             UserError: If there is no rival.
         """
-        from l2l.report import figures  # Matplotlib is slow to load.
+        from l2l.report import benchmark_plots  # Matplotlib is slow to load.
 
         if not self.rivals:
             raise UserError("the plot shows ratios to a rival, but there is none")
         rival = self.rivals[0]
         ratios = {label: self.ratios(label, rival) for label in self._labels() if label != rival}
-        tasks = sorted(self.tasks, key=next(iter(ratios.values()), self.steps).__getitem__, reverse=True)
-        figure = figures.new_figure(7.5, 1.2 + 0.24 * len(tasks))
-        axes = figures.prepare(figure.subplots(), f"final test loss / tuned {rival}'s", "")
-        axes.axvline(1, color="black", linewidth=1)
-        points = []
-        for index, (label, by_task) in enumerate(ratios.items()):
-            shown = [min(max(by_task[task], _TICKS[0]), _TICKS[-1]) for task in tasks]
-            style = {"s": 25, "alpha": 0.6} if label in self.rivals else {"s": 50, "zorder": 3}
-            points.append(axes.scatter(shown, range(len(tasks)), marker=_MARKERS[index % len(_MARKERS)], **style))
-        axes.set_xscale("log")
-        axes.set_xticks(_TICKS, map(str, _TICKS))
-        axes.set_yticks(range(len(tasks)), map(figures.label, tasks))
-        axes.minorticks_off()
-        figures.legend(figure, points, [figures.label(label, length=30) for label in ratios], loc="outside right upper")
-        if path is not None:
-            figures.save(figure, Path(path))
-        return figure
+        return benchmark_plots.ratios(ratios or {rival: self.ratios(rival, rival)}, rival, self.rivals).saved(path)
+
+    def profile(self) -> dict[str, list[float]]:
+        """Computes the performance profile of Dolan and Moré (2002), for the final test loss.
+
+        Returns:
+            For each optimizer, its ratio to the least loss of any optimizer on each task, in rising order. A ratio is
+            infinite where it diverged.
+        """
+        ratios: dict[str, list[float]] = {label: [] for label in self._labels()}
+        for scores in self.tasks.values():
+            losses = {label: each[FINAL] for label, each in scores.items()}
+            least = min((loss for loss in losses.values() if loss is not None), default=None)
+            for label, loss in losses.items():
+                ratios[label].append(_ratio(loss, least))
+        return {label: sorted(values) for label, values in ratios.items()}
+
+    def plot_profile(self, path: Place = None) -> "Figure":
+        """Draws the share of tasks on which each optimizer ends within some factor of the best, against that factor.
+
+        Args:
+            path: An image file to write.
+
+        Returns:
+            The Matplotlib figure, which a notebook shows.
+        """
+        from l2l.report import benchmark_plots
+
+        return benchmark_plots.profile(self.profile(), self.rivals).saved(path)
+
+    def tables(self) -> list[Table]:
+        return [self.losses_table(), *([self.summary_table()] if self._pairs() else [])]
+
+    def records(self) -> list[Row]:
+        return [
+            {"task": task, "steps": self.steps[task], "optimizer": label, **copy.deepcopy(scores)}
+            for task, by_label in self.tasks.items()
+            for label, scores in by_label.items()
+        ]
 
     def text(self, width: int) -> str:
         """Lays out the tables for a screen of this width."""

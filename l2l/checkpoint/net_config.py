@@ -18,6 +18,7 @@ from l2l._support.user_code import Digests, code_digests
 from l2l._support.validation import Settings, parse
 from l2l.checkpoint import net_file, pretrained
 from l2l.checkpoint.net_file import Description
+from l2l.checkpoint.provenance import Parent, digest_of
 from l2l.errors import UserError, inside, listing
 from l2l.nets import registry
 from l2l.nets.plain import PlainNet, requested_generator
@@ -42,9 +43,14 @@ class ConfiguredNet(NamedTuple):
     net: AnyNet
     net_class: NetClass
     options: Options  # with the defaults filled in
-    is_loaded: bool
+    parent: Parent | None  # the weights that it was loaded with
     description: Description | None  # of the file that it was loaded from
     code: Digests  # of its class
+
+    @property
+    def is_loaded(self) -> bool:
+        """Whether its weights came from a file."""
+        return self.parent is not None
 
     def as_module(self) -> "ConfiguredNet":
         """Gives the same net as a Sonnet module, which loads TensorFlow."""
@@ -84,9 +90,11 @@ def configure(written: object) -> ConfiguredNet:
     code = code_digests(net_class)
     if saved:
         net_file.warn_if_edited(saved, code)
-    if file:
+    parent = None
+    if file and path:
         _load(net, file, path)
-    return ConfiguredNet(net, net_class, options, file is not None, saved, code)
+        parent = Parent(source=pretrained.public_name(path), digest=digest_of(file.weights))
+    return ConfiguredNet(net, net_class, options, parent, saved, code)
 
 
 def build(net_class: NetClass, options: Options, is_loaded: bool = False) -> AnyNet:

@@ -14,7 +14,8 @@ from l2l._support.readable import Json
 from l2l._support.user_code import PYTHON, Digests, edited
 from l2l._support.validation import Settings, parse
 from l2l.checkpoint.container import Format
-from l2l.checkpoint.legacy import original
+from l2l.checkpoint.legacy import original, pretrained
+from l2l.checkpoint.provenance import Training
 from l2l.errors import UserError, listing
 from l2l.nets.assignments import FROZEN, NamesByNet
 
@@ -36,6 +37,7 @@ class Description(Settings):
     saved_with: list[str]  # the ids of all of its optimizer's nets
     frozen: list[str] = Field(default_factory=list)  # the names and patterns of variables that were to have no net
     code: Digests = Field(default_factory=dict)  # of a class of the user's
+    provenance: list[Training] = Field(default_factory=list)  # oldest first
 
 
 class NetFile(NamedTuple):
@@ -66,6 +68,8 @@ def read(path: Path) -> NetFile:
     header, arrays = FORMAT.read(path)
     version = header.pop("format_version")
     try:
+        if "provenance" not in header:
+            header["provenance"] = pretrained.provenance_of(nested(arrays))
         return NetFile(nested(arrays), parse(Description, header, "field"), version)
     except UserError as error:
         raise UserError(f"{path} is damaged: {error}") from None

@@ -14,6 +14,7 @@ from l2l._support.seeds import derive_seed, framework_seed, seeded_globals
 from l2l.checkpoint import net_file, pretrained
 from l2l.checkpoint.folders import saved_files
 from l2l.checkpoint.net_config import ConfiguredNet, build, configure
+from l2l.checkpoint.provenance import Training
 from l2l.errors import UserError, inside, listing
 from l2l.nets.assignments import FROZEN, NamesByNet
 from l2l.nets.plain import making_plain_nets
@@ -27,7 +28,11 @@ _NET_ID = re.compile(r"\w[\w .+-]{0,99}")
 
 
 class NetSet:
-    """An optimizer's nets. Each keyword is a net's id, and its value is `{net, net_options, net_path}`."""
+    """An optimizer's nets. Each keyword is a net's id, and its value is `{net, net_options, net_path}`.
+
+    Attributes:
+        trainings: Those since the nets were made or loaded, which their files will record.
+    """
 
     def __init__(self, /, **nets: Mapping[str, object]) -> None:
         self._configured: dict[str, ConfiguredNet] = {}
@@ -41,6 +46,7 @@ class NetSet:
         }
         self._variables = {net_id: configured.variables for net_id, configured in saved.items()}
         self._patterns = net_file.saved_assignments(saved)
+        self.trainings: list[Training] = []
         self._start: str | None = None  # the fingerprint of the weights, from when they were first seen
 
     @property
@@ -66,7 +72,7 @@ class NetSet:
         """Opens what `save` wrote. It keeps its net assignments unless it is given others.
 
         Args:
-            path: A folder, one of its files, or `pretrained:NAME`.
+            path: A folder, one of its files, `pretrained:NAME` or `hf://owner/name`.
 
         Returns:
             An optimizer with the saved nets.
@@ -129,6 +135,7 @@ class NetSet:
             saved_with=list(self._configured),
             frozen=[] if FROZEN in self._configured else self._patterns.get(FROZEN, []),
             code=configured.code,
+            provenance=self._provenance(configured),
         )
 
     def configs(self) -> dict[str, dict[str, object]]:
@@ -147,6 +154,12 @@ class NetSet:
         """Marks the start weights as seen, so that no later seed draws them again."""
         if self._start is None:
             self._start = self._fingerprint()
+
+    def _provenance(self, configured: ConfiguredNet) -> list[Training]:
+        earlier = configured.description.provenance if configured.description else []
+        trainings = [training for training in self.trainings if training.updates != 0]
+        first = [training.model_copy(update={"parent": configured.parent}) for training in trainings[:1]]
+        return earlier + first + trainings[1:]
 
     def _fingerprint(self) -> str:
         return fingerprint([get_weights(configured.net) for configured in self._configured.values()])

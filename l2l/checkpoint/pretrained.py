@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from l2l._support.shareable import shareable
+from l2l.checkpoint import hub
 from l2l.errors import unknown
 
 PREFIX = "pretrained:"
@@ -22,7 +24,16 @@ def file_of(name: str) -> Path:
 
 
 def resolved(path: Path) -> Path:
-    """Gives the place that a user means by a path, or by `pretrained:NAME`."""
+    """Gives the place that a user means by a path, by `pretrained:NAME` or by `hf://owner/name`."""
+    if hub.is_on_hub(path):
+        return hub.downloaded(path)
     if str(path).startswith(PREFIX):
         return file_of(str(path).removeprefix(PREFIX))
     return path.expanduser()
+
+
+def public_name(path: Path) -> str:
+    """Names a net's place as a user would write it, with no folder of the package's or of the Hub's cache."""
+    if path.parent.parent == _FOLDER:
+        return PREFIX + path.parent.name
+    return hub.name_of(path) or shareable(path)

@@ -11,7 +11,7 @@ import typer
 
 from l2l._support.importing import add_user_folder
 from l2l._support.memory import explaining_lack_of_memory
-from l2l.cli import FAILED, INTERRUPTED, MISTAKE, benchmark, evaluate, problems, report, sweep, train
+from l2l.cli import FAILED, INTERRUPTED, MISTAKE, benchmark, evaluate, problems, report, sharing, sweep, train
 from l2l.cli.flags import with_plain_switches
 from l2l.cli.output import complain
 from l2l.errors import DivergedError, UserError
@@ -28,7 +28,8 @@ app = typer.Typer(
         "help_option_names": ["-h", "--help"],
     },
 )
-for _command in (train.train, evaluate.evaluate, benchmark.benchmark, sweep.sweep, report.report, problems.problems):
+_RUNNING = (train.train, evaluate.evaluate, benchmark.benchmark, sweep.sweep)
+for _command in (*_RUNNING, report.report, sharing.inspect, sharing.push, problems.problems):
     app.command()(_command)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from l2l._support.validation import parse
-from l2l.cli.flags import Flag, Fresh, Imports, check_image, flags_for, import_all
+from l2l.cli.flags import Flag, Fresh, Imports, Latex, Markdown, check_outputs, flags_for, import_all, write_outputs
 from l2l.cli.output import keep_tensorflow_quiet
 from l2l.report.screen import say, screen_width
 from l2l.specs.settings import BenchmarkSettings
@@ -24,6 +24,9 @@ _OPTIMIZER_HELP = (
 def benchmark(
     optimizers: Annotated[list[str], typer.Argument(metavar="OPTIMIZER...", help=_OPTIMIZER_HELP)],
     plot: Annotated[Path | None, typer.Option(help="Write the ratios to the first rival to this image.")] = None,
+    profile: Annotated[Path | None, typer.Option(help="Write the performance profile to this image.")] = None,
+    markdown: Markdown = None,
+    latex: Latex = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
     fresh: Fresh = False,
     imports: Imports = None,
@@ -32,8 +35,7 @@ def benchmark(
     """Score optimizers on a suite of tasks, beside tuned rivals. Run the same command again to resume."""
     given = {name: flag for name, flag in flags.items() if flag is not None}
     parse(BenchmarkSettings, given)  # for its errors, before a framework is loaded
-    if plot:
-        check_image(plot)
+    check_outputs([plot, profile], [markdown, latex])
     keep_tensorflow_quiet()
     from l2l.benchmarking import benchmark as library
 
@@ -43,5 +45,5 @@ def benchmark(
         results = library.benchmark(optimizers, fresh=fresh, **given)  # type: ignore[arg-type]
 
     say(json.dumps(results.to_dict()) if as_json else results.text(screen_width()))
-    if plot:
-        results.plot(plot)
+    write_outputs({results.to_markdown: markdown, results.to_latex: latex})
+    write_outputs({results.plot_profile: profile, results.plot: plot})

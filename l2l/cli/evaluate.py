@@ -10,7 +10,7 @@ import typer
 
 from l2l._support.readable import Json
 from l2l._support.validation import parse
-from l2l.cli.flags import Flag, Imports, check_image, flags_for, import_all, values_of
+from l2l.cli.flags import Flag, Imports, Latex, Markdown, check_outputs, flags_for, import_all, values_of, write_outputs
 from l2l.cli.output import keep_tensorflow_quiet
 from l2l.errors import UserError, listing
 from l2l.report.screen import say, screen_width
@@ -24,17 +24,18 @@ def evaluate(
     path: Annotated[list[str] | None, typer.Option(metavar="[LABEL=]PATH", help=_PATH_HELP)] = None,
     plot: Annotated[Path | None, typer.Option(help="Write the loss curves to this image.")] = None,
     traces: Annotated[Path | None, typer.Option(help="Write each variable's steps, and Adam's, to this image.")] = None,
+    learned: Annotated[Path | None, typer.Option(help="Write what the first net has learned to this image.")] = None,
+    markdown: Markdown = None,
+    latex: Latex = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
     imports: Imports = None,
     **flags: Flag,
 ) -> None:
     """Compare learned optimizers with tuned baselines, on the same episodes."""
-    given: dict[str, Json] = {"problem": None, "traces": bool(traces)} | values_of(EvaluateSettings, flags)
+    given: dict[str, Json] = {"problem": None, "traces": bool(traces or learned)} | values_of(EvaluateSettings, flags)
     parse(EvaluateSettings, given)  # for its errors, before a framework is loaded
     optimizers = _labelled(path or [])
-    images = [image for image in (plot, traces) if image]
-    for image in images:
-        check_image(image)
+    files = check_outputs([plot, traces, learned], [markdown, latex])
     keep_tensorflow_quiet()
     from l2l.evaluation import evaluate as library
 
@@ -44,12 +45,10 @@ def evaluate(
         comparison = library.evaluate(optimizers=optimizers, **given)
 
     say(json.dumps(comparison.to_dict()) if as_json else comparison.text(screen_width()))
-    if plot:
-        comparison.plot(plot)
-    if traces:
-        comparison.plot_traces(traces)
-    if images and not as_json:
-        say(f"\nWrote {listing(images)}")
+    write_outputs({comparison.to_markdown: markdown, comparison.to_latex: latex})
+    write_outputs({comparison.plot: plot, comparison.plot_traces: traces, comparison.plot_learned: learned})
+    if files and not as_json:
+        say(f"\nWrote {listing(files)}")
 
 
 def _labelled(paths: list[str]) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -24,6 +24,9 @@ Imports = Annotated[
 ]
 
 Fresh = Annotated[bool, typer.Option("--fresh", help="Start anew. Earlier results are moved into a subfolder.")]
+
+Markdown = Annotated[Path | None, typer.Option(help="Write the tables to this file as Markdown.")]
+Latex = Annotated[Path | None, typer.Option(help="Write the tables to this file as LaTeX.")]
 
 _SWITCH = re.compile(r"--(?P<no>no)?[-_]?second[-_]derivatives(?:=(?P<value>.*))?")
 _TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
@@ -85,11 +88,20 @@ def import_all(modules: list[str] | None) -> None:
             import_module(module)
 
 
-def check_image(path: Path) -> None:
-    """Refuses a flag's image file that can't be written, before the work that fills it."""
-    from l2l.report import figures  # Matplotlib is slow to load.
+def check_outputs(images: Sequence[Path | None], tables: Sequence[Path | None]) -> list[Path]:
+    """Refuses flags' files that can't be written, before the work that fills them. Returns those that were given."""
+    for image in filter(None, images):
+        from l2l.report import figures  # Matplotlib is slow to load.
 
-    figures.format_of(writable(path))
+        figures.format_of(image)
+    return [writable(path) for path in (*images, *tables) if path]
+
+
+def write_outputs(writers: Mapping[Callable[[Path], object], Path | None]) -> None:
+    """Calls each function whose flag was given, with that flag's file."""
+    for write, path in writers.items():
+        if path:
+            write(path)
 
 
 def _parameter(name: str, field: FieldInfo) -> Parameter:

@@ -13,12 +13,11 @@ from l2l._support.files import writable, write_output
 from l2l._support.validation import Finite, check
 from l2l.cli.output import keep_tensorflow_quiet, show_table
 from l2l.errors import UserError, inside
-from l2l.report import exports, tables
+from l2l.report import exports
 from l2l.report.screen import say
-from l2l.report.summary import Summary
+from l2l.report.summary import Summary, read_summaries
 from l2l.report.text import text
 from l2l.results import records
-from l2l.results.reading import experiment_folders, read_results
 
 Export = Callable[[list[Summary]], str]
 
@@ -32,6 +31,10 @@ def report(
     html: Annotated[Path | None, typer.Option(help="Where the page goes; report.html in the folder if unset.")] = None,
     csv: Annotated[Path | None, typer.Option(help="Write the table to this file as CSV; - prints it.")] = None,
     json: Annotated[Path | None, typer.Option(help="Write all results to this file as JSON; - prints them.")] = None,
+    markdown: Annotated[
+        Path | None, typer.Option(help="Write the table to this file as Markdown; - prints it.")
+    ] = None,
+    latex: Annotated[Path | None, typer.Option(help="Write the table to this file as LaTeX; - prints it.")] = None,
     tensorboard: Annotated[
         bool, typer.Option("--tensorboard", help="Write TensorBoard events for each trial.")
     ] = False,
@@ -39,10 +42,11 @@ def report(
 ) -> None:
     """Rank the trials of a finished or running sweep, and write a page about them."""
     folder = folder.expanduser()
-    summaries = _summaries(folder)
+    summaries = read_summaries(folder)
     printed: list[Export] = []
     files: dict[Path, Export] = {}
-    for path, export in ((csv, exports.csv_text), (json, exports.json_text)):
+    asked = {exports.csv_text: csv, exports.json_text: json, exports.markdown_text: markdown, exports.latex_text: latex}
+    for export, path in asked.items():
         if path == _STANDARD_OUTPUT:
             printed.append(export)
         elif path:
@@ -70,7 +74,7 @@ def report(
 
 def show_summary(summary: Summary) -> None:
     """Prints the ranking, the trials in trouble, and the command for the best nets."""
-    table = tables.ranking(summary)
+    table = summary.ranking()
     say(f"{summary.title}\n")
     show_table(table._replace(rows=table.rows[:_MOST_ROWS]))
     if len(table.rows) > _MOST_ROWS:
@@ -84,13 +88,6 @@ def show_summary(summary: Summary) -> None:
     if command:
         say(f"\nTo compare the best nets with tuned baselines:\n  {command}")
     say()
-
-
-def _summaries(folder: Path) -> list[Summary]:
-    folders = experiment_folders(folder)
-    if not folders:
-        raise UserError(f"{folder} holds no sweep" if folder.exists() else f"{folder} does not exist")
-    return [Summary(records.read_experiment(experiment)["name"], read_results(experiment)) for experiment in folders]
 
 
 def _baseline(written: str, summary: Summary) -> tuple[str, float]:

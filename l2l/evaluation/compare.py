@@ -5,21 +5,24 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from l2l._support.readable import readable
+from l2l._support.readable import Json, readable
 from l2l._support.seeds import derive_seed
+from l2l._support.shareable import package_versions, shareable
 from l2l._support.validation import parse
 from l2l.baselines.base import Baseline, Tuning
 from l2l.baselines.tuning import tune
-from l2l.errors import inside
+from l2l.errors import inside, unknown
 from l2l.evaluation import entries
+from l2l.evaluation.learned import what_was_learned
 from l2l.evaluation.traces import trace
 from l2l.outer.estimators import Backpropagation, Estimator, backend_of, new_estimators
 from l2l.outer.scores import EpisodeSet, Rank, Score
 from l2l.outer.unrolls import Unroller
 from l2l.report.comparison import Comparison
+from l2l.report.intervals import paired_differences
 from l2l.report.screen import Show
 from l2l.specs.settings import EvaluateSettings, ProblemSettings
-from l2l.tasks.base import InnerOptimizer, NetWeights, Task
+from l2l.tasks.base import InnerOptimizer, InspectableLoop, NetWeights, Task
 from l2l.tasks.options import Backend, UnrollOptions
 
 TRACED_BASELINE = "Adam"
@@ -33,6 +36,7 @@ class Learned(NamedTuple):
     weights: NetWeights
     backend: Backend = "auto"
     is_untrained: bool = False
+    digests: Mapping[str, str] = {}  # of each net's weights, as `l2l inspect` shows them
 
 
 class _Prepared(NamedTuple):
@@ -67,9 +71,12 @@ def compare(
         scores[label] = _timed_score(prepared, episodes, partial(show, f"Running {label}"))
         found[label] = _entry(tasks, prepared, episodes, scores[label], is_traced)
 
-    for label, (optimizer, weights, backend, is_untrained) in learned.items():
+    for label, (optimizer, weights, backend, is_untrained, digests) in learned.items():
         estimators = new_estimators(tasks, optimizer, parse(UnrollOptions, {"backend": backend}))
         run(label, _Prepared(estimators, weights), settings.traces)
+        found[label]["digests"] = digests
+        if settings.traces:
+            found[label] |= _what_was_learned(tasks, optimizer, weights, episodes)
         found[label] |= {"untrained": True} if is_untrained else {}
         notes.append(f"{label} on the {backend_of(estimators)} backend")
     for label, baseline in baselines.items():
@@ -82,12 +89,17 @@ def compare(
         run(label, runs.prepared(tuning), settings.traces and label == TRACED_BASELINE)
         found[label] |= baseline.describe(tuning)
 
-    if baselines:
-        best = min(baselines, key=lambda label: scores[label].rank())
-        for label, entry in found.items():
-            entry["against"] = {"baseline": best} | entries.against(scores[label], scores[best])
+    optimizers = readable(found)
+    rival = settings.against or min(baselines, key=lambda label: scores[label].rank(), default=None)
+    if rival:
+        for label, entry in optimizers.items():
+            entry["against"] = {
+                "baseline": rival,
+                "differences": paired_differences(entry, optimizers[rival]),
+                "steps_to_reach": entries.steps_to_reach(scores[label], scores[rival]),
+            }
     seconds = {label: _seconds(score) / settings.num_steps for label, score in scores.items()}
-    return Comparison(readable(found), seconds, title, heading=", ".join(notes))
+    return Comparison(optimizers, seconds, title, ", ".join(notes), _record(settings, tasks, list(baselines)))
 
 
 class BaselineRuns:
@@ -127,6 +139,8 @@ def _check(
     tasks: list[Task], learned: Mapping[str, Learned], baselines: Mapping[str, Baseline], settings: EvaluateSettings
 ) -> None:
     """Raises the errors that can be found before anything has run."""
+    if settings.against is not None and settings.against not in (*learned, *baselines):
+        raise unknown("optimizer", settings.against, [*learned, *baselines], "against")
     for label, baseline in baselines.items():
         with inside("baselines"), inside(label):
             baseline.optimizer(tasks[0], _example_tuning(baseline))
@@ -136,6 +150,19 @@ def _check(
             with inside("problem"):
                 task.require_repeatable("the optimizers and rates that are compared need")
         task.warn_if_unseeded()
+
+
+def _record(settings: EvaluateSettings, tasks: list[Task], baselines: list[str]) -> dict[str, Json]:
+    """Describes what was compared, for the comparison's JSON."""
+    values = {name: value for name, value in settings if name not in ("data_dir", "path", "optimizer")}
+    target = "validation" if tasks[0].validates else "training"
+    values = shareable(values | {"target": target, "baselines": baselines})
+    return {
+        "problem": values.pop("problem"),
+        "seed": values.pop("seed"),
+        "settings": values,
+        "versions": package_versions(),
+    }
 
 
 def _example_tuning(baseline: Baseline) -> Tuning:
@@ -163,6 +190,18 @@ def _entry(
             traces = trace(loops[task], prepared.weights, loops[task].start(key, episodes.steps), episodes.steps)
         entry["traces"] = {name: figures._asdict() for name, figures in traces.items()}
     return entry
+
+
+def _what_was_learned(
+    tasks: list[Task], optimizer: InnerOptimizer, weights: NetWeights, episodes: EpisodeSet
+) -> entries.Entry:
+    """Runs the first episode again, without the fused kernel, which keeps its states to itself."""
+    index, key, *_ = episodes.requests()[0]
+    loop = tasks[index].inner_loop(optimizer, parse(UnrollOptions, {"backend": "tensorflow"}))
+    if not isinstance(loop, InspectableLoop):
+        return {}
+    with tasks[index].untouched():
+        return what_was_learned(loop, weights, key, episodes.steps)
 
 
 def _seconds(score: Score) -> float:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 from l2l._support.readable import Json
 from l2l.outer.scores import EpisodeScore, EpisodeSet, Score, final_loss
@@ -14,7 +13,6 @@ from l2l.tasks.base import InnerLoop, NetWeights
 
 Entry = dict[str, Json]  # one optimizer's results
 
-_CONFIDENCE = 0.95
 _METRIC_CHECKS = 10
 _METRIC_EPISODES = 5  # Metrics may cost as much as many steps, so only these have curves of them.
 
@@ -57,20 +55,6 @@ def entry_of(score: Score, validates: bool) -> Entry:
         "metrics": {name: estimate.mean for name, estimate in metrics.items()},
         "standard_errors": {name: estimate.error for name, estimate in (losses | metrics).items()},
         "episodes": [_episode_entry(episode, validates) for episode in score.episodes],
-    }
-
-
-def against(score: Score, rival: Score) -> Entry:
-    """Compares an optimizer with a rival that ran the same episodes."""
-    differences = []
-    if not score.diverged and not rival.diverged:
-        for episode, other in zip(score.episodes, rival.episodes, strict=True):
-            figures = {"final_loss": final_loss(episode.curve)} | episode.metrics
-            other_figures = {"final_loss": final_loss(other.curve)} | other.metrics
-            differences.append({name: value - other_figures[name] for name, value in figures.items()})
-    return {
-        "differences": {name: _interval(values) for name, values in _by_name(differences).items()},
-        "steps_to_reach": _steps_to_reach(score, rival),
     }
 
 
@@ -140,15 +124,8 @@ def _estimates(rows: Sequence[dict[str, Json]], shape: tuple[int, ...] = ()) -> 
     return {name: MeanAndError.of(values, shape) for name, values in _by_name(rows).items()}
 
 
-def _interval(values: list[float]) -> dict[str, float]:
-    """Computes Student's t interval for the mean of some values."""
-    mean, error = MeanAndError.of(values)
-    margin = error * float(stdtrit(len(values) - 1, (1 + _CONFIDENCE) / 2))
-    return {"mean": mean, "low": mean - margin, "high": mean + margin}
-
-
 @np.errstate(all="ignore")
-def _steps_to_reach(score: Score, rival: Score) -> int | None:
+def steps_to_reach(score: Score, rival: Score) -> int | None:
     """Finds after how many steps an optimizer's mean curve is as low as the end of a rival's."""
     if score.diverged or rival.diverged:
         return None

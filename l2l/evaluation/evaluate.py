@@ -6,6 +6,7 @@ from l2l._support.readable import Json
 from l2l._support.validation import parse
 from l2l.baselines.registry import Written, new_baseline
 from l2l.checkpoint import pretrained
+from l2l.checkpoint.provenance import digest_of
 from l2l.errors import inside
 from l2l.evaluation import selection
 from l2l.evaluation.compare import BaselineRuns, Learned, compare
@@ -41,7 +42,7 @@ def evaluate(
             from the parameters and a rate, and Keras's from a rate.
         progress: Whether to show it, in a terminal or a notebook.
         **settings: The command's flags, such as `target`, `num_steps` and `num_epochs`. With `traces=True`, it also
-            records what each step does to each variable.
+            records what each step does to each variable, and what the nets have learned.
 
     Returns:
         The comparison, which prints as a table.
@@ -66,6 +67,7 @@ def evaluate(
             label: Learned(
                 optimizer=optimizer.inner_optimizer(tasks, assignments),
                 weights=optimizer.trained_weights().get(),
+                digests={net_id: digest_of(weights) for net_id, weights in optimizer.save().items()},
                 backend="auto" if label in pretrained.names() else checked.backend,
                 is_untrained=selection.is_untrained(optimizer),
             )

@@ -75,7 +75,7 @@ def load(source: "Source | None", adapt: Adapter = refuse) -> Nets:
         return source
     if is_net_set(source):
         return {net_id: _from_net_set(net_id, source, adapt) for net_id in source.held_nets}
-    return {net_id: _from_file(net_id, file, adapt) for net_id, file in saved_files(_place_of(source)).items()}
+    return {net_id: _from_file(net_id, file, adapt) for net_id, file in saved_files(place_of(source)).items()}
 
 
 def is_net_set(source: object) -> "TypeGuard[NetSet]":
@@ -116,7 +116,8 @@ def unpacked(files: Sequence[Sequence[str]], adapt: Adapter = refuse) -> Nets:
     return nets
 
 
-def _place_of(source: object) -> Path:
+def place_of(source: object) -> Path:
+    """Finds the file or the folder of nets that a user means by a name or a path."""
     if not isinstance(source, str | os.PathLike):
         raise UserError(
             f"`optimizer` is a MetaOptimizer, a pretrained name or a folder; got {source!r}. "

@@ -3,6 +3,7 @@
 A name that starts with `d_` is the meta-loss's derivative by what follows.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,9 @@ from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.unroll.inner_loop import TensorFlowLoop
 from l2l.meta.unroll.loop import Group, Record, Trajectory, Unroll
 from l2l.meta.unroll.runner import Carry
+from l2l.nets.modules.rule_net import RuleNet
+from l2l.nets.rule import Context
+from l2l.nets.stepper import Chosen
 from l2l.tasks.base import Episode, Losses, NetWeights
 from l2l.tasks.objectives import OBJECTIVES
 from l2l.tasks.options import UnrollOptions, check_recorded_steps
@@ -71,6 +75,28 @@ class BackpropLoop(TensorFlowLoop):
             )
         pairs = zip(self._groups, ends, strict=True)
         return episode, losses, {group.net_id: group.runner.weight_gradients(ended) for group, ended in pairs}
+
+    def hyperparameters(self, weights: NetWeights, episode: Episode) -> Chosen:
+        self._load(weights)
+        names = list(self._binding.variables)
+        chosen: Chosen = {}
+        for group, state in zip(self._groups, episode.state.position.net_states, strict=True):
+            if isinstance(group.runner.net, RuleNet):
+                own_names = [names[place] for place in group.places]
+                chosen |= group.runner.net.model_hyperparameters(own_names, state, _contexts(group, episode))
+        return chosen
+
+    def proposed_steps(
+        self, weights: NetWeights, episode: Episode, gradients: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        self._load(weights)
+        tensors = [tf.constant(gradients[name]) for name in self._binding.variables]
+        steps = graphs.zeros_like(tensors)
+        for group, state in zip(self._groups, episode.state.position.net_states, strict=True):
+            own_steps, _ = group.runner.net.step_model(group.pick(tensors), state, _contexts(group, episode))
+            steps = group.add(steps, own_steps)
+        stepped = {place for group in self._groups for place in group.places}
+        return {name: step for place, (name, step) in enumerate(self._by_name(steps).items()) if place in stepped}
 
     def _values(self, episode: Episode) -> Values:
         values, net_states = episode.state.position
@@ -148,3 +174,8 @@ def _scaled(tensors: Tensors, factor: tf.Tensor) -> Tensors:
 
 def _differs(loss: tf.Tensor, recorded: tf.Tensor) -> tf.Tensor:
     return tf.abs(loss - recorded) > _RELATIVE_ROUNDING * tf.abs(recorded) + _ABSOLUTE_ROUNDING
+
+
+def _contexts(group: Group, episode: Episode) -> list[Context]:
+    horizon = None if episode.horizon is None else tf.constant(episode.horizon)
+    return [Context(value, tf.constant(episode.step), horizon) for value in group.pick(episode.state.position.values.x)]

@@ -1,5 +1,6 @@
 """An optimizer bound to a problem: what `meta_loss` and `meta_minimize` return."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import NoReturn
@@ -171,10 +172,12 @@ class TrainingOptimizer(BoundOptimizer):
         unroll_length: int,
         seed: int,
         learning_rate: LearningRate,
+        on_update: Callable[[int], None],
     ) -> None:
         super().__init__(tasks, optimizer, options, unroll_length, seed)
         check_estimator(tasks, options)
         self._outer_optimizer = OuterOptimizer(self._weights.get(), learning_rate, options)
+        self._on_update = on_update  # It is told how far the episodes have come.
         self.diverged = 0
 
     def step(self, length: int | None = None) -> Result:
@@ -196,6 +199,7 @@ class TrainingOptimizer(BoundOptimizer):
         result = self._result(step.results)
         if all(step.was_used):
             self._weights.set(step.weights)
+            self._on_update(self._unroller.episodes[0].step)
         else:
             self.diverged += 1
             self.reset()

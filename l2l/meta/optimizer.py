@@ -2,18 +2,21 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from l2l._support.seeds import derive_seed
+from l2l._support.shareable import package_versions, shareable
 from l2l._support.validation import NonNegative, Whole, check, parse
 from l2l.checkpoint.net_set import NetSet
 from l2l.checkpoint.pretrained import file_of
+from l2l.checkpoint.provenance import Training
 from l2l.errors import UserError, inside
 from l2l.meta.bound import BoundOptimizer, TrainingOptimizer
 from l2l.meta.tasks_of import common_framework, flat_problems, task_of
 from l2l.nets.assignments import FROZEN, Assignments, assign, patterns_of, unassigned, unassigned_message
 from l2l.nets.registry import DEFAULT_NET
 from l2l.outer.update import LearningRate
-from l2l.tasks.base import TENSORFLOW, InnerOptimizer, Task
+from l2l.tasks.base import TENSORFLOW, InnerOptimizer, Task, most_parameters
 from l2l.tasks.options import Length, TrainingOptions, UnrollOptions, check_particle_options
 from l2l.tasks.problems import Problem
 
@@ -27,7 +30,8 @@ class MetaOptimizer(NetSet):
 
     Args:
         **nets: For each id, a mapping with `net` (a built-in name, `package.module:Class` or a class), `net_options`
-            and `net_path` (a file, or `pretrained:NAME`). With none, there is one LSTM, called `coordinatewise`.
+            and `net_path` (a file, `pretrained:NAME` or `hf://owner/name`). With none, there is one LSTM, called
+            `coordinatewise`.
 
     Raises:
         UserError: If a net, an option or a file is unknown or doesn't fit.
@@ -110,7 +114,20 @@ class MetaOptimizer(NetSet):
         checked = parse(TrainingOptions, {"second_derivatives": second_derivatives, **options})
         length = check(Length, len_unroll, "len_unroll")
         tasks, optimizer, seed = self._bind(problem, net_assignments, seed, checked)
-        return TrainingOptimizer(tasks, optimizer, checked, length, seed, learning_rate)
+        record = Training(
+            kind="meta_minimize",
+            problem=shareable(problem),
+            settings=shareable({"len_unroll": length, "learning_rate": learning_rate, **dict(checked)}),
+            seed=seed,
+            horizon=0,
+            tasks=len(tasks),
+            parameters=most_parameters(tasks),
+            updates=0,
+            versions=package_versions(),
+        )
+        on_update = partial(self._count_update, len(self.trainings))
+        self.trainings.append(record)
+        return TrainingOptimizer(tasks, optimizer, checked, length, seed, learning_rate, on_update)
 
     def keep_assignments(self) -> None:
         """Makes the net assignments that it was last bound with its default, as saving and loading it would."""
@@ -156,6 +173,11 @@ class MetaOptimizer(NetSet):
         for task in tasks if given_seed is not None else ():
             task.warn_if_unseeded()
         return tasks, self.inner_optimizer(tasks, assignments, may_leave_out=assignments is not None), seed
+
+    def _count_update(self, place: int, steps: int) -> None:
+        record = self.trainings[place]
+        counts = {"updates": (record.updates or 0) + 1, "horizon": max(record.horizon, steps)}
+        self.trainings[place] = record.model_copy(update=counts)
 
     def _warn_once_of(self, left_out: list[str]) -> None:
         new = [name for name in left_out if name not in self._warned_of]

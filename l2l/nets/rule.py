@@ -170,6 +170,20 @@ class Rule(abc.ABC):
         """
         return ()
 
+    def hyperparameters(self, xp: Arrays, weights: NamedWeights, state: State, context: Context) -> dict[str, Array]:
+        """Reports the numbers that the net has chosen for a variable, which users can log and plot.
+
+        Args:
+            xp: The framework's functions.
+            weights: As for `step`.
+            state: What the last step returned for that variable.
+            context: As for the next `step`.
+
+        Returns:
+            Arrays of one entry, by name. By default none.
+        """
+        return {}
+
     def last_features(self, state: State) -> Array | None:
         """Picks from the state the last inputs of the first layer, whose matrix and bias must be the first weights.
 
@@ -208,11 +222,15 @@ class WholeModelRule(Rule):
     ) -> tuple[Array, State]:
         if not math.prod(gradient.shape):
             return gradient, state
+        (result,) = self.step_batches(xp, weights, [self.batch_of_one(xp, gradient, state, context)])
+        return _first_row(result)
+
+    def batch_of_one(self, xp: Arrays, gradient: Array, state: State, context: Context) -> Batch:
+        """Makes a batch of one variable. Without a `context.total`, that variable is the whole model."""
         total = self.shared(state) if context.total is None else context.total
         batch = Batch(gradient, state, context._replace(total=None))
         batch = optree.tree_map(lambda leaf: xp.reshape(leaf, (1, *leaf.shape)), batch)
-        (result,) = self.step_batches(xp, weights, [batch._replace(context=batch.context._replace(total=total))])
-        return _first_row(result)
+        return batch._replace(context=batch.context._replace(total=total))
 
 
 def concatenated(xp: Arrays, batches: Sequence[Fields]) -> Fields:

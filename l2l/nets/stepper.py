@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import optree
 
+from l2l._support.readable import as_numpy
 from l2l.errors import UserError, inside
 from l2l.nets.arrays import Array, Arrays, Shape, shape_of
 from l2l.nets.assignments import Model, NamesByNet, assign, unassigned, unassigned_message
@@ -16,6 +17,7 @@ States = dict[str, list[Array]]  # one variable's, by net id, each flattened
 StackedStates = list[list[list[Array]]]  # by group and by batch, flattened, with a row for each variable
 Weights = Mapping[str, NamedWeights]  # by net id
 Totals = Mapping[str, Array]  # by net id, for the nets whose variables share anything
+Chosen = dict[str, dict[str, float]]  # `Rule.hyperparameters`, by the variables' names
 
 # Stacking more numbers would cost more in copies than it saves in operations. Optax's saved states depend on it.
 _MOST_IN_A_BATCH = 2**17
@@ -120,7 +122,7 @@ class Stepper:
         """Computes the steps and the next states. A variable is stepped by the nets that it has a state for."""
         groups = self.groups([variable.value for variable in variables], states)
         steps, stacked = self.step_stacked(settings, variables, groups, self.stacked(groups, states))
-        return steps, self._unstacked(groups, stacked, states)
+        return steps, self.unstacked(groups, stacked, states)
 
     def review(
         self, settings: StepSettings, variables: Sequence[VariableInputs], states: Sequence[States]
@@ -128,7 +130,20 @@ class Stepper:
         """Computes the states after the nets' reviews."""
         groups = self.groups([variable.value for variable in variables], states)
         stacked = self.review_stacked(settings, variables, groups, self.stacked(groups, states))
-        return self._unstacked(groups, stacked, states)
+        return self.unstacked(groups, stacked, states)
+
+    def hyperparameters(
+        self, settings: StepSettings, variables: Mapping[str, VariableInputs], states: Sequence[States]
+    ) -> Chosen:
+        """Collects the `Rule.hyperparameters` of a model's variables, which are by name. No gradient is read."""
+        totals = self.totals([variable.value for variable in variables.values()], states)
+        chosen: Chosen = {}
+        for (name, variable), net_states in zip(variables.items(), states, strict=True):
+            for net_id, leaves in net_states.items() if math.prod(variable.value.shape) else ():
+                prefix = f"{net_id}/" if len(net_states) > 1 else ""
+                for key, array in self._chosen(net_id, settings._replace(totals=totals), variable, leaves).items():
+                    chosen.setdefault(name, {})[prefix + key] = as_numpy(array).item()
+        return chosen
 
     def slopes(self, validation_gradient: Array, value: Array, states: States) -> dict[str, Array]:
         """Computes a variable's `Validation.slopes` for each of its nets that has reviews."""
@@ -182,6 +197,16 @@ class Stepper:
 
         return [[of_batch(group.net_id, places) for places in group.batches] for group in groups]
 
+    def unstacked(self, groups: list[Group], stacked: StackedStates, old: Sequence[States]) -> list[States]:
+        """Undoes `stacked`. A variable keeps the `old` states that no group has."""
+        states = [dict(entry) for entry in old]
+        for group, group_states in zip(groups, stacked, strict=True):
+            for places, leaves in zip(group.batches, group_states, strict=True):
+                rows = [self._xp.unstack(leaf) for leaf in leaves]
+                for row, place in enumerate(places):
+                    states[place][group.net_id] = [entry[row] for entry in rows]
+        return states
+
     def step_stacked(
         self, settings: StepSettings, variables: Sequence[VariableInputs], groups: list[Group], states: StackedStates
     ) -> tuple[list[Array], StackedStates]:
@@ -213,15 +238,6 @@ class Stepper:
                 reviewed = rule.review_batches(self._xp, *self._arguments(group, settings, variables, states[number]))
                 next_states[number] = list(map(optree.tree_leaves, reviewed))
         return next_states
-
-    def _unstacked(self, groups: list[Group], stacked: StackedStates, old: Sequence[States]) -> list[States]:
-        states = [dict(entry) for entry in old]
-        for group, group_states in zip(groups, stacked, strict=True):
-            for places, leaves in zip(group.batches, group_states, strict=True):
-                rows = [self._xp.unstack(leaf) for leaf in leaves]
-                for row, place in enumerate(places):
-                    states[place][group.net_id] = [entry[row] for entry in rows]
-        return states
 
     def _arguments(
         self, group: Group, settings: StepSettings, variables: Sequence[VariableInputs], states: list[list[Array]]
@@ -255,6 +271,16 @@ class Stepper:
             loss = xp.broadcast_to(xp.cast(settings.validation_loss, value), (len(variables),))
             validation = Validation(xp.stop_gradient(loss), xp.stop_gradient(slopes))
         return Batch(xp.cast(self._stack(gradients), value), state, Context(value, step, horizon, total, validation))
+
+    def _chosen(
+        self, net_id: str, settings: StepSettings, variable: VariableInputs, leaves: list[Array]
+    ) -> dict[str, Array]:
+        xp = self._xp
+        value = xp.widened(variable.value)
+        horizon = None if settings.steps_left is None else variable.step + settings.steps_left
+        context = Context(value, variable.step, horizon, settings.totals.get(net_id))
+        weights = {name: xp.cast(weight, value) for name, weight in settings.weights[net_id].items()}
+        return self._rules[net_id].hyperparameters(xp, weights, self.unflattened(net_id, value, leaves), context)
 
     def _slopes(self, gradients: Array, directions: Sequence[Array]) -> Array:
         """Reduces a stack of gradients to their inner products with each of some stacks of directions."""

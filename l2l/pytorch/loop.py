@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, cast
@@ -14,8 +14,10 @@ from torch.nn import functional
 
 from l2l._support.seeds import derive_seed
 from l2l.frameworks.torch.arrays import TORCH
+from l2l.nets.stepper import Chosen
 from l2l.pytorch.batched import load_means
 from l2l.pytorch.models import Tensors, TorchProblem, evaluating, isolated, seed_generators, trained_parameters
+from l2l.pytorch.optimizers import NetOptimizer
 from l2l.pytorch.runs import Run, SingleRun
 from l2l.tasks.base import Episode, Losses, NetWeights
 from l2l.tasks.objectives import check_steps
@@ -101,6 +103,15 @@ class TorchLoop:
     def feature_moments(self, episode: Episode) -> dict[str, np.ndarray]:
         return _moments(episode.state.features)
 
+    def hyperparameters(self, weights: NetWeights, episode: Episode) -> Chosen:
+        return self._net_optimizer(weights, episode).hyperparameters()
+
+    def proposed_steps(
+        self, weights: NetWeights, episode: Episode, gradients: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        tensors = {name: torch.tensor(gradient) for name, gradient in gradients.items()}
+        return _arrays(self._net_optimizer(weights, episode).proposed_steps(tensors))
+
     def metrics(self, episode: Episode) -> dict[str, float]:
         with self.model_of(episode) as model, evaluating(model):
             seed_generators(derive_seed(episode.key, "metrics"), self._device)
@@ -111,6 +122,12 @@ class TorchLoop:
         """Gives an episode's model, with the weights that its results are reported at."""
         with isolated(self._device), self._run_at(episode).reported_model() as model:
             yield model
+
+    def _net_optimizer(self, weights: NetWeights, episode: Episode) -> NetOptimizer:
+        with isolated(self._device):
+            run = cast(SingleRun, self._run_at(episode))
+        run.use_weights(weights)
+        return cast(NetOptimizer, run.optimizer)
 
     def _run_at(self, episode: Episode) -> Run:
         live = episode.state.live

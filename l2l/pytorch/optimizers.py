@@ -15,11 +15,13 @@ from l2l._support.signatures import requires
 from l2l.checkpoint.net_file import Description
 from l2l.errors import UserError
 from l2l.frameworks.nets import LoadedNet, Nets
+from l2l.frameworks.torch.arrays import TORCH
 from l2l.frameworks.torch.optimizer import TorchOptimizer
 from l2l.nets.assignments import FROZEN, NamesByNet
 from l2l.nets.rule import Rule, initial_weight_arrays
+from l2l.nets.stepper import Stepper, StepSettings
 from l2l.nets.weights import TrainedWeights
-from l2l.pytorch.models import restoring, trained_parameters
+from l2l.pytorch.models import Tensors, restoring, trained_parameters
 from l2l.tasks.base import NetWeights
 
 Closure = Callable[[], torch.Tensor]  # computes the gradients, and returns the loss
@@ -87,6 +89,22 @@ class NetOptimizer(TorchOptimizer):
         loss = closure()
         self._step()
         return loss
+
+    def proposed_steps(self, gradients: Tensors) -> Tensors:
+        """Computes the steps that these gradients would lead to, for the parameters that have taken one before."""
+        started = {name: self._parameter_step(each) for name, each in self._named().items() if self.state.get(each)}
+        variables = []
+        states = []
+        for name, pending in started.items():
+            variable, net_states = pending.read()
+            variables.append(variable._replace(gradient=gradients[name].permute(pending.slot.order)))
+            states.append(net_states)
+        totals = self._stepper.totals([variable.value for variable in variables], states)
+        settings = StepSettings(self._weights_on(torch.device("cpu")), self.param_groups[0]["steps_left"], totals)
+        plain = Stepper(TORCH, {net_id: net.rule for net_id, net in self._nets.items()})  # A fused one changes states.
+        steps, _ = plain.step(settings, variables, states)
+        pairs = zip(started.items(), steps, strict=True)
+        return {name: step.permute(np.argsort(pending.slot.order).tolist()) for (name, pending), step in pairs}
 
     def features(self) -> Iterator[tuple[str, torch.Tensor]]:
         """Yields each variable's `Rule.last_features`, if it has any, with its net's id."""

@@ -57,7 +57,7 @@ class SingleRun:
     ) -> None:
         self._problem = problem
         self._model = model
-        self._optimizer = optimizer
+        self.optimizer = optimizer
         self._device = device
         self._parameters = trained_parameters(model)
         self._has_buffers = bool(list(model.buffers()))
@@ -66,34 +66,34 @@ class SingleRun:
             optimizer.validation = partial(SingleRun._feedback_loss, weakref.proxy(self))  # A cycle would hold memory.
 
     def use_weights(self, weights: NetWeights) -> None:
-        self._optimizer.use_weights(weights)
+        self.optimizer.use_weights(weights)
 
     def step(self, seed: int, is_reported: bool) -> torch.Tensor:
         self._seed = seed
-        if not (self._optimizer.averages and (is_reported or self._has_buffers)):
-            return self._optimizer.take_step(partial(self._backward, seed))
+        if not (self.optimizer.averages and (is_reported or self._has_buffers)):
+            return self.optimizer.take_step(partial(self._backward, seed))
         # The buffers, such as batch normalization's statistics, must be those of the averaged weights.
-        with self._optimizer.at_averages(), torch.no_grad():
+        with self.optimizer.at_averages(), torch.no_grad():
             loss = self._loss(seed, validation=False)
         with restoring(list(self._model.buffers())):
-            self._optimizer.take_step(partial(self._backward, seed))
+            self.optimizer.take_step(partial(self._backward, seed))
         return loss
 
     def training_loss(self, seed: int) -> torch.Tensor:
-        with restoring(list(self._model.buffers())), self._optimizer.at_averages(), torch.no_grad():
+        with restoring(list(self._model.buffers())), self.optimizer.at_averages(), torch.no_grad():
             return self._loss(seed, validation=False)
 
     def validation_loss(self, seed: int) -> torch.Tensor:
-        with self._optimizer.at_averages(), evaluating(self._model):
+        with self.optimizer.at_averages(), evaluating(self._model):
             return self._loss(seed, validation=True)
 
     def features(self) -> Iterator[tuple[str, torch.Tensor]]:
-        if isinstance(self._optimizer, NetOptimizer):
-            yield from self._optimizer.features()
+        if isinstance(self.optimizer, NetOptimizer):
+            yield from self.optimizer.features()
 
     @contextmanager
     def reported_model(self) -> Iterator[nn.Module]:
-        with self._optimizer.at_averages():
+        with self.optimizer.at_averages():
             yield self._model
 
     def gradients(self, seed: int) -> Tensors:

@@ -1,4 +1,4 @@
-"""Summaries as JSON, CSV and TensorBoard events."""
+"""Summaries as JSON, CSV, Markdown, LaTeX and TensorBoard events."""
 
 import io
 import json
@@ -11,6 +11,8 @@ from l2l.results.rows import as_csv, flat, is_number
 from l2l.results.trials import TrialResult
 
 _TRIAL_FIELDS = ("tag", "repeat", "state", "cause", "score", "config", "result")
+_FIRST_COLUMNS = ("experiment", "rank")
+_LAST_COLUMNS = ("metric", "mean", "standard_error", "trials", "state", "folder")
 _EVENTS_FILE = "events.out.tfevents.0.l2l"
 _LARGEST_FLOAT32 = 3e38
 
@@ -23,15 +25,20 @@ def json_text(summaries: list[Summary]) -> str:
 
 def csv_text(summaries: list[Summary]) -> str:
     """Exports a line of CSV for each variant."""
-    options = list(dict.fromkeys(option for summary in summaries for option in summary.options))
-    header = ["experiment", "rank", *options, "metric", "mean", "standard_error", "trials", "state", "folder"]
-    lines: list[list[Json]] = [header]
-    for summary in summaries:
-        for rank, variant in enumerate(summary.variants, start=1):
-            values = [_one_cell(variant.options.get(option)) for option in options]
-            outcome = [summary.metric, variant.mean, variant.error, len(variant.trials), variant.states]
-            lines.append([summary.name, rank, *values, *outcome, str(variant.trials[0].folder)])
-    return as_csv(lines)
+    rows = [row for summary in summaries for row in summary.records()]
+    options = [name for row in rows for name in row if name not in (*_FIRST_COLUMNS, *_LAST_COLUMNS)]
+    header = [*_FIRST_COLUMNS, *dict.fromkeys(options), *_LAST_COLUMNS]
+    return as_csv([header, *([_one_cell(row.get(name)) for name in header] for row in rows)])
+
+
+def markdown_text(summaries: list[Summary]) -> str:
+    """Exports each experiment's ranking as a Markdown table."""
+    return "\n".join(summary.to_markdown() for summary in summaries)
+
+
+def latex_text(summaries: list[Summary]) -> str:
+    """Exports each experiment's ranking as a LaTeX table."""
+    return "\n".join(summary.to_latex() for summary in summaries)
 
 
 def write_events(result: TrialResult) -> None:

@@ -1,11 +1,12 @@
 """The parts that all plots share: axes, labels, scales and files."""
 
 import io
+import os
 import statistics
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import matplotlib
 import matplotlib.figure
@@ -26,6 +27,12 @@ _FINELY_LABELLED_RATIO = 300  # A logarithmic axis that spans less has labels at
 
 class Figure(matplotlib.figure.Figure):
     """A notebook shows it, even if pyplot has never been imported."""
+
+    def saved(self, path: str | os.PathLike[str] | None) -> Self:
+        """Writes the figure in the format of the file's name, if there is a file, and returns the figure."""
+        if path is not None:
+            write_output(writable(Path(path)), rendered(self, format_of(Path(path))))
+        return self
 
     def _repr_png_(self) -> bytes:
         return rendered(self, "png")
@@ -111,8 +118,3 @@ def rendered(figure: matplotlib.figure.Figure, kind: str) -> bytes:
         warnings.simplefilter("ignore")  # of glyphs that the font lacks
         figure.savefig(content, format=kind, dpi=_DOTS_PER_INCH)
     return content.getvalue()
-
-
-def save(figure: matplotlib.figure.Figure, path: Path) -> None:
-    """Writes the figure in the format of the file's name."""
-    write_output(writable(path), rendered(figure, format_of(path)))

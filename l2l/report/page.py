@@ -6,7 +6,7 @@ from html import escape
 
 from matplotlib.figure import Figure
 
-from l2l.report import figures, plots, tables
+from l2l.report import figures, plots
 from l2l.report.summary import Summary
 from l2l.report.tables import Table
 
@@ -48,7 +48,7 @@ def _ranking(summary: Summary) -> list[str]:
     return [
         f"<h1>{escape(summary.title)}</h1>",
         f"<p>{escape(caption)}</p>",
-        _table(tables.ranking(summary), "ranking"),
+        _table(summary.ranking(), "ranking"),
     ]
 
 

@@ -2,19 +2,26 @@
 
 import json
 import math
+import os
+import pathlib
 import statistics
 from collections import Counter
 from typing import NamedTuple
 
 from l2l._support.readable import Json
-from l2l.errors import listing
+from l2l.errors import UserError, listing
 from l2l.report.command import evaluate_command
-from l2l.report.text import problem_name, text
+from l2l.report.screen import LOG_WIDTH
+from l2l.report.tables import Exportable, Table
+from l2l.report.text import printable, problem_name, text, with_error
 from l2l.results import records
-from l2l.results.rows import is_number
+from l2l.results.reading import experiment_folders, read_results
+from l2l.results.rows import Row, is_number
 from l2l.results.trials import DIVERGED, PRUNED, TrialResult, as_loss, ranked
 from l2l.space.tags import names_of
 from l2l.space.trees import Path
+
+_LONGEST_CELL = 200
 
 
 class Effect(NamedTuple):
@@ -50,13 +57,18 @@ class VariantSummary:
         return ", ".join(f"{count} {state}" for state, count in counts.items())
 
     @property
+    def last_result(self) -> str:
+        """The last report of the variant's best repeat, in one line."""
+        return ", ".join(f"{name}={text(value)}" for name, value in self.trials[0].result.items())[:_LONGEST_CELL]
+
+    @property
     def label(self) -> str:
         """The variant's options in one line."""
         return ", ".join(f"{name}={text(value)}" for name, value in self.options.items()) or "the only variant"
 
 
-class Summary:
-    """An experiment's variants, best first. The results' configs must be JSON values.
+class Summary(Exportable):
+    """An experiment's variants, best first, as `l2l.sweep.summary` gives them. It prints as a table.
 
     Attributes:
         baselines: Values of the metric to show beside them, by label.
@@ -89,6 +101,40 @@ class Summary:
         """The experiment's name, with its problem's."""
         return f"{self.name}, on {self.problem}" if self.problem else self.name
 
+    def ranking(self) -> Table:
+        """Makes the table of the variants. With no metric, a row shows the last results."""
+        header = ["rank" if self.metric else "", *self.options, self.metric or "last result", "state"]
+        rows = []
+        for rank, variant in enumerate(self.variants, start=1):
+            options = [text(value)[:_LONGEST_CELL] for value in variant.options.values()]
+            outcome = with_error(variant.mean, variant.error) if self.metric else variant.last_result
+            rows.append([str(rank), *options, outcome, variant.states])
+        return Table(header, rows)
+
+    def tables(self) -> list[Table]:
+        return [self.ranking()]
+
+    def records(self) -> list[Row]:
+        """Lists a record for each variant. An option with the name of one of its own fields gets `config.` in front."""
+        rows = []
+        for rank, variant in enumerate(self.variants, start=1):
+            place = {"experiment": self.name, "rank": rank}
+            outcome = {
+                "metric": self.metric,
+                "mean": variant.mean,
+                "standard_error": variant.error,
+                "trials": len(variant.trials),
+                "state": variant.states,
+                "folder": str(variant.trials[0].folder),
+            }
+            taken = place | outcome
+            options = {f"config.{name}" if name in taken else name: value for name, value in variant.options.items()}
+            rows.append(place | options | outcome)
+        return rows
+
+    def __repr__(self) -> str:
+        return printable(f"{self.title}\n\n{self.ranking().text(LOG_WIDTH)}")
+
     def effects(self, option: str) -> list[Effect]:
         """Lists an option's values in order, with their scores."""
         scores: dict[str, list[float]] = {}
@@ -111,6 +157,35 @@ class Summary:
         """Gives a variant's sort key. One that diverged in any repeat comes after those that never did."""
         is_pruned = all(trial.cause == PRUNED for trial in variant.trials)
         return not variant.scores, variant.has_diverged, is_pruned, as_loss(variant.mean, self.mode)
+
+
+def read_summaries(folder: pathlib.Path) -> list[Summary]:
+    """Reads the experiment whose folder this is, or all of those within it."""
+    folders = experiment_folders(folder)
+    if not folders:
+        raise UserError(f"{folder} holds no sweep" if folder.exists() else f"{folder} does not exist")
+    return [Summary(records.read_experiment(experiment)["name"], read_results(experiment)) for experiment in folders]
+
+
+def summary(sweep: str | os.PathLike[str] | list[TrialResult]) -> Summary:
+    """Ranks one experiment's variants, with each one's repeats taken together, as `l2l report` does.
+
+    Args:
+        sweep: The experiment's folder, or what `l2l.sweep.run` returned for it.
+
+    Returns:
+        The ranking, which prints as a table, and exports to pandas, Markdown and LaTeX.
+
+    Raises:
+        UserError: If there is no experiment, or more than one.
+    """
+    if isinstance(sweep, str | os.PathLike):
+        found = read_summaries(pathlib.Path(sweep).expanduser())
+    else:
+        found = [each for folder in {trial.folder.parent for trial in sweep} for each in read_summaries(folder)]
+    if len(found) != 1:
+        raise UserError(f"a summary is of one experiment; got {listing(sorted(each.name for each in found))}")
+    return found[0]
 
 
 def mean_and_error(values: list[float]) -> tuple[float | None, float | None]:

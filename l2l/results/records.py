@@ -1,15 +1,12 @@
 """The JSON files in a sweep's folders."""
 
 import json
-import sys
 import warnings
-from contextlib import suppress
-from functools import cache
-from importlib import metadata
 from pathlib import Path
 
 from l2l._support.files import write_atomically
 from l2l._support.readable import Json, readable
+from l2l._support.shareable import package_versions
 from l2l.errors import UserError
 
 Record = dict[str, Json]
@@ -24,8 +21,6 @@ START = "start.json"
 LOG = "trial.log"
 NETS = "nets"
 LAST_NETS = "last"
-
-_PACKAGES = ("l2l", "tensorflow", "dm-sonnet", "numpy", "numba")
 
 
 def write(path: Path, record: Record) -> None:
@@ -54,7 +49,7 @@ def write_experiment(folder: Path, name: str, spec: object, metric: str | None, 
         "metric": metric,
         "mode": mode,
         "spec": readable(spec),
-        "versions": _versions(),
+        "versions": package_versions(),
     }
     write(folder / EXPERIMENT, record)
 
@@ -65,12 +60,3 @@ def read_experiment(folder: Path) -> Record:
     if record.get("format_version", VERSION) > VERSION:
         raise UserError(f"{folder} has format version {record['format_version']}, and this l2l reads up to {VERSION}")
     return record
-
-
-@cache
-def _versions() -> dict[str, str]:
-    versions = {"python": sys.version.split()[0]}
-    for package in _PACKAGES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
-    return versions

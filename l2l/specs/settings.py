@@ -106,6 +106,7 @@ class EvaluateSettings(ProblemSettings):
         "Adam, Adam+decay, AdamW, Muon and general-2. There are also AdamW+average, ScheduleFree and Prodigy.",
     )
     optimizer: str | None = Field(None, description="Only these, by commas: L2L, other labels, or baselines' names.")
+    against: str | None = Field(None, description="The label to take differences from; the best baseline if unset.")
     traces: bool = False
     learning_rate: Positive | None = Field(None, description="A rate for the baselines, in place of tuning.")
     num_epochs: Count = Field(100, description="Episodes to evaluate on.")

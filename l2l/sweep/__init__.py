@@ -1,5 +1,6 @@
 """Turns one spec into many trials, and runs them. It imports no TensorFlow."""
 
+from l2l.report.summary import summary
 from l2l.results.trials import TrialResult
 from l2l.space.distributions import choice, grid_search, literal, loguniform, randint, sample_from, uniform
 from l2l.space.placeholders import create_resolvers_map, inject_placeholders, resolve_placeholders
@@ -29,5 +30,6 @@ __all__ = [
     "resolve_placeholders",
     "run",
     "sample_from",
+    "summary",
     "uniform",
 ]

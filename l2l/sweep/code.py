@@ -16,7 +16,7 @@ from l2l.workers.local import LocalExecutor
 from l2l.workers.processes import ending_forks
 
 _IMPORT_PATH = re.compile(r"(\w+)[\w.]*:[\w.]+")
-_TRAINING_INPUTS = (".l2l", ".npz")
+_TRAINING_INPUTS = (".l2l", ".npz", ".csv")
 _SCRIPTS = (".py", ".sh")
 
 
@@ -30,7 +30,8 @@ class NamedCode(NamedTuple):
 def named_code(config: Config) -> NamedCode:
     """Finds the import paths and files in a training's settings: problems, nets, start weights and data."""
     texts = [os.fspath(leaf) for leaf in _leaves(config) if isinstance(leaf, str | os.PathLike)]
-    return NamedCode(list(filter(_is_users_path, texts)), [text for text in texts if text.endswith(_TRAINING_INPUTS)])
+    files = [text for text in texts if text.lower().endswith(_TRAINING_INPUTS)]
+    return NamedCode(list(filter(_is_users_path, texts)), files)
 
 
 class TrialCode:

@@ -1,13 +1,15 @@
 """The task contract: all that evaluation and evolution strategies need of a problem, in any framework."""
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
 from l2l.nets.assignments import Model, NamesByNet
+from l2l.nets.stepper import Chosen
 from l2l.tasks.options import RunSize, UnrollOptions
 
 NetWeights = dict[str, list[np.ndarray]]  # each net's trained weights, or their gradients, by net id
@@ -99,6 +101,19 @@ class DifferentiableLoop(InnerLoop, Protocol):
         """Takes an unroll, and also returns its meta-loss's gradient by the weights."""
 
 
+@runtime_checkable
+class InspectableLoop(InnerLoop, Protocol):
+    """An inner loop that can show what its nets would do next. The episode stays where it is."""
+
+    def hyperparameters(self, weights: NetWeights, episode: Episode) -> Chosen:
+        """Gives the nets' `Rule.hyperparameters`, by the variables' names."""
+
+    def proposed_steps(
+        self, weights: NetWeights, episode: Episode, gradients: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """Gives the steps that the variables with nets would take next, if these were the gradients."""
+
+
 class Task(Protocol):
     """A problem that episodes can be run on.
 
@@ -141,6 +156,11 @@ class Task(Protocol):
 
     def probe(self) -> list[float]:
         """Gives the norms of some losses and gradients, by which a task is recognized. It is empty if they vary."""
+
+
+def most_parameters(tasks: list[Task]) -> int:
+    """Counts the parameters that the largest of these tasks trains."""
+    return max(sum(map(math.prod, task.model.shapes.values())) for task in tasks)
 
 
 def flat_weights(weights: NetWeights) -> list[np.ndarray]:

@@ -21,6 +21,7 @@ from l2l.specs.settings import TrainSettings
 from l2l.tasks.base import Losses
 from l2l.training.parallel_episodes import ParallelEpisodes
 from l2l.training.plan import RunTasks, evaluation_plan, most_steps
+from l2l.training.provenance import training_record
 from l2l.training.setup import TrainingSetup
 from l2l.training.task_history import TaskHistory, evaluation_columns, mean
 
@@ -91,6 +92,7 @@ class Trainer:
         )
         self._outer_optimizer = OuterOptimizer(self.setup.weights.get(), lambda _: self._learning_rate(), settings)
         self._task_history = TaskHistory(count)
+        self._record = training_record(settings, self.tasks.training.tasks, repeat)
 
         self.epoch = 0
         self.best: Best | None = None
@@ -142,6 +144,7 @@ class Trainer:
                 evaluation = self.evaluate()  # The checkpoint leaves it out, so a rerun goes on as if never stopped.
             if checkpoint or is_last:
                 for folder in folders:
+                    self._record_weights_of(self.epoch)
                     self.optimizer.save(folder.last_nets)
                     self.save_best(folder.best_nets)
             yield Progress(loss, evaluation, checkpoint, self._task_history.take_notes())
@@ -193,6 +196,7 @@ class Trainer:
         """Gives `optimizer` the best weights in place of the last. The run can't go on after this."""
         if self.best:
             self.optimizer.restore(self.best.weights)
+            self._record_weights_of(self.best.epoch)
         self.optimizer.keep_assignments()
 
     def save_best(self, folder: Path) -> None:
@@ -202,6 +206,7 @@ class Trainer:
         current = self.optimizer.save()
         try:
             self.optimizer.restore(self.best.weights)
+            self._record_weights_of(self.best.epoch)
             self.optimizer.save(folder)
         finally:
             self.optimizer.restore(current)
@@ -222,6 +227,7 @@ class Trainer:
             "start": self._start and tuple(self._start),
         }
         more = {"lanes": self._episodes.get_state(), "members": self._task_history.get_state()}
+        more["is_restored"] = self._record.kind == "restored"
         return state | {key: value for key, value in more.items() if value}
 
     def set_state(self, state: StateTree, is_another_runs: bool = False) -> None:
@@ -230,6 +236,8 @@ class Trainer:
             raise UserError("it is not a checkpoint of l2l train")
         state = legacy.upgraded_state(state, self.settings.validates)
         self.optimizer.restore(state["weights"])
+        if is_another_runs or state.get("is_restored"):
+            self._record = self._record.model_copy(update={"kind": "restored"})
         if is_another_runs:
             state = state | {"adam": state["adam"] | {"differences": {}}}
             state |= {"streak": 0, "best": None, "start": None, "lanes": None, "members": {}}
@@ -244,6 +252,9 @@ class Trainer:
         self._diverged_in_a_row = state["streak"]
         best = state["best"]
         self.best = best and Best(best["epoch"], Rank(*best["badness"]), best["weights"])
+
+    def _record_weights_of(self, epoch: int) -> None:
+        self.optimizer.trainings = [self._record.model_copy(update={"epochs": self.epoch, "kept_epoch": epoch})]
 
     def _learning_rate(self) -> float:
         schedule = _SCHEDULES[self.settings.schedule]

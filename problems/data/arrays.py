@@ -11,7 +11,7 @@ from problems.checks import ProblemError
 from problems.data import npz
 from problems.data.sources import Split, Splits
 
-UserData = str | os.PathLike[str] | Sequence[ArrayLike]  # an .npz file, or (inputs, targets)
+UserData = str | os.PathLike[str] | Sequence[ArrayLike]  # a file, or (inputs, targets)
 
 _DIGITS_TEST_SIZE = 360
 _BRIGHTEST_DIGIT_PIXEL = 16
@@ -25,6 +25,20 @@ def digits() -> Splits:
     images, labels = load_digits(return_X_y=True)
     whole = Split((images / _BRIGHTEST_DIGIT_PIXEL).astype(np.float32), labels.astype(np.int32))
     return {"train": whole.rows(slice(-_DIGITS_TEST_SIZE)), "test": whole.rows(slice(-_DIGITS_TEST_SIZE, None))}
+
+
+def with_csv_read(data: UserData, target: str | None, has_classes: bool) -> UserData:
+    """Reads data that is a CSV file as inputs and targets. Any other data stays as it is."""
+    is_path = isinstance(data, str | os.PathLike)
+    if target is None:
+        if is_path and str(data).lower().endswith(".csv"):
+            raise ProblemError(f"{data} is a CSV file, so give `target`, the name of the column to predict")
+        return data
+    if not isinstance(data, str | os.PathLike) or str(data).lower().endswith(".npz"):
+        raise ProblemError("`target` names a column of a CSV file; leave it out for other data")
+    from problems.data import table  # pandas is slow to import.
+
+    return table.read(Path(data).expanduser(), str(target), has_classes)
 
 
 # A stored sweep's draws depend on the names in `classification`'s code, so this one can't change.
@@ -48,7 +62,9 @@ def _read(data: UserData) -> Splits:
         return npz.read(Path(data).expanduser())
     if isinstance(data, list | tuple) and len(data) == 2:
         return {"train": Split(*data)}
-    raise ProblemError(f"data should be an .npz file or a pair (inputs, targets); got a {type(data).__name__}")
+    raise ProblemError(
+        f"data should be a CSV file, an .npz file or a pair (inputs, targets); got a {type(data).__name__}"
+    )
 
 
 def _checked(split: Split, has_classes: bool) -> Split:

@@ -243,3 +243,19 @@ def test_feedback_can_be_withheld_and_a_slow_optimizer_gets_fewer_steps_in_equal
     assert (first["test_loss"], second["test_loss"]) == (0.25, 0.0625)
     assert "steps" not in first and second["steps"] < 20 and problem.gives_feedback
     assert len({usual.under(each).digest for each in conditions}) == 2
+
+
+def test_the_profile_and_the_exports():
+    losses = {"a": {"mine": 1.0, "AdamW": 2.0}, "b": {"mine": 3.0, "AdamW": 2.0}, "c": {"mine": None, "AdamW": 1.0}}
+    tasks = {
+        task: {label: dict.fromkeys(["test_loss", "test_loss_at_best_check"], loss) for label, loss in row.items()}
+        for task, row in losses.items()
+    }
+    results = BenchmarkResults("mine", tasks, ["AdamW"], dict.fromkeys(tasks, 100))
+    assert results.profile() == {"mine": [1, 1.5, math.inf], "AdamW": [1, 1, 2]}
+    mine, _ = results.plot_profile("profile.png").axes[0].lines
+    assert mine.get_xydata() == pytest.approx(np.array([[0, 1 / 3], [0.5, 2 / 3], [2, 2 / 3]]))
+    frame = results.to_dataframe().pivot(index="task", columns="optimizer", values="test_loss")
+    assert frame.fillna(-1).to_numpy().tolist() == [[2, 1], [2, 3], [1, -1]]
+    assert "| c | 100 | diverged | 1 (1) |" in results.to_markdown()
+    assert results.to_latex().count(r"\begin{tabular}") == 2

@@ -29,6 +29,8 @@ def test_it_equals_the_command_and_paths_have_labels():
     optimizers = {"L2L": "rate=0.1", "b": descent(0.2), "c": Path("rate=0.1")}
     comparison = l2l.evaluate("quadratic", optimizers, ["SGD", "Prodigy"], num_steps=3, num_epochs=2, learning_rate=0.1)
     assert comparison.to_dict() == json.loads(printed)
+    recorded = json.loads(printed)
+    assert (recorded["problem"], recorded["seed"], recorded["settings"]["num_steps"]) == ("quadratic", 0, 3)
     assert list(comparison.optimizers) == ["L2L", "b", "c", "SGD", "Prodigy"]
     assert comparison.optimizers["c"]["episodes"] == comparison.optimizers["SGD"]["episodes"]
 
@@ -46,6 +48,13 @@ def test_episodes_are_paired_against_the_best_baseline():
     against = entries["fast"]["against"]
     expected = {"mean": np.mean(fast - plain), "low": low, "high": high}
     assert (against["baseline"], against["differences"]["final_loss"]) == ("plain", pytest.approx(expected, rel=1e-4))
+    low, high = scipy.stats.ttest_rel(fast, starts**2).confidence_interval()
+    expected = {"mean": np.mean(fast - starts**2), "low": low, "high": high}
+    assert comparison.difference("fast", "still")["final_loss"] == pytest.approx(expected, rel=1e-4)
+    frame = comparison.to_dataframe().set_index("optimizer")
+    assert frame.loc["plain", "final_loss"] == pytest.approx(plain.mean(), rel=1e-4)
+    assert frame.loc["still", "held_out_loss_error"] == pytest.approx(scipy.stats.sem(starts), rel=1e-4)
+    assert frame.loc["fast", "final_loss_difference"] == pytest.approx(np.mean(fast - plain), rel=1e-4)
     # The mean of 0.25ᵗ over ten steps from t = 3 is 0.0021, and from t = 2 it is 0.0083. The goal is 0.0068.
     assert [entries[label]["against"]["steps_to_reach"] for label in ("fast", "plain", "still")] == [13, 30, None]
 
@@ -54,6 +63,18 @@ def test_episodes_are_paired_against_the_best_baseline():
     assert curves["means"]["held_out_loss"] == pytest.approx(expected_curve, rel=1e-4)
     assert all(words in str(comparison) for words in ("Against plain", "never", "ms per step", "held out loss"))
     assert all(seconds > 0 for seconds in comparison.seconds_per_step.values())
+
+
+def test_the_command_takes_differences_from_any_optimizer_and_writes_its_tables():
+    descent(0.25).save("a")
+    descent(0).save("b")
+    flags = ["--problem=simple", "--path=a_1=a", "--path=b=b", "--optimizer=a_1,b", "--num_steps=2", "--num_epochs=2"]
+    assert 'unknown optimizer "c"' in run_l2l("evaluate", *flags, "--against=c").stderr
+    assert run_l2l("evaluate", *flags, "--against=b", "--markdown=out/a.md", "--latex=a.tex").returncode == 0
+    # The losses are 1 and 0.25, against 1 and 1.
+    assert "| against b |" in Path("out/a.md").read_text()
+    assert r"| a\_1 | -0.375 \[-0.375, -0.375\] |" in Path("out/a.md").read_text()
+    assert r"a\_1 & 0.625 $\pm$ 0 & 1.25 $\pm$ 0 & 0 &  \\" in Path("a.tex").read_text()
 
 
 def test_baselines_are_tuned_on_the_target():

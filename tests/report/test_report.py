@@ -77,3 +77,13 @@ def test_a_variant_that_diverged_once_has_no_mean():
     )
     reported = csv.DictReader(run_l2l("report", "own", "--csv=-").stdout.splitlines())
     assert [(row["rate"], row["mean"]) for row in reported] == [("1", "1.0"), ("2", "")]
+
+
+def test_a_summary_exports_to_pandas_markdown_and_latex():
+    summary = sweep.summary("runs")
+    frame = summary.to_dataframe()
+    assert (list(frame["size"]), list(frame["mean"].fillna(-1))) == ([10, 10, 1, 1], [10.5, 10.5, 1.5, -1])
+    assert set(frame["word"]) == set(HOSTILE)
+    assert "10.5 ± 0.5" in repr(summary)
+    assert run_l2l("report", "runs", "--markdown=-").stdout == summary.to_markdown()
+    assert run_l2l("report", "runs", "--latex=-").stdout.count(r"10.5 $\pm$ 0.5") == 2

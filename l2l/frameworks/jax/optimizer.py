@@ -18,10 +18,37 @@ from l2l.frameworks.jax.plan import Hyperparameters, Plan
 from l2l.frameworks.jax.state import LearnedState, mark_of
 from l2l.nets.assignments import Assignments, NamesByNet
 from l2l.nets.rule import REVIEW_PERIOD
+from l2l.nets.stepper import Chosen
 
 ValidationLoss = Callable[[optax.Params], jax.Array]
 
 _MOST_PLANS = 32
+
+
+class LearnedTransformation(optax.GradientTransformationExtraArgs):
+    """An Optax transformation that can also tell what its nets have chosen."""
+
+    _plan_of: Callable[[LearnedState, optax.Params], Plan | None]
+    _steps: jax.Array | int | None
+
+    def hyperparameters(self, state: optax.OptState, params: optax.Params) -> Chosen:
+        """Reads what the nets have chosen for each parameter's next step, to log it. Call it outside `jit`.
+
+        Args:
+            state: This transformation's state, or that of a chain that it is in.
+            params: The parameters that it steps.
+
+        Returns:
+            By path, after the first step: each parameter's `step_size`, `weight_decay`, `momentum` and
+            `validation_signal`, as far as its net has them.
+
+        Raises:
+            UserError: If the state has no part that this transformation made for these parameters.
+        """
+        for part in jax.tree.leaves(state, is_leaf=lambda part: isinstance(part, LearnedState)):
+            if isinstance(part, LearnedState) and (plan := self._plan_of(part, params)):
+                return plan.hyperparameters(part, params, self._steps)
+        raise UserError("has no part that this optimizer made for these parameters", "state")
 
 
 def optax_optimizer(
@@ -32,7 +59,7 @@ def optax_optimizer(
     *,
     steps: int | None = None,
     version_1_state: bool = False,
-) -> optax.GradientTransformationExtraArgs:
+) -> LearnedTransformation:
     """Makes an Optax optimizer whose updates are learning_rate · (a net's step − weight_decay / 1000 · parameter).
 
     Args:
@@ -74,6 +101,10 @@ def optax_optimizer(
             return LearnedState(jnp.zeros([], jnp.int32), jnp.zeros([]))
         return chosen.plan_for(params, version_1_state).blank_state()
 
+    def plan_of(state: LearnedState, params: optax.Params) -> Plan | None:
+        plans = (chosen.plan_for(params, is_version_1) for is_version_1 in (version_1_state, not version_1_state))
+        return next((plan for plan in plans if plan.fits(state)), None)
+
     def update(
         updates: optax.Updates,
         state: LearnedState,
@@ -84,8 +115,7 @@ def optax_optimizer(
     ) -> tuple[optax.Updates, LearnedState]:
         if params is None:
             raise UserError("a net looks at the parameters too; call update(gradients, state, params)")
-        plans = (chosen.plan_for(params, is_version_1) for is_version_1 in (version_1_state, not version_1_state))
-        plan = next((plan for plan in plans if plan.fits(state)), None)
+        plan = plan_of(state, params)
         if plan is None:
             raise UserError(
                 "the state was made with other nets or assignments, or for other parameters. Give optax_optimizer the "
@@ -99,7 +129,10 @@ def optax_optimizer(
         changes, state = _with_explicit_sharding(plan, *arguments)
         return structure.unflatten(changes), state
 
-    return optax.GradientTransformationExtraArgs(init, update)
+    transformation = LearnedTransformation(init, update)
+    transformation._plan_of = plan_of
+    transformation._steps = steps
+    return transformation
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from l2l.frameworks.jax.state import LearnedState, marked, unmarked
 from l2l.frameworks.rates import ADAMW_RATE
 from l2l.nets.assignments import NamesByNet
 from l2l.nets.rule import REVIEW_PERIOD
-from l2l.nets.stepper import StackedStates, Stepper, StepSettings, VariableInputs, with_validation
+from l2l.nets.stepper import Chosen, StackedStates, Stepper, StepSettings, VariableInputs, with_validation
 
 Leaves = list[jax.Array]
 
@@ -70,6 +70,23 @@ class Plan:
         is_same_tree = jax.tree.structure(state.states) == jax.tree.structure(self._stored_specs)
         pairs = zip(jax.tree.leaves(state.states), jax.tree.leaves(self._stored_specs), strict=False)
         return is_same_tree and all(jnp.shape(leaf) == spec.shape for leaf, spec in pairs)
+
+    def hyperparameters(self, state: LearnedState, params: optax.Params, steps: jax.Array | int | None) -> Chosen:
+        """Reads the nets' `Rule.hyperparameters`. Each of a scanned leaf's layers has its number after the name."""
+        if not state.count:
+            return {}
+        names = [
+            name if layout.layers is None else f"{name}/{layer}"
+            for name, layout in zip(leaf_names(params), self._layouts, strict=True)
+            for layer in range(_count_of(layout))
+        ]
+        values = self._variables(jax.tree.leaves(params))
+        groups = self._stepper.groups(values, self._net_ids)
+        stacked = unmarked(state.states[: len(groups)], self._first_specs)
+        states = self._stepper.unstacked(groups, stacked, old=[{}] * len(values))
+        variables = {name: VariableInputs(None, value, state.count) for name, value in zip(names, values, strict=True)}
+        settings = StepSettings(self._weights, None if steps is None else steps - state.count, totals={})
+        return self._stepper.hyperparameters(settings, variables, states)
 
     @cached_property
     def _first_specs(self) -> StackedStates:

@@ -14,11 +14,11 @@ from l2l._support.validation import NonNegative, check
 from l2l.errors import UserError
 from l2l.frameworks import nets
 from l2l.frameworks.keras import backend as backends
-from l2l.frameworks.keras.plan import Clock, Feedback, ModelVariable, Plan, Stepped
+from l2l.frameworks.keras.plan import Clock, Feedback, ModelVariable, Plan, Stepped, by_name
 from l2l.frameworks.rates import ADAMW_RATE, RateCheck
 from l2l.nets.arrays import Array
 from l2l.nets.assignments import Assignments
-from l2l.nets.stepper import Totals
+from l2l.nets.stepper import Chosen, Totals
 
 FORMAT_VERSION = 2
 
@@ -104,6 +104,19 @@ class KerasOptimizer(keras.optimizers.Optimizer):
     def update_step(self, gradient: Array, variable: ModelVariable, learning_rate: Array) -> None:
         """Steps one variable. Keras calls it under a distribution strategy."""
         self._step([gradient], [variable], learning_rate, self._plan.totals)
+
+    def hyperparameters(self) -> Chosen:
+        """Reads what the nets have chosen for each variable's next step, to log it. Call it outside compiled code.
+
+        Returns:
+            By path, for each variable that has taken a step: its `step_size`, `weight_decay`, `momentum` and
+            `validation_signal`, as far as its net has them.
+        """
+        variables = self._with_nets(self._trainable_variables) if self.built else {}
+        if not variables:
+            return {}
+        named = dict(zip(by_name(list(variables.values())), self._stepped(variables), strict=True))
+        return self._plan.hyperparameters(self._weights_by_net(value_of), self._clock(variables), named)
 
     @property
     def takes_feedback(self) -> bool:

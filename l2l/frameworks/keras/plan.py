@@ -17,7 +17,7 @@ from l2l.nets.arrays import Array, Arrays, Shape
 from l2l.nets.assignments import Assignments
 from l2l.nets.layouts import net_shapes
 from l2l.nets.rule import REVIEW_PERIOD
-from l2l.nets.stepper import States, Stepper, StepSettings, Totals, VariableInputs, Weights
+from l2l.nets.stepper import Chosen, States, Stepper, StepSettings, Totals, VariableInputs, Weights
 
 ModelVariable = Any  # Keras's or TensorFlow's
 
@@ -104,7 +104,7 @@ class Plan:
 
     def build(self, variables: Sequence[ModelVariable]) -> None:
         """Gives each variable its nets."""
-        named = _by_name(variables)
+        named = by_name(variables)
         shapes = {name: tuple(variable.shape) for name, variable in named.items()}
         if [slot.shape for slot in self.layout] != list(shapes.values()):
             seen = shapes if self.is_version_1 else net_shapes(shapes)
@@ -162,6 +162,13 @@ class Plan:
         """Sets `totals`."""
         states, _ = self._started(clock, variables)
         self.totals = self._stepper.totals([variable.value for variable in variables], states)
+
+    def hyperparameters(self, weights: Weights, clock: Clock, variables: dict[str, Stepped]) -> Chosen:
+        """Reads the nets' `Rule.hyperparameters` for the variables that have taken a step, which are given by name."""
+        pairs = zip(variables.items(), self.backend.xp.unstack(clock.counts), strict=True)
+        inputs = {name: VariableInputs(None, variable.value, count) for (name, variable), count in pairs if count > 0}
+        settings = StepSettings(weights, None if self.steps is None else self.steps - clock.iterations, totals={})
+        return self._stepper.hyperparameters(settings, inputs, [variables[name].states for name in inputs])
 
     def _blanks(self, layout: list[VariableLayout]) -> list[States]:
         @cache
@@ -281,7 +288,8 @@ def _decayed(xp: Arrays, value: Array, rate: Array, decay: float | None) -> Arra
     return value if decay is None else value - value * decay * xp.cast(rate, value)
 
 
-def _by_name(variables: Sequence[ModelVariable]) -> dict[str, ModelVariable]:
+def by_name(variables: Sequence[ModelVariable]) -> dict[str, ModelVariable]:
+    """Gives variables unique names, from their paths."""
     named: dict[str, ModelVariable] = {}
     for variable in variables:
         name = variable.path if isinstance(variable, keras.Variable) else variable.name.removesuffix(":0")

@@ -32,7 +32,7 @@ from l2l.nets.assignments import Assignments
 from l2l.nets.built_in.feedback_mlp import FeedbackMLP
 from l2l.nets.built_in.horizon_mlp import HorizonMLP
 from l2l.nets.rule import REVIEW_PERIOD, Rule
-from l2l.nets.stepper import Stepper, StepSettings, Totals
+from l2l.nets.stepper import Chosen, Stepper, StepSettings, Totals
 
 if TYPE_CHECKING:
     from l2l.frameworks.torch.fused_feedback import FusedFeedback
@@ -42,6 +42,7 @@ FORMAT_VERSION = 2
 StateDict = dict[str, Any]
 
 _STEPS_LEFT = "steps_left"  # It is in each group, since distributed checkpoints keep only groups and states.
+_CPU = torch.device("cpu")
 _RATE_PATIENCE = 3  # steps
 _OLDEST_NUMBA = (0, 62)
 _NEWEST_NUMBA = (0, 68)
@@ -161,6 +162,20 @@ class TorchOptimizer(torch.optim.Optimizer):
             if group[_STEPS_LEFT] is not None:
                 group[_STEPS_LEFT] -= 1
 
+    @torch.no_grad()
+    def hyperparameters(self) -> Chosen:
+        """Reads what the nets have chosen for each parameter's next step, to log it. It changes nothing.
+
+        Returns:
+            By name, for each parameter that has taken a step: its `step_size`, `weight_decay`, `momentum` and
+            `validation_signal`, as far as its net has them. Under FSDP, every process must call it.
+        """
+        started = {name: each for name, each in self._named().items() if STEP in self.state.get(each, {})}
+        read = {name: self._parameter_step(parameter).read() for name, parameter in started.items()}
+        settings = StepSettings(self._weights_on(_CPU), self.param_groups[0][_STEPS_LEFT], totals={})
+        variables = {name: variable for name, (variable, _) in read.items()}
+        return self._stepper.hyperparameters(settings, variables, [states for _, states in read.values()])
+
     def state_dict(self) -> StateDict:
         """Gives PyTorch's usual state, with the nets and their layouts as plain values under the key `l2l`."""
         self._assign()
@@ -241,6 +256,14 @@ class TorchOptimizer(torch.optim.Optimizer):
     def _parameters(self) -> list[torch.Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
 
+    def _named(self) -> dict[str, torch.Tensor]:
+        given_names = [name for group in self.param_groups for name in group.get("param_names", [])]
+        named: dict[str, torch.Tensor] = {}
+        for number, parameter in enumerate(self._parameters()):
+            name = given_names[number] if given_names else self._names.get(parameter, str(number))
+            named[unique_name(name, named)] = parameter
+        return named
+
     def _check_rates(self) -> None:
         if self._rate_check.is_over:
             return
@@ -259,13 +282,10 @@ class TorchOptimizer(torch.optim.Optimizer):
         if self._slots and all(parameter in self._slots for parameter in trained):
             return
         self._find_kinds()
-        given_names = [name for group in self.param_groups for name in group.get("param_names", [])]
-        named: dict[str, torch.Tensor] = {}
-        for number, parameter in enumerate(parameters):
-            name = given_names[number] if given_names else self._names.get(parameter, str(number))
+        named = self._named()
+        for name, parameter in named.items():
             if parameter.is_complex():
                 raise UserError(f'the parameter "{name}" is complex, but nets step real ones; keep it as two')
-            named[unique_name(name, named)] = parameter
 
         lazy = [name for name, parameter in named.items() if nn.parameter.is_lazy(parameter)]
         if lazy and all(parameter.grad is None for parameter in parameters):

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import optree
 import torch
 
 from l2l.frameworks.rates import ADAMW_RATE
@@ -62,6 +63,12 @@ class ParameterStep:
             while (key := f"{net_id}/{len(leaves)}") in self.state:
                 leaves.append(self.state[key])
         return states
+
+    def read(self) -> tuple[VariableInputs, States]:
+        """Gives the whole parameter and its states on the CPU, with no gradient. It is no part of a step."""
+        variable = VariableInputs(None, self.parameter.detach(), self.state[STEP])
+        variable, states = optree.tree_map(lambda leaf: sharding.gathered(leaf).cpu(), (variable, self.states))
+        return variable._replace(value=variable.value.permute(self.slot.order)), states
 
     def begin(self, validation_gradient: torch.Tensor | None) -> tuple[VariableInputs, States]:
         """Decays the weights, and returns what the nets take: whole tensors, in at least single precision."""

@@ -15,7 +15,7 @@ from l2l.nets.built_in.horizon_mlp import bounded, share_left, slowing, trained_
 from l2l.nets.built_in.tensor_mlp import FEWEST_INPUTS, ShapeFeatures, features_of_shape
 from l2l.nets.layers import ControlledRule, Initializer, Sizes
 from l2l.nets.maths import EPSILON, as_matrix, averaged, columns_of, matrix_mean, matrix_sum
-from l2l.nets.rule import REVIEW_PERIOD, Batch, NamedWeights, State, by_batch, concatenated
+from l2l.nets.rule import REVIEW_PERIOD, Batch, Context, NamedWeights, State, by_batch, concatenated
 from l2l.nets.whitening import Whitener, identity_whitener, refitted, whitened
 
 WARM_UP_STEPS = 10
@@ -271,6 +271,19 @@ class FeedbackMLP(ControlledRule):
 
     def by_row(self, state: State) -> list[Array] | None:
         return [state.momentum, state.second_moment, state.anchor, *state.row_clocks] if state.row_clocks else None
+
+    def hyperparameters(self, xp: Arrays, weights: NamedWeights, state: State, context: Context) -> dict[str, Array]:
+        chosen = Hyperparameters(*columns_of(xp, state.controller.hyperparameters))
+        horizon = None if context.horizon is None else xp.cast(context.horizon, context.value)
+        rate = self.scale * rate_at(xp, xp.cast(context.step, context.value), horizon)
+        signals = _sureness(xp, state.controller)
+        return {
+            "step_size": rate * chosen.step_size,
+            "weight_decay": -xp.expm1(-rate * chosen.weight_decay - chosen.shrinkage),
+            "momentum": 1 - chosen.momentum_rate,
+            "validation_signal": signals.validation_value,
+            "model_validation_signal": signals.model,
+        }
 
     def step_batches(self, xp: Arrays, weights: NamedWeights, batches: Sequence[Batch]) -> list[tuple[Array, State]]:
         return [_move(xp, batch, self.scale) for batch in batches]
@@ -557,7 +570,11 @@ def _signals(
         slope_means=averaged(xp, state.slope_means, xp.concat(newest, -1), decays, reviews),
         slope_squares=averaged(xp, state.slope_squares, xp.concat(squares, -1), _SLOPE_SQUARE_DECAY, reviews),
     )
-    return Slopes(*columns_of(xp, state.slope_means * xp.rsqrt(state.slope_squares + EPSILON))), state
+    return _sureness(xp, state), state
+
+
+def _sureness(xp: Arrays, state: ControllerState) -> Slopes:
+    return Slopes(*columns_of(xp, state.slope_means * xp.rsqrt(state.slope_squares + EPSILON)))
 
 
 def _features(

@@ -13,7 +13,7 @@ from l2l.nets.built_in import tensor_mlp
 from l2l.nets.built_in.tensor_mlp import ControllerState, Hyperparameters, Measured, TensorMeans, TensorMLP, TensorState
 from l2l.nets.layers import Initializer, Sizes
 from l2l.nets.maths import EPSILON, as_matrix, averaged, columns_of, matrix_mean, matrix_shape
-from l2l.nets.rule import Batch, NamedWeights, State, by_batch, concatenated
+from l2l.nets.rule import Batch, Context, NamedWeights, State, by_batch, concatenated
 
 _SHARED_FEATURES = 7 + tensor_mlp.MEASURED_FEATURES  # The MLP also sees their means over the model.
 _VECTOR_WEIGHT = 1e-3  # in those means, where a matrix counts as the root of its size
@@ -185,6 +185,19 @@ class HorizonMLP(TensorMLP):
             step, drift = _regularized(xp, step, batch, regularization[index])
             results.append((step, _State(tensor, drift, slow_statistics[index], weighted_features[index])))
         return results
+
+    def hyperparameters(self, xp: Arrays, weights: NamedWeights, state: State, context: Context) -> dict[str, Array]:
+        batch = self.batch_of_one(xp, context.value, state, context)
+        measured = tensor_mlp.measure_as_usual(xp, batch.context.value, batch.state.tensor)
+        inputs = _controller_inputs(xp, [batch], [measured])
+        usual = inputs.slow_statistics.gradient_drift_cosine * xp.sqrt(inputs.drift_means.drift_square)
+        inputs = inputs._replace(drift_means=inputs.drift_means._replace(gradient_drift=usual))
+        chosen, regularization, *_ = self.controller(xp, weights, inputs)
+        return {
+            "step_size": chosen.step_size,
+            "weight_decay": regularization.weight_decay,
+            "momentum": 1 - chosen.momentum_rate,
+        }
 
     def controller(self, xp: Arrays, weights: NamedWeights, inputs: ControllerInputs) -> ControllerOutputs:
         """Chooses each tensor's hyperparameters for this step. It is the only part that has learned weights."""

@@ -13,7 +13,7 @@ from l2l._support.validation import Finite, validated
 from l2l.nets.arrays import Array, Arrays, Shape, shape_of
 from l2l.nets.layers import ControlledRule, Initializer, Sizes
 from l2l.nets.maths import EPSILON, averaged, columns_of, matrix_mean, matrix_shape, mean_square, orthogonalized
-from l2l.nets.rule import Batch, NamedWeights, State, by_batch, concatenated
+from l2l.nets.rule import Batch, Context, NamedWeights, State, by_batch, concatenated
 
 FEATURES = 15
 MEASURED_FEATURES = 9  # They come first. The rest are clocks and the tensor's shape.
@@ -174,6 +174,20 @@ class TensorMLP(ControlledRule):
 
     def step_batches(self, xp: Arrays, weights: NamedWeights, batches: Sequence[Batch]) -> list[tuple[Array, State]]:
         measured = [measure(xp, batch.gradient, batch.context.value, TensorState(*batch.state)) for batch in batches]
+        chosen, state = self._choose(xp, weights, batches, measured)
+        parts = zip(measured, by_batch(xp, chosen, batches), by_batch(xp, state, batches), strict=True)
+        moved = zip(batches, (move(xp, *part) for part in parts), strict=True)
+        return [(xp.reshape(step, shape_of(batch.gradient)), next_state) for batch, (step, next_state) in moved]
+
+    def hyperparameters(self, xp: Arrays, weights: NamedWeights, state: State, context: Context) -> dict[str, Array]:
+        batch = self.batch_of_one(xp, context.value, state, context)
+        chosen, _ = self._choose(xp, weights, [batch], [measure_as_usual(xp, batch.context.value, batch.state)])
+        return {"step_size": chosen.step_size, "momentum": 1 - chosen.momentum_rate}
+
+    def _choose(
+        self, xp: Arrays, weights: NamedWeights, batches: Sequence[Batch], measured: Sequence[Measured]
+    ) -> tuple[Hyperparameters, ControllerState]:
+        """Runs the controller, and gives its choices and its next state."""
         means = concatenated(xp, [batch.means for batch in measured])
         shapes = shape_features(xp, [shape_of(batch.gradient) for batch in batches], like=means.value_square)
         state = concatenated(xp, [batch.controller_state for batch in measured])
@@ -181,11 +195,7 @@ class TensorMLP(ControlledRule):
         features, state = tensor_features(xp, means, shapes, state)
         outputs = self.mlp(xp, weights, features)
         unit = xp.sqrt(unit_square(means, shapes, state) / (1 + state.steps / DECAY_STEPS))
-        chosen = hyperparameters(xp, outputs, self.scale * xp.exp(outputs[0]) * unit, means)
-
-        parts = zip(measured, by_batch(xp, chosen, batches), by_batch(xp, state, batches), strict=True)
-        moved = zip(batches, (move(xp, *part) for part in parts), strict=True)
-        return [(xp.reshape(step, shape_of(batch.gradient)), next_state) for batch, (step, next_state) in moved]
+        return hyperparameters(xp, outputs, self.scale * xp.exp(outputs[0]) * unit, means), state
 
 
 def measure(xp: Arrays, gradient: Array, value: Array, state: TensorState) -> Measured:
@@ -211,6 +221,14 @@ def measure(xp: Arrays, gradient: Array, value: Array, state: TensorState) -> Me
         second_moment=matrix_mean(xp, second_moment),
     )
     return Measured(gradient, inverse_rms, state._replace(second_moment=second_moment), means, controller_state)
+
+
+def measure_as_usual(xp: Arrays, value: Array, state: TensorState) -> Measured:
+    """Measures a batch before its next gradient is known, as if that were like the recent ones."""
+    measured = measure(xp, xp.sqrt(state.second_moment), value, state)
+    usual = Statistics(*columns_of(xp, measured.controller_state.statistics))
+    means = measured.means._replace(gradient_square=usual.gradient_power, gradient_momentum=usual.agreement)
+    return measured._replace(means=means)
 
 
 def shape_features(xp: Arrays, batch_shapes: Sequence[Shape], like: Array) -> ShapeFeatures:

@@ -17,7 +17,7 @@ from l2l.nets.layers import StackRule
 from l2l.nets.modules.arrays import TENSORFLOW, name_of
 from l2l.nets.modules.net import Net
 from l2l.nets.rule import Context, Rule, State, WholeModelRule, initial_weight_arrays
-from l2l.nets.stepper import Stepper, StepSettings, VariableInputs, with_validation
+from l2l.nets.stepper import Chosen, Stepper, StepSettings, VariableInputs, with_validation
 
 Feedback = tuple[tf.Tensor, Tensors] | tuple[()]  # a validation loss and its gradients, if there is validation data
 
@@ -106,6 +106,18 @@ class RuleNet(Net):
         flat = [{_NET_ID: optree.tree_leaves(entry)} for entry in state]
         reviewed = stepper.review(settings._replace(totals=stepper.totals(values, flat)), inputs, flat)
         return optree.tree_structure(state).unflatten(optree.tree_leaves(reviewed))
+
+    def model_hyperparameters(self, names: list[str], state: State, contexts: list[Context]) -> Chosen:
+        """Collects the rule's `hyperparameters` for its variables in a model, under these names."""
+        settings, inputs = self._inputs([None] * len(names), contexts)
+        stepper = self._stepper()
+        if stepper:
+            groups = stepper.groups([variable.value for variable in inputs], [[_NET_ID]] * len(names))
+            states = stepper.unstacked(groups, state, old=[{}] * len(names))
+        else:
+            stepper = Stepper(TENSORFLOW, {_NET_ID: self.rule})
+            states = [{_NET_ID: optree.tree_leaves(entry)} for entry in state]
+        return stepper.hyperparameters(settings, dict(zip(names, inputs, strict=True)), states)
 
     def _inputs(self, gradients: Tensors, contexts: list[Context]) -> tuple[StepSettings, list[VariableInputs]]:
         """Gives the stepper's arguments, as yet without totals."""
