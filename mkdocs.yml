@@ -31,7 +31,8 @@ nav:
   - Home: index.md
   - Start: [install.md, tutorial.md, concepts.md]
   - Use an optimizer: [pytorch.md, jax.md, keras.md]
-  - Train your own: [problems.md, nets.md, training.md, evaluation.md, sweeps.md, scale.md, algorithmic.md]
+  - Train your own: [from_scratch.md, problems.md, nets.md, training.md, evaluation.md, sweeps.md, scale.md, algorithmic.md]
+  - Publish: [inspecting.md, reproducing.md]
   - Figures: [benchmark.md, results.md, speed.md]
   - Reference:
       - reference/l2l.md

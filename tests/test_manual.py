@@ -85,6 +85,15 @@ def test_examples(page, monkeypatch):
         example.evaluate()
 
 
+def test_the_reference_test_passes_and_fails_when_its_net_is_broken():
+    (example,) = SYBIL.parse(ROOT / "docs/reproducing.md").examples()
+    Path("test_sound.py").write_text(example.parsed)
+    Path("test_broken.py").write_text(example.parsed.replace("self.decay * state + ", ""))
+    done = python("-m", "pytest", "-rA", "test_sound.py", "test_broken.py::test_the_final_loss_on_quadratics_1")
+    outcomes = re.findall(r"^(PASSED|FAILED) test_(\w+)", done.stdout, re.MULTILINE)
+    assert outcomes == [("PASSED", "sound"), ("PASSED", "sound"), ("FAILED", "broken")], done.stdout
+
+
 SOURCES = [path for package in ("l2l", "problems") for path in sorted((ROOT / package).rglob("*.py"))]
 
 

@@ -43,7 +43,7 @@ def _hyperparameters(loop: InspectableLoop, weights: NetWeights, episode: Episod
 def _responses(loop: InspectableLoop, weights: NetWeights, episode: Episode, steps: int) -> dict[str, Json]:
     """Records, at several steps, the step that a coordinate would take for each of some gradients.
 
-    The nets' states and the other gradients stay as they are, as in figure 10 of Andrychowicz et al. (2016).
+    The nets' states and the other gradients stay as they are, as in the appendix of Andrychowicz et al. (2016).
     """
     probed_steps = {max(1, math.floor(share * steps)) for share in _SHARES_OF_THE_RUN}
     coordinates: Coordinates = {}

@@ -81,7 +81,7 @@ def _training_facts(record: dict[str, Json]) -> dict[str, str]:
         "horizon": f"{training.horizon:,} steps",
         "amount": _amount(training),
         "seed": str(training.seed),
-        "parent": f"{parent.source}, with the digest {parent.digest or 'unknown'}" if parent else "none",
+        "parent": ", with the digest ".join(filter(None, [parent.source, parent.digest])) if parent else "none",
         "settings": _pairs(training.settings),
         "versions": ", ".join(f"{name} {version}" for name, version in training.versions.items()),
         "command": command or f"none, since {obstacle_to_command(training)}",
