@@ -15,6 +15,7 @@ from l2l.nets.rule import Batch, Context, NamedWeights, Rule, State, Validation
 
 States = dict[str, list[Array]]  # one variable's, by net id, each flattened
 StackedStates = list[list[list[Array]]]  # by group and by batch, flattened, with a row for each variable
+StackedSlopes = list[list[Array | None]]  # likewise, `Validation.slopes` for the nets with reviews
 Weights = Mapping[str, NamedWeights]  # by net id
 Totals = Mapping[str, Array]  # by net id, for the nets whose variables share anything
 Chosen = dict[str, dict[str, float]]  # `Rule.hyperparameters`, by the variables' names
@@ -31,7 +32,6 @@ class VariableInputs(NamedTuple):
     step: Array
     validation_gradient: Array | None = None  # for a review. Nets get only its slopes.
     table_shape: Shape | None = None  # if the arrays are only some of its rows, as `row_leaves` has allowed
-    validation_slopes: Mapping[str, Array] | None = None  # by net id, from `slopes`, in place of that gradient
 
 
 def with_validation(variables: Sequence[VariableInputs], gradients: Sequence[Array] | None) -> list[VariableInputs]:
@@ -53,7 +53,7 @@ class Group(NamedTuple):
     """A net's variables of one type."""
 
     net_id: str
-    batches: list[list[int]]  # the places of variables of one shape
+    batches: Sequence[Sequence[int]]  # the places of variables of one shape
 
 
 class Stepper:
@@ -100,7 +100,7 @@ class Stepper:
                     rows[net_id].append(shared[None])
         return self._sums(rows)
 
-    def stacked_totals(self, values: Sequence[Array], groups: list[Group], states: StackedStates) -> Totals:
+    def stacked_totals(self, values: Sequence[Array], groups: Sequence[Group], states: StackedStates) -> Totals:
         """Sums each net's `Rule.shared` over variables whose states are stacked by batch."""
         rows = defaultdict(list)
         for group, group_states in zip(groups, states, strict=True):
@@ -145,17 +145,33 @@ class Stepper:
                     chosen.setdefault(name, {})[prefix + key] = as_numpy(array).item()
         return chosen
 
-    def slopes(self, validation_gradient: Array, value: Array, states: States) -> dict[str, Array]:
-        """Computes a variable's `Validation.slopes` for each of its nets that has reviews."""
-        return {
-            net_id: self._slopes(validation_gradient[None], [self._xp.widened(value), *probes])[0]
-            for net_id, probes in self.probes(value, states).items()
-        }
+    def stacked_first_states(self, net_id: str, values: Sequence[Array]) -> list[Array]:
+        """Gives the first states of a batch of variables, stacked."""
+        if len(values) == 1:
+            return [leaf[None] for leaf in self.first_states([net_id], values[0])[net_id]]
+        return self._xp.map(lambda value: self.first_states([net_id], value)[net_id], self._stack(values))
 
-    def probes(self, value: Array, states: States) -> dict[str, Sequence[Array]]:
-        """Picks a variable's `Rule.probes` for each of its nets that has reviews."""
-        rules = {net_id: self._rules[net_id] for net_id in states if self._rules[net_id].has_reviews}
-        return {net_id: rule.probes(self.unflattened(net_id, value, states[net_id])) for net_id, rule in rules.items()}
+    def stacked_slopes(
+        self, variables: Sequence[VariableInputs], groups: Sequence[Group], states: StackedStates
+    ) -> StackedSlopes:
+        """Reduces the validation gradients to each batch's `Validation.slopes`. A missing gradient counts as zero."""
+
+        def of_batch(net_id: str, places: Sequence[int], leaves: list[Array]) -> Array | None:
+            if not self._rules[net_id].has_reviews:
+                return None
+            xp = self._xp
+            _, values, _, gradients, shapes = zip(*(variables[place] for place in places), strict=True)
+            value = xp.widened(self._stack(values))
+            rows = len(places), math.prod(value.shape[1:])
+            known = [xp.zeros_like(values[0]) if gradient is None else gradient for gradient in gradients]
+            gradient = xp.reshape(xp.cast(self._stack(known), value), rows)
+            directions = [value, *self._rules[net_id].probes(self.unflattened(net_id, values[0], leaves, shapes[0]))]
+            return xp.stack([xp.sum(gradient * xp.reshape(direction, rows), 1) for direction in directions], 1)
+
+        return [
+            [of_batch(group.net_id, *batch) for batch in zip(group.batches, group_states, strict=True)]
+            for group, group_states in zip(groups, states, strict=True)
+        ]
 
     def last_features(self, net_id: str, value: Array, leaves: list[Array]) -> Array | None:
         """Picks `Rule.last_features` from a variable's state, or from stacked states like it."""
@@ -189,15 +205,15 @@ class Stepper:
             groups.append(Group(net_id, batches))
         return groups
 
-    def stacked(self, groups: list[Group], states: Sequence[States]) -> StackedStates:
+    def stacked(self, groups: Sequence[Group], states: Sequence[States]) -> StackedStates:
         """Stacks the variables' states by batch."""
 
-        def of_batch(net_id: str, places: list[int]) -> list[Array]:
+        def of_batch(net_id: str, places: Sequence[int]) -> list[Array]:
             return [self._stack(leaves) for leaves in zip(*(states[place][net_id] for place in places), strict=True)]
 
         return [[of_batch(group.net_id, places) for places in group.batches] for group in groups]
 
-    def unstacked(self, groups: list[Group], stacked: StackedStates, old: Sequence[States]) -> list[States]:
+    def unstacked(self, groups: Sequence[Group], stacked: StackedStates, old: Sequence[States]) -> list[States]:
         """Undoes `stacked`. A variable keeps the `old` states that no group has."""
         states = [dict(entry) for entry in old]
         for group, group_states in zip(groups, stacked, strict=True):
@@ -208,7 +224,11 @@ class Stepper:
         return states
 
     def step_stacked(
-        self, settings: StepSettings, variables: Sequence[VariableInputs], groups: list[Group], states: StackedStates
+        self,
+        settings: StepSettings,
+        variables: Sequence[VariableInputs],
+        groups: Sequence[Group],
+        states: StackedStates,
     ) -> tuple[list[Array], StackedStates]:
         """Computes the steps and next states from stacked states. A variable's step is the sum of its nets'."""
         xp = self._xp
@@ -228,15 +248,25 @@ class Stepper:
         return listed, next_states
 
     def review_stacked(
-        self, settings: StepSettings, variables: Sequence[VariableInputs], groups: list[Group], states: StackedStates
+        self,
+        settings: StepSettings,
+        variables: Sequence[VariableInputs],
+        groups: Sequence[Group],
+        states: StackedStates,
+        slopes: StackedSlopes | None = None,
     ) -> StackedStates:
-        """Computes the stacked states after the nets' reviews."""
+        """Computes the stacked states after the nets' reviews. `slopes` takes the place of validation gradients."""
+        loss = settings.validation_loss
+        if loss is not None and slopes is None:
+            slopes = self.stacked_slopes(variables, groups, states)
         next_states = list(states)
         for number, group in enumerate(groups):
             rule = self._rules[group.net_id]
             if rule.has_reviews:
-                reviewed = rule.review_batches(self._xp, *self._arguments(group, settings, variables, states[number]))
-                next_states[number] = list(map(optree.tree_leaves, reviewed))
+                weights, batches = self._arguments(group, settings, variables, states[number])
+                if loss is not None and slopes is not None:
+                    batches = [self._informed(*pair, loss) for pair in zip(batches, slopes[number], strict=True)]
+                next_states[number] = list(map(optree.tree_leaves, rule.review_batches(self._xp, weights, batches)))
         return next_states
 
     def _arguments(
@@ -254,23 +284,19 @@ class Stepper:
         self, net_id: str, variables: list[VariableInputs], leaves: list[Array], settings: StepSettings
     ) -> Batch:
         xp = self._xp
-        gradients, values, steps, validation_gradients, shapes, given_slopes = zip(*variables, strict=True)
+        gradients, values, steps, _, shapes = zip(*variables, strict=True)
         value = xp.widened(self._stack(values))
         step = self._stack(steps)
         horizon = None if settings.steps_left is None else step + settings.steps_left
         total = xp.cast(settings.totals[net_id], value) if net_id in settings.totals else None
         state = self.unflattened(net_id, values[0], leaves, shapes[0])
-        validation = None
-        if settings.validation_loss is not None:
-            if given_slopes[0] is None:
-                pairs = zip(validation_gradients, values, strict=True)
-                known = [xp.zeros_like(like) if gradient is None else gradient for gradient, like in pairs]
-                slopes = self._slopes(self._stack(known), [value, *self._rules[net_id].probes(state)])
-            else:
-                slopes = xp.cast(self._stack([each[net_id] for each in given_slopes]), value)
-            loss = xp.broadcast_to(xp.cast(settings.validation_loss, value), (len(variables),))
-            validation = Validation(xp.stop_gradient(loss), xp.stop_gradient(slopes))
-        return Batch(xp.cast(self._stack(gradients), value), state, Context(value, step, horizon, total, validation))
+        return Batch(xp.cast(self._stack(gradients), value), state, Context(value, step, horizon, total))
+
+    def _informed(self, batch: Batch, slopes: Array, loss: Array) -> Batch:
+        xp = self._xp
+        losses = xp.broadcast_to(xp.cast(loss, batch.gradient), shape_of(batch.gradient)[:1])
+        validation = Validation(xp.stop_gradient(losses), xp.stop_gradient(xp.cast(slopes, batch.gradient)))
+        return batch._replace(context=batch.context._replace(validation=validation))
 
     def _chosen(
         self, net_id: str, settings: StepSettings, variable: VariableInputs, leaves: list[Array]
@@ -281,13 +307,6 @@ class Stepper:
         context = Context(value, variable.step, horizon, settings.totals.get(net_id))
         weights = {name: xp.cast(weight, value) for name, weight in settings.weights[net_id].items()}
         return self._rules[net_id].hyperparameters(xp, weights, self.unflattened(net_id, value, leaves), context)
-
-    def _slopes(self, gradients: Array, directions: Sequence[Array]) -> Array:
-        """Reduces a stack of gradients to their inner products with each of some stacks of directions."""
-        xp = self._xp
-        rows = gradients.shape[0], math.prod(gradients.shape[1:])
-        gradients = xp.reshape(xp.cast(gradients, directions[0]), rows)
-        return xp.stack([xp.sum(gradients * xp.reshape(direction, rows), 1) for direction in directions], 1)
 
     def _shared(self, net_id: str, value: Array, leaves: list[Array]) -> Array | None:
         return self._rules[net_id].shared(self.unflattened(net_id, value, leaves))

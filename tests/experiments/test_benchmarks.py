@@ -3,13 +3,13 @@
 import numpy as np
 from parameterized import parameterized
 
+import l2l
 from experiments.benchmarks import (
     implementations,
     nets,
     particles,
     scaling,
     speed,
-    steps,
     sweeps,
     timing,
     torch_particles,
@@ -17,7 +17,7 @@ from experiments.benchmarks import (
     workloads,
 )
 from tests.experiments.scripts import run_main, table_rows
-from tests.helpers import assert_close
+from tests.helpers import assert_close, python, sgd
 
 
 def test_a_ratio_is_the_median_of_the_rounds():
@@ -61,9 +61,15 @@ def test_scaling(monkeypatch, capsys):
     ]
 
 
-@parameterized.expand(["torch", "optax", "keras"])
+@parameterized.expand(["torch", "optax", "keras-tensorflow"])
 def test_steps(framework):
-    assert steps.measure(framework, "warm-up", rounds=1)[3].endswith("x")
+    """It needs a process of its own, to choose Keras's backend."""
+    l2l.MetaOptimizer(net=sgd(0.1)).save("descent")
+    done = python(
+        "-c",
+        f"from experiments.benchmarks import steps; print(steps.measure({framework!r}, 'warm-up', 'descent', 1)[3])",
+    )
+    assert done.stdout.endswith("x\n"), done.stderr
 
 
 def test_sweeps(capsys):

@@ -19,6 +19,20 @@ def _split(array: jax.Array, sizes: Sequence[int], axis: int) -> list[jax.Array]
     return jnp.split(array, np.cumsum(sizes[:-1], dtype=int), axis)
 
 
+def _unstack(array: jax.Array) -> Sequence[jax.Array]:
+    """Splits an array into its rows, at indices that XLA can't see. Otherwise it would compile code for each row."""
+    if len(array) == 1:
+        return [array[0]]
+    indices = jax.lax.optimization_barrier([np.array([row, 0], np.int32) for row in range(len(array))])
+    return [_row(array, index) for index in indices]
+
+
+@jax.jit
+def _row(array: jax.Array, index: jax.Array) -> jax.Array:
+    """Picks the row that the first entry of `index` names. A scalar would be compiled in, despite the barrier."""
+    return jax.lax.dynamic_index_in_dim(array, index[0], keepdims=False, allow_negative_indices=False)
+
+
 JAX = Arrays(
     elementwise=find_elementwise(
         [jnp, jax.nn, jax.lax],
@@ -46,7 +60,7 @@ JAX = Arrays(
     swap_axes=jnp.swapaxes,
     stack=jnp.stack,
     concat=jnp.concatenate,
-    unstack=jnp.unstack,
+    unstack=_unstack,
     split=_split,
     map=lambda function, nest: jax.vmap(function)(nest),
 )

@@ -116,13 +116,10 @@ class Plan:
 
     def _first_states(self, leaves: Leaves) -> StackedStates:
         values = self._variables(leaves)
-
-        def of_batch(net_id: str, places: list[int]) -> Leaves:
-            first_state = jax.vmap(lambda value: self._stepper.first_states([net_id], value)[net_id])
-            return first_state(jnp.stack([values[place] for place in places]))
-
-        groups = self._stepper.groups(values, self._net_ids)
-        return [[of_batch(group.net_id, places) for places in group.batches] for group in groups]
+        return [
+            [self._stepper.stacked_first_states(net_id, [values[place] for place in places]) for places in batches]
+            for net_id, batches in self._stepper.groups(values, self._net_ids)
+        ]
 
     def _stored(self, states: StackedStates, roundings: Leaves) -> StackedStates:
         """Packs the states for Optax. The rounding errors of half-precision leaves come last, as one more group."""

@@ -1,5 +1,6 @@
 """The differences between Keras's backends."""
 
+import operator
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
@@ -19,6 +20,7 @@ class Backend(NamedTuple):
     compiled: Callable[[Callable[..., Nest]], Callable[..., Nest]]  # for a step, which is a pure function
     rounded: Callable[[Array, Array], Array]  # a float32 array, at the precision of another's type
     value_and_gradients: Callable[[Callable[..., Array]], Callable[..., Nest]]  # by a first argument, a list
+    outlined: Callable[[Callable[[], Nest]], Nest] = operator.call  # gives results of which only shapes and types count
     adapt: nets.Adapter = nets.refuse
     dense: Callable[[Array], Array] = lambda gradient: keras.ops.convert_to_tensor(gradient, sparse=False)
     outside_graphs: Callable[[], AbstractContextManager[object]] = nullcontext
@@ -49,7 +51,7 @@ def _on_jax() -> Backend:
 
         return jax.jit(precise)
 
-    return Backend(JAX, compiled, rounded, jax.value_and_grad)
+    return Backend(JAX, compiled, rounded, jax.value_and_grad, outlined=jax.eval_shape)
 
 
 def _on_torch() -> Backend:

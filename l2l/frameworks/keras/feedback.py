@@ -10,7 +10,8 @@ import numpy as np
 from l2l._support.validation import Count, check
 from l2l.errors import UserError
 from l2l.frameworks.keras import backend as backends
-from l2l.frameworks.keras.optimizer import KerasOptimizer, value_of
+from l2l.frameworks.keras.optimizer import KerasOptimizer
+from l2l.frameworks.keras.plan import value_of
 from l2l.nets.arrays import Array, Nest
 from l2l.nets.rule import REVIEW_PERIOD
 

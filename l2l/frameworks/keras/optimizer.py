@@ -2,7 +2,8 @@
 
 import json
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import keras
@@ -14,7 +15,8 @@ from l2l._support.validation import NonNegative, check
 from l2l.errors import UserError
 from l2l.frameworks import nets
 from l2l.frameworks.keras import backend as backends
-from l2l.frameworks.keras.plan import Clock, Feedback, ModelVariable, Plan, Stepped, by_name
+from l2l.frameworks.keras.plan import Clock, Feedback, ModelVariable, Plan, Spec, Stepped, by_name, value_of
+from l2l.frameworks.keras.state import SelectedState
 from l2l.frameworks.rates import ADAMW_RATE, RateCheck
 from l2l.nets.arrays import Array
 from l2l.nets.assignments import Assignments
@@ -115,8 +117,10 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         variables = self._with_nets(self._trainable_variables) if self.built else {}
         if not variables:
             return {}
-        named = dict(zip(by_name(list(variables.values())), self._stepped(variables), strict=True))
-        return self._plan.hyperparameters(self._weights_by_net(value_of), self._clock(variables), named)
+        state, stepped = self._read(variables)
+        weights = self._weights_by_net(value_of)
+        names = list(by_name(list(variables.values())))
+        return self._plan.hyperparameters(state.groups, weights, self._clock(variables), stepped, names)
 
     @property
     def takes_feedback(self) -> bool:
@@ -145,13 +149,12 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         stepped = self._with_nets(variables)
         if not self._feedback or not stepped:
             return
-        by_index = dict(zip(map(self._get_variable_index, variables), gradients, strict=True))
-        dense = [self._plan.backend.dense(by_index[index]) for index in stepped]
-        rows = self._plan.slopes(self._clock(stepped), dense, self._stepped(stepped))
-        kept = Feedback(*self._feedback)
-        kept.is_given.assign(1.0)
-        kept.loss.assign(keras.ops.stop_gradient(keras.ops.convert_to_tensor(loss)))
-        kept.slopes.assign(keras.ops.scatter(np.array(list(stepped), np.int32)[:, None], rows, kept.slopes.shape))
+        state, before = self._read(stepped)
+        dense = self._as_nets_see(gradients, variables, stepped)
+        state.write_slopes(self._plan.slopes(state.groups)(self._clock(stepped), dense, before))
+        is_given, kept_loss = self._feedback
+        is_given.assign(1.0)
+        kept_loss.assign(keras.ops.stop_gradient(keras.ops.convert_to_tensor(loss)))
 
     def end_feedback(self) -> None:
         """Has later reviews go without validation feedback, until there is more."""
@@ -216,7 +219,8 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         has_own_step = type(self).update_step is not KerasOptimizer.update_step  # in a subclass
         if has_own_step or self._plan.backend.is_distributed():
             stepped_variables = self._with_nets(variables)
-            self._plan.note_totals(self._clock(stepped_variables), self._stepped(stepped_variables))
+            state, before = self._read(stepped_variables)
+            self._plan.note_totals(state.groups, self._clock(stepped_variables), before)
             super()._backend_update_step(grads, variables, learning_rate)
         else:
             self._step(grads, variables, learning_rate, totals=None)
@@ -228,35 +232,26 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         self, gradients: Sequence[Array], variables: Sequence[ModelVariable], rate: Array, totals: Totals | None
     ) -> None:
         plan = self._plan
-        xp = plan.backend.xp
         stepped_variables = self._with_nets(variables)
         if not stepped_variables:
             return
-        by_index = dict(zip(map(self._get_variable_index, variables), gradients, strict=True))
-        gradients = [
-            xp.reshape(plan.backend.dense(by_index[index]), plan.layout[index].net_shape) for index in stepped_variables
-        ]
-        decays = list(map(self._decay_of, stepped_variables.values()))
-        weights = self._weights_by_net(value_of)
-        feedback = None
-        if plan.expects_feedback:
-            feedback = plan.feedback_for(list(stepped_variables), Feedback(*map(value_of, self._feedback)))
-        results, counts = plan.step(
-            weights,
+        state, before = self._read(stepped_variables)
+        after, counts = plan.step(state.groups)(
+            self._weights_by_net(value_of),
             self._clock(stepped_variables),
-            gradients,
-            self._stepped(stepped_variables),
+            self._as_nets_see(gradients, variables, stepped_variables),
+            before,
             value_of(rate),
-            decays,
+            list(map(self._decay_of, stepped_variables.values())),
             totals,
-            feedback,
+            self._read_feedback(state) if plan.expects_feedback else None,
         )
 
-        for (index, variable), result in zip(stepped_variables.items(), results, strict=True):
-            self.assign(variable, xp.reshape(result.value, plan.layout[index].shape))
-            leaves = [leaf for net_id in plan.layout[index].net_ids for leaf in result.states[net_id]]
-            for target, source in zip(self._states[index], leaves + result.rounding, strict=True):
-                self.assign(target, source)
+        for (index, variable), value in zip(stepped_variables.items(), after.values, strict=True):
+            self.assign(variable, plan.backend.xp.reshape(value, plan.layout[index].shape))
+        for target, rounding in zip(chain(*state.roundings), chain(*after.roundings), strict=True):
+            self.assign(target, rounding)
+        state.write(after.states, self.assign)
         places = [[index] for index in stepped_variables]
         for all_counts in self._counts:
             self.assign(all_counts, keras.ops.scatter_update(value_of(all_counts), places, counts))
@@ -278,32 +273,47 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         by_index = {self._get_variable_index(variable): variable for variable in variables}
         return {index: variable for index, variable in by_index.items() if self._plan.layout[index].net_ids}
 
-    def _stepped(self, stepped_variables: dict[int, ModelVariable]) -> list[Stepped]:
+    def _read(self, stepped_variables: dict[int, ModelVariable]) -> tuple[SelectedState, Stepped]:
+        """Reads some variables and their states."""
+        plan = self._plan
+        state = SelectedState(plan, self._states, self._stacks, list(stepped_variables))
+        pairs = stepped_variables.items()
+        values = [
+            plan.backend.xp.reshape(value_of(variable), plan.layout[index].net_shape) for index, variable in pairs
+        ]
+        return state, Stepped(values, [list(map(value_of, arrays)) for arrays in state.roundings], state.read())
+
+    def _read_feedback(self, state: SelectedState) -> Feedback:
+        is_given, loss = map(value_of, self._feedback)
+        return Feedback(is_given, loss, state.read_slopes())
+
+    def _as_nets_see(
+        self, gradients: Sequence[Array], variables: Sequence[ModelVariable], indices: Iterable[int]
+    ) -> list[Array]:
+        """Picks the gradients of the variables with these indices, dense and in their nets' shapes."""
+        backend = self._plan.backend
+        by_index = dict(zip(map(self._get_variable_index, variables), gradients, strict=True))
         return [
-            self._plan.stepped(index, value_of(variable), list(map(value_of, self._states[index])))
-            for index, variable in stepped_variables.items()
+            backend.xp.reshape(backend.dense(by_index[index]), self._plan.layout[index].net_shape) for index in indices
         ]
 
     def _add_states(self) -> None:
         plan = self._plan
-        self._states = [
-            [self._variable_like(leaf, f"state_{index}_{part}") for part, leaf in enumerate(leaves)]
-            for index, leaves in enumerate(plan.blank_states(plan.is_version_1))
-        ]
+        self._states = self._added("state", plan.separate_specs(plan.is_version_1))
+        self._stacks = self._added("stack", plan.stacked_specs())
         # Each variable's steps so far. Version 1 has no such vector.
         self._counts = (
             [] if plan.is_version_1 else [self.add_variable([len(plan.layout)], "zeros", "int32", name="counts")]
         )
-        shapes = Feedback((), (), (len(plan.layout), plan.slopes_width))._asdict() if plan.has_reviews else {}
-        self._feedback = [self.add_variable(shape, "zeros", "float32", name=name) for name, shape in shapes.items()]
+        names = ["is_given", "loss"] if plan.has_reviews else []
+        self._feedback = [self.add_variable((), "zeros", "float32", name=name) for name in names]
 
     def _state_variables(self) -> list[keras.Variable]:
-        return [*(leaf for leaves in self._states for leaf in leaves), *self._counts, *self._feedback]
+        return [*chain(*self._states, *self._stacks), *self._counts, *self._feedback]
 
     def _version_1_shapes(self) -> list[tuple[int, ...]]:
         others = self.variables[: -len(self._state_variables())]
-        blanks = [leaf for leaves in self._plan.blank_states(is_version_1=True) for leaf in leaves]
-        return [tuple(array.shape) for array in others + blanks]
+        return [tuple(array.shape) for array in chain(others, *self._plan.separate_specs(is_version_1=True))]
 
     def _go_back_to_version_1(self) -> None:
         for variable in self._state_variables():
@@ -324,9 +334,11 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         weights = self._weights_by_net(lambda variable: np.array(variable.numpy()))
         return {net_id: net._replace(weights=weights[net_id]) for net_id, net in self._plan.nets.items()}
 
-    def _variable_like(self, array: Array, name: str) -> keras.Variable:
-        dtype = keras.backend.standardize_dtype(array.dtype)
-        return self.add_variable(tuple(array.shape), "zeros", dtype, name=name)
+    def _added(self, name: str, specs: list[list[Spec]]) -> list[list[keras.Variable]]:
+        return [
+            [self.add_variable(shape, "zeros", dtype, name=f"{name}_{number}_{part}") for part, (shape, dtype) in parts]
+            for number, parts in enumerate(map(enumerate, specs))
+        ]
 
     def _undo_a_wrappers_load(self) -> None:
         """Resets the variables that a LossScaleOptimizer has assigned from a file before this optimizer was asked."""
@@ -342,11 +354,6 @@ def _weight_variable(net_id: str, net: nets.LoadedNet, name: str) -> keras.Varia
     start = getattr(net.rule, "tensorflow_variables", net.weights)[name]
     keras_name = f"{net_id}_{in_a_layer(name)}".replace("/", "_")
     return keras.Variable(start, dtype=net.weights[name].dtype.name, trainable=False, name=keras_name)
-
-
-def value_of(variable: ModelVariable) -> Array:
-    """Reads a variable as a tensor."""
-    return keras.ops.convert_to_tensor(variable.value if isinstance(variable, keras.Variable) else variable)
 
 
 def _hold(variables: Sequence[keras.Variable], arrays: Sequence[np.ndarray]) -> bool:

@@ -1,25 +1,36 @@
 """The nets of each of a Keras optimizer's variables, and the step itself as a pure function."""
 
-from collections.abc import Sequence
-from functools import cache
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import keras
-import optree
+import numpy as np
 
 from l2l._support.naming import unique_name
 from l2l._support.readable import Json
 from l2l.errors import UserError
 from l2l.frameworks import nets
 from l2l.frameworks.keras.backend import Backend
-from l2l.nets.arrays import Array, Arrays, Shape
+from l2l.nets.arrays import Array, Arrays, Nest, Shape
 from l2l.nets.assignments import Assignments
 from l2l.nets.layouts import net_shapes
 from l2l.nets.rule import REVIEW_PERIOD
-from l2l.nets.stepper import Chosen, States, Stepper, StepSettings, Totals, VariableInputs, Weights
+from l2l.nets.stepper import (
+    Chosen,
+    Group,
+    StackedSlopes,
+    StackedStates,
+    Stepper,
+    StepSettings,
+    Totals,
+    VariableInputs,
+    Weights,
+    with_validation,
+)
 
 ModelVariable = Any  # Keras's or TensorFlow's
+Groups = tuple[Group, ...]  # all of tuples, so that they can be a cache's key
 
 _HALF_TYPES = ("bfloat16", "float16")
 
@@ -33,11 +44,18 @@ class VariableLayout(NamedTuple):
 
 
 class Stepped(NamedTuple):
-    """A variable and its state, before or after a step."""
+    """Some variables and their states, before or after a step."""
 
-    value: Array  # in its slot's `net_shape`
-    states: States
-    rounding: list[Array]  # for half precision, the one array that the value lacks of its float32 value
+    values: list[Array]  # each in its `net_shape`
+    roundings: list[list[Array]]  # for each of half precision, the one array that it lacks of its float32 value
+    states: StackedStates
+
+
+class Spec(NamedTuple):
+    """An array's shape and type."""
+
+    shape: Shape
+    dtype: str
 
 
 class Clock(NamedTuple):
@@ -52,7 +70,7 @@ class Feedback(NamedTuple):
 
     is_given: Array  # 1 or 0
     loss: Array
-    slopes: Array  # a row for each variable: its nets' slopes side by side, and then zeros
+    slopes: StackedSlopes
 
 
 class Plan:
@@ -65,8 +83,8 @@ class Plan:
         is_version_1: Whether the state has that format. Nets then see every variable as it is, all variables share one
             count of steps, and small steps round away.
         totals: The whole model's sums of `Rule.shared`, while its variables are stepped one by one.
-        state_sizes: For each variable, how many arrays each of its nets keeps.
-        slope_counts: For each variable, how many slopes each of its nets with reviews takes.
+        groups: The batches of all variables, by their indices.
+        separate_sizes: For each variable, how many arrays of its own each of its nets keeps.
         expects_feedback: Whether the step is traced for reviews with validation feedback too.
     """
 
@@ -87,14 +105,13 @@ class Plan:
         self.totals: Totals | None = None
         self.patterns = nets.patterns_for(loaded, assignments)
         self.layout: list[VariableLayout] = []
-        self.state_sizes: list[dict[str, int]] = []
-        self.slope_counts: list[dict[str, int]] = []
+        self.groups: list[Group] = []
+        self.separate_sizes: list[dict[str, int]] = []
         self.expects_feedback = False
         self._dtypes: list[str] = []
         self._stepper = Stepper(backend.xp, {net_id: net.rule for net_id, net in loaded.items()})
         self.has_reviews = self._stepper.has_reviews
-        self.step = backend.compiled(self._step)
-        self.slopes = backend.compiled(self._slopes)
+        self._compiled: dict[tuple[str, Groups], Callable[..., Nest]] = {}
 
     def set_layout(self, saved: Json) -> None:
         """Takes a saved layout. It comes before the patterns, since Keras may rename variables on loading."""
@@ -112,180 +129,212 @@ class Plan:
             self.layout = list(map(VariableLayout, shapes.values(), net_ids, seen.values()))
         pairs = zip(self.layout, named.items(), strict=True)
         self._dtypes = [_real_dtype(name, variable) if slot.net_ids else "" for slot, (name, variable) in pairs]
-        blanks = self._blanks(self.layout)
-        self.state_sizes = [{key: len(leaves) for key, leaves in states.items()} for states in blanks]
-        if self.has_reviews:
-            values = (keras.ops.zeros(slot.net_shape) for slot in self.layout)
-            probes = map(self._stepper.probes, values, blanks)
-            self.slope_counts = [
-                {net_id: 1 + len(arrays) for net_id, arrays in sorted(each.items())} for each in probes
-            ]
+        self._find_batches()
 
-    @property
-    def slopes_width(self) -> int:
-        """The length of a row of `Feedback.slopes`."""
-        return max((sum(counts.values()) for counts in self.slope_counts), default=0)
+    def is_stacked(self, net_id: str) -> bool:
+        """Whether a net's state is stored by batch, and not by variable."""
+        return self.nets[net_id].rule.has_reviews
 
-    def feedback_for(self, indices: Sequence[int], stored: Feedback) -> Feedback:
-        """Replaces the feedback's slopes by a list of them by net id, for the variables of these indices."""
-
-        def by_net(index: int) -> dict[str, Array]:
-            bounds = pairwise(accumulate(self.slope_counts[index].values(), initial=0))
-            return {
-                key: stored.slopes[index, slice(*ends)]
-                for key, ends in zip(self.slope_counts[index], bounds, strict=True)
-            }
-
-        return stored._replace(slopes=list(map(by_net, indices)))
-
-    def blank_states(self, is_version_1: bool) -> list[list[Array]]:
-        """Makes, for each variable, arrays like those of its state in one of the two formats."""
+    def separate_specs(self, is_version_1: bool) -> list[list[Spec]]:
+        """Describes each variable's own arrays, in one of the two formats."""
         layout = [slot._replace(net_shape=slot.shape) for slot in self.layout] if is_version_1 else self.layout
-        blanks = [[leaf for leaves in states.values() for leaf in leaves] for states in self._blanks(layout)]
-        for leaves, slot, dtype in zip(blanks, layout, self._dtypes, strict=True):
+        specs = [[spec for each in by_net.values() for spec in each] for by_net in self._separate_specs(layout)]
+        for variable_specs, slot, dtype in zip(specs, layout, self._dtypes, strict=True):
             if dtype in _HALF_TYPES and not is_version_1:
-                leaves.append(keras.ops.zeros(slot.net_shape, "float32"))
-        return blanks
+                variable_specs.append(Spec(slot.net_shape, "float32"))
+        return specs
+
+    def stacked_specs(self) -> list[list[Spec]]:
+        """Describes the state's arrays, and then the slopes, for each batch of each net that `is_stacked`."""
+
+        def of_one(net_id: str, index: int) -> list[Array]:
+            value = keras.ops.zeros(self.layout[index].net_shape, self._dtypes[index])
+            leaves = self._stepper.stacked_first_states(net_id, [value])
+            alone = [VariableInputs(None, value, None)], [Group(net_id, [[0]])], [[leaves]]
+            ((slopes,),) = self._stepper.stacked_slopes(*alone)
+            return [*leaves, slopes]
+
+        return [
+            [Spec((len(batch), *shape[1:]), dtype) for shape, dtype in self._specs(partial(of_one, net_id, batch[0]))]
+            for net_id, batches in self.groups
+            if self.is_stacked(net_id)
+            for batch in batches
+        ]
 
     def go_back_to_version_1(self) -> None:
         """Switches to the format of version 1, to load a state of it."""
         self.is_version_1 = True
         self.layout = [slot._replace(net_shape=slot.shape) for slot in self.layout]
+        self._find_batches()
 
-    def stepped(self, index: int, value: Array, leaves: Sequence[Array]) -> Stepped:
-        """Bundles a variable with its state, which is given as one flat list."""
-        remaining = iter(leaves)
-        states = {net_id: [next(remaining) for _ in range(size)] for net_id, size in self.state_sizes[index].items()}
-        return Stepped(self.backend.xp.reshape(value, self.layout[index].net_shape), states, list(remaining))
-
-    def note_totals(self, clock: Clock, variables: list[Stepped]) -> None:
+    def note_totals(self, groups: Groups, clock: Clock, variables: Stepped) -> None:
         """Sets `totals`."""
-        states, _ = self._started(clock, variables)
-        self.totals = self._stepper.totals([variable.value for variable in variables], states)
+        states, _ = self._started(groups, clock, variables.values, variables.states)
+        self.totals = self._stepper.stacked_totals(variables.values, groups, states)
 
-    def hyperparameters(self, weights: Weights, clock: Clock, variables: dict[str, Stepped]) -> Chosen:
-        """Reads the nets' `Rule.hyperparameters` for the variables that have taken a step, which are given by name."""
-        pairs = zip(variables.items(), self.backend.xp.unstack(clock.counts), strict=True)
-        inputs = {name: VariableInputs(None, variable.value, count) for (name, variable), count in pairs if count > 0}
+    def hyperparameters(
+        self, groups: Groups, weights: Weights, clock: Clock, variables: Stepped, names: list[str]
+    ) -> Chosen:
+        """Reads the nets' `Rule.hyperparameters` for the variables that have taken a step."""
+        states = self._stepper.unstacked(groups, variables.states, old=[{}] * len(names))
+        counts = self.backend.xp.unstack(clock.counts)
+        started = [place for place, count in enumerate(counts) if count > 0]
+        inputs = {names[place]: VariableInputs(None, variables.values[place], counts[place]) for place in started}
         settings = StepSettings(weights, None if self.steps is None else self.steps - clock.iterations, totals={})
-        return self._stepper.hyperparameters(settings, inputs, [variables[name].states for name in inputs])
+        return self._stepper.hyperparameters(settings, inputs, [states[place] for place in started])
 
-    def _blanks(self, layout: list[VariableLayout]) -> list[States]:
+    def step(self, groups: Groups) -> Callable[..., tuple[Stepped, Array]]:
+        """Gives the compiled step of variables in these batches."""
+        return self._compiled_for(self._step, groups)
+
+    def slopes(self, groups: Groups) -> Callable[..., StackedSlopes]:
+        """Gives the compiled function from validation gradients to the slopes of variables in these batches."""
+        return self._compiled_for(self._slopes, groups)
+
+    def _compiled_for(self, method: Callable[..., Nest], groups: Groups) -> Callable[..., Nest]:
+        if (method.__name__, groups) not in self._compiled:
+            self._compiled[method.__name__, groups] = self.backend.compiled(lambda *given: method(groups, *given))
+        return self._compiled[method.__name__, groups]
+
+    def _find_batches(self) -> None:
+        specs = [Spec(slot.net_shape, dtype) for slot, dtype in zip(self.layout, self._dtypes, strict=True)]
+        self.groups = self._stepper.groups(specs, [slot.net_ids for slot in self.layout])
+        by_variable = self._separate_specs(self.layout)
+        self.separate_sizes = [{net_id: len(each) for net_id, each in by_net.items()} for by_net in by_variable]
+
+    def _separate_specs(self, layout: list[VariableLayout]) -> list[dict[str, list[Spec]]]:
         @cache
-        def blank_states(slot: VariableLayout, dtype: str) -> States:
-            return self._stepper.first_states(slot.net_ids, keras.ops.zeros(slot.net_shape, dtype)) if dtype else {}
+        def specs_of(net_id: str, shape: Shape, dtype: str) -> list[Spec]:
+            return self._specs(lambda: self._stepper.first_states([net_id], keras.ops.zeros(shape, dtype))[net_id])
 
-        return list(map(blank_states, layout, self._dtypes))
+        return [
+            {net_id: specs_of(net_id, slot.net_shape, dtype) for net_id in slot.net_ids if not self.is_stacked(net_id)}
+            for slot, dtype in zip(layout, self._dtypes, strict=True)
+        ]
+
+    def _specs(self, make: Callable[[], list[Array]]) -> list[Spec]:
+        arrays = self.backend.outlined(make)
+        return [Spec(tuple(array.shape), keras.backend.standardize_dtype(array.dtype)) for array in arrays]
 
     def _step(
         self,
+        groups: Groups,
         weights: Weights,
         clock: Clock,
         gradients: list[Array],
-        variables: list[Stepped],
+        variables: Stepped,
         rate: Array,
         decays: list[float | None],
         totals: Totals | None,
         feedback: Feedback | None,
-    ) -> tuple[list[Stepped], Array]:
+    ) -> tuple[Stepped, Array]:
         """Computes the variables after the step, and their counts. Without `totals`, they are the whole model."""
         xp = self.backend.xp
-        values = [sum(variable.rounding, xp.widened(variable.value)) for variable in variables]
-        values = [_decayed(xp, value, rate, decay) for value, decay in zip(values, decays, strict=True)]
-        states, counts = self._started(
-            clock, [variable._replace(value=value) for variable, value in zip(variables, values, strict=True)]
-        )
+        stepper = self._stepper
+        values = [_decayed(xp, value, rate, decay) for value, decay in zip(self._exact(variables), decays, strict=True)]
+        states, counts = self._started(groups, clock, values, variables.states)
         steps_left = None if self.steps is None else self.steps - clock.iterations
-        settings = StepSettings(weights, steps_left, totals or self._stepper.totals(values, states))
+        settings = StepSettings(weights, steps_left, totals or stepper.stacked_totals(values, groups, states))
         inputs = list(map(VariableInputs, gradients, values, xp.unstack(counts)))
         if self.has_reviews:
-            is_due = keras.ops.max(counts) % REVIEW_PERIOD == 0
-            states = keras.ops.cond(is_due, lambda: self._reviewed(settings, inputs, states, feedback), lambda: states)
-        steps, next_states = self._stepper.step(settings, inputs, states)
+            review = partial(self._reviewed, groups, settings, inputs, states, feedback)
+            states = keras.ops.cond(keras.ops.max(counts) % REVIEW_PERIOD == 0, review, lambda: states)
+        steps, next_states = stepper.step_stacked(settings, inputs, groups, states)
 
-        results = []
-        for variable, value, step, net_states in zip(variables, values, steps, next_states, strict=True):
+        after = Stepped([], [], next_states)
+        for old, old_rounding, value, step in zip(variables.values, variables.roundings, values, steps, strict=True):
             exact = value + xp.cast(rate, step) * step
-            rounded = self.backend.rounded(exact, variable.value) if variable.rounding else exact
-            rounding = [exact - rounded] if variable.rounding else []
-            results.append(Stepped(xp.cast(rounded, variable.value), net_states, rounding))
-        return results, counts + 1
+            rounded = self.backend.rounded(exact, old) if old_rounding else exact
+            after.values.append(xp.cast(rounded, old))
+            after.roundings.append([exact - rounded] if old_rounding else [])
+        return after, counts + 1
 
     def _reviewed(
-        self, settings: StepSettings, inputs: list[VariableInputs], states: list[States], feedback: Feedback | None
-    ) -> list[States]:
-        def without_feedback() -> list[States]:
-            return self._stepper.review(settings, inputs, states)
-
+        self,
+        groups: Groups,
+        settings: StepSettings,
+        inputs: list[VariableInputs],
+        states: StackedStates,
+        feedback: Feedback | None,
+    ) -> StackedStates:
+        without_feedback = partial(self._stepper.review_stacked, settings, inputs, groups, states)
         if feedback is None:
             return without_feedback()
-        informed = [
-            each._replace(validation_slopes=slopes) for each, slopes in zip(inputs, feedback.slopes, strict=True)
-        ]
         with_loss = settings._replace(validation_loss=feedback.loss)
-        return keras.ops.cond(
-            feedback.is_given > 0, lambda: self._stepper.review(with_loss, informed, states), without_feedback
-        )
+        with_feedback = partial(self._stepper.review_stacked, with_loss, inputs, groups, states, feedback.slopes)
+        return keras.ops.cond(feedback.is_given > 0, with_feedback, without_feedback)
 
-    def _slopes(self, clock: Clock, gradients: list[Array], variables: list[Stepped]) -> Array:
-        """Computes the rows of `Feedback.slopes` for these variables, from their validation gradients."""
-        xp = self.backend.xp
-        variables = [each._replace(value=sum(each.rounding, xp.widened(each.value))) for each in variables]
-        states, _ = self._started(clock, variables)
-        rows = []
-        for gradient, variable, net_states in zip(gradients, variables, states, strict=True):
-            slopes = self._stepper.slopes(xp.reshape(gradient, variable.value.shape), variable.value, net_states)
-            zeros = keras.ops.zeros([self.slopes_width], "float32")
-            rows.append(
-                xp.concat([*(xp.cast(slopes[key], zeros) for key in sorted(slopes)), zeros], 0)[: self.slopes_width]
-            )
-        return xp.stack(rows)
+    def _slopes(self, groups: Groups, clock: Clock, gradients: list[Array], variables: Stepped) -> StackedSlopes:
+        values = self._exact(variables)
+        states, _ = self._started(groups, clock, values, variables.states)
+        inputs = with_validation([VariableInputs(None, value, None) for value in values], gradients)
+        return self._stepper.stacked_slopes(inputs, groups, states)
 
-    def _started(self, clock: Clock, variables: list[Stepped]) -> tuple[list[States], Array]:
+    def _exact(self, variables: Stepped) -> list[Array]:
+        """Gives the variables' values in at least single precision, with their rounding errors."""
+        pairs = zip(variables.values, variables.roundings, strict=True)
+        return [sum(rounding, self.backend.xp.widened(value)) for value, rounding in pairs]
+
+    def _started(
+        self, groups: Groups, clock: Clock, values: list[Array], states: StackedStates
+    ) -> tuple[StackedStates, Array]:
         """Gives the states and the counts, with a first state for each variable that has yet to take a step.
 
         A first state may depend on the value, which can be unset when the optimizer is built.
         """
-        states = [variable.states for variable in variables]
-        kept = [
-            {key: net_states[key] for key in net_states if self.nets[key].rule.starts_from_value}
-            for net_states in states
-        ]
-        if not any(kept):
+        kept = {
+            (number, batch): leaves
+            for number, group in enumerate(groups)
+            for batch, leaves in enumerate(states[number])
+            if leaves and self.nets[group.net_id].rule.starts_from_value
+        }
+        if not kept:
             return states, clock.counts
 
-        def start() -> tuple[list[States], Array]:
-            counts = _mended_counts(clock, next(filter(None, kept)))
-            each = zip(variables, kept, self.backend.xp.unstack(counts == 0), strict=True)
-            return [self._first_if(is_new, variable.value, net_states) for variable, net_states, is_new in each], counts
+        def start() -> tuple[list[list[Array]], Array]:
+            counts = _mended_counts(clock, next(iter(kept.values())))
+            started = []
+            for (number, batch), leaves in kept.items():
+                net_id, batches = groups[number]
+                is_new = keras.ops.take(counts, np.array(batches[batch], np.int32)) == 0
+                first = self._stepper.stacked_first_states(net_id, [values[place] for place in batches[batch]])
+                started.append([_first_if(self.backend.xp, is_new, *pair) for pair in zip(first, leaves, strict=True)])
+            return started, counts
 
-        chosen, counts = keras.ops.cond(keras.ops.all(clock.counts > 0), lambda: (kept, clock.counts), start)
-        return [net_states | started for net_states, started in zip(states, chosen, strict=True)], counts
-
-    def _first_if(self, is_new: Array, value: Array, states: States) -> States:
-        """Gives a new variable its first states.
-
-        Most are zeros, as its old ones are, so a compiler drops them from a sum.
-        """
-        xp = self.backend.xp
-
-        def chosen(first: Array, old: Array) -> Array:
-            if keras.backend.is_float_dtype(old.dtype):
-                return old + xp.where(is_new, first, xp.zeros_like(first))
-            return xp.where(is_new, first, old)
-
-        return optree.tree_map(chosen, self._stepper.first_states(states, value), states)
+        has_begun = keras.ops.all(clock.counts > 0)
+        started, counts = keras.ops.cond(has_begun, lambda: (list(kept.values()), clock.counts), start)
+        chosen = dict(zip(kept, started, strict=True))
+        return [
+            [chosen.get((number, batch), leaves) for batch, leaves in enumerate(group_states)]
+            for number, group_states in enumerate(states)
+        ], counts
 
 
-def _mended_counts(clock: Clock, states: States) -> Array:
+def _first_if(xp: Arrays, is_new: Array, first: Array, old: Array) -> Array:
+    """Gives the new variables of a batch their first state.
+
+    Most of that is zeros, as their old one is, so a compiler drops it from a sum.
+    """
+    is_new = xp.reshape(is_new, (-1,) + (1,) * (len(old.shape) - 1))
+    if keras.backend.is_float_dtype(old.dtype):
+        return old + xp.where(is_new, first, xp.zeros_like(first))
+    return xp.where(is_new, first, old)
+
+
+def _mended_counts(clock: Clock, leaves: list[Array]) -> Array:
     """Restores the counts that a `tf.train.Checkpoint` of version 1 lacks, which shows in states that aren't zero."""
-    has_state = sum(keras.ops.count_nonzero(leaf) for leaf in optree.tree_leaves(states)) > 0
+    has_state = sum(keras.ops.count_nonzero(leaf) for leaf in leaves) > 0
     lacks_counts = keras.ops.logical_and(has_state, keras.ops.all(clock.counts == 0))
     return keras.ops.where(lacks_counts, clock.iterations, clock.counts)
 
 
 def _decayed(xp: Arrays, value: Array, rate: Array, decay: float | None) -> Array:
     return value if decay is None else value - value * decay * xp.cast(rate, value)
+
+
+def value_of(variable: ModelVariable) -> Array:
+    """Reads a variable as a tensor."""
+    return keras.ops.convert_to_tensor(variable.value if isinstance(variable, keras.Variable) else variable)
 
 
 def by_name(variables: Sequence[ModelVariable]) -> dict[str, ModelVariable]:
