@@ -11,8 +11,6 @@ every_round:
   compile: never
   particles: 2
   episodes_per_update: 28
-  clip_differences: 0.3
-  scale_differences: true
   unroll_length: 1000000  # whole episodes
   min_num_steps: 100
   num_steps: 10000
@@ -23,5 +21,14 @@ rounds:
     sigma: 0.15
     learning_rate: 0.025
     net_decay: 0.2
-    schedule: linear
-    num_epochs: 100
+    clip_differences: 0.3
+    scale_differences: true
+    num_epochs: 50
+  # A task now counts by how much its loss changes, and more of them can be overfitted.
+  - problem: {name: problems.suites.training:family, options: {first: 280, count: 420, noisy_share: 0.3}}
+    sigma: 0.12
+    learning_rate: 0.02
+    net_decay: 0.4
+    clip_differences: 0.08
+    schedule: cosine
+    num_epochs: 165

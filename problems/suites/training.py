@@ -21,6 +21,7 @@ _KERAS_START_SHARE = 0.35
 _ALL_DATA_SHARE = 0.4  # The others train on a part, down to `_FEWEST_EXAMPLES`.
 _FEWEST_EXAMPLES = 300
 _MOST_VALIDATION_EXAMPLES = 2000
+_MOST_NOISY_TARGETS = 3
 _ACTIVATIONS = (nn.ReLU, nn.ReLU, nn.ReLU, nn.GELU, nn.SiLU, nn.Tanh)
 
 
@@ -222,8 +223,23 @@ _KINDS: list[Callable[[Draws], Recipe]] = [
 ]
 
 
-def task(number: int) -> Any:
-    """Makes the task of this number. Any 28 numbers in a row have every kind."""
+def _with_noise(draws: Draws, examples: Split, first: int) -> Split:
+    """Adds noise to real targets. Of classes, it draws a share anew, from the example `first` on."""
+    inputs, targets = examples
+    if targets.is_floating_point():
+        noise = draws.random.normal(0, draws.between(0.2, 1), targets.shape)
+        return Split(inputs, targets + targets.std() * tensor_of(noise))
+    is_wrong = draws.random.random(len(targets)) < draws.between(0.05, 0.4)
+    is_wrong[:first] = False
+    shuffled = targets[draws.random.permutation(len(targets))]
+    return Split(inputs, torch.where(torch.from_numpy(is_wrong), shuffled, targets))
+
+
+def task(number: int, noisy_share: float = 0) -> Any:
+    """Makes the task of this number. Any 28 numbers in a row have every kind.
+
+    Of the tasks with one class or a few numbers to predict, `noisy_share` get noise in their targets.
+    """
     draws = Draws(number)
     recipe = _KINDS[number % len(_KINDS)](draws)
     count = len(recipe.examples.inputs)
@@ -233,18 +249,24 @@ def task(number: int) -> Any:
         fewest = _FEWEST_EXAMPLES if recipe.examples.inputs.is_floating_point() else size // 20
         size = int(draws.between(max(fewest, 3 * recipe.batch_size), size))
     starts_as_in_keras = draws.chance(_KERAS_START_SHARE) and not recipe.is_pretrained
+    has_feedback = draws.chance(_FEEDBACK_SHARE)
+    examples = Split(*(part[: held_out + size] for part in recipe.examples))
+    is_regression = examples.targets.is_floating_point()
+    can_be_noisy = examples.targets[0].numel() <= (_MOST_NOISY_TARGETS if is_regression else 1)
+    if draws.chance(noisy_share) and can_be_noisy:
+        examples = _with_noise(draws, examples, first=draws.one_of(0, held_out))
     return from_torch(
         (lambda: models.started_as_in_keras(recipe.model())) if starts_as_in_keras else recipe.model,
-        tuple(part[held_out : held_out + size] for part in recipe.examples),
-        functional.mse_loss if recipe.examples.targets.is_floating_point() else cross_entropy,
-        tuple(part[:held_out] for part in recipe.examples),
+        tuple(part[held_out:] for part in examples),
+        functional.mse_loss if is_regression else cross_entropy,
+        tuple(part[:held_out] for part in examples),
         batch_size=recipe.batch_size,
         validation_batch_size=recipe.validation_batch_size,
-        feedback=draws.chance(_FEEDBACK_SHARE),
+        feedback=has_feedback,
         most_steps=recipe.most_steps,
     )
 
 
-def family(first: int = 0, count: int = 28) -> list[Any]:
+def family(first: int = 0, count: int = 28, noisy_share: float = 0) -> list[Any]:
     """Makes the tasks that have `count` numbers in a row, from `first` on."""
-    return [task(number) for number in range(first, first + count)]
+    return [task(number, noisy_share) for number in range(first, first + count)]

@@ -6,7 +6,7 @@ import os
 import sys
 
 # TensorFlow and Keras load these as they start if they are installed, for features that l2l doesn't use.
-UNUSED_BY_TENSORFLOW = {"jax", "matplotlib", "scipy", "sklearn"}
+UNUSED_BY_TENSORFLOW = {"jax", "matplotlib", "pandas", "scipy", "sklearn"}
 
 
 class HidingUnusedPackages:

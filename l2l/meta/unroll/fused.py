@@ -44,6 +44,7 @@ class FusedRunner(Runner):
 
     backend = "fused"
     net: RuleNet
+    decodes_linearly = False  # Then the backward pass needs no outputs, so the state has none of their rows.
 
     def __init__(self, net: RuleNet, second_derivatives: bool) -> None:
         super().__init__(net, second_derivatives)
@@ -66,7 +67,8 @@ class FusedRunner(Runner):
         return cast(Stack, self._stack).initial_cells(sum(map(self.rule.columns, shapes)))
 
     def initial_state(self, values: Tensors) -> State:
-        return self._first_memories(values), tf.zeros([self._stack.outputs, sum(self._columns(values))])
+        rows = 0 if self.decodes_linearly else self._stack.outputs
+        return self._first_memories(values), tf.zeros([rows, sum(self._columns(values))])
 
     def begin(self, values: Tensors, host_state: HostState, length: int, differentiate: bool) -> HostState:
         start = host_state or self.first_host_state(list(map(shape_of, values)))
@@ -74,23 +76,25 @@ class FusedRunner(Runner):
         return self._stack.begin(self._arrays, start, length, order if differentiate else Derivatives.NONE)
 
     def step(self, inputs: Inputs, state: State) -> tuple[Tensors, State]:
-        memories, _ = state
+        memories, kept = state
         features, memories = self.encode(inputs, memories)
         outputs = self._forward(inputs.t, features)
-        return self.decode(outputs, memories, inputs.values), (memories, outputs)
+        return self.decode(outputs, memories, inputs.values), (memories, kept if self.decodes_linearly else outputs)
 
     def start_back(self, last_state: State, length: tf.Tensor) -> Carry:
         memories, outputs = last_state
         if self._second_derivatives:
             return graphs.zeros_like(graphs.floats(memories))
         # It is filled in place, since stacking a history would need twice the memory.
-        return tf.raw_ops.Empty(shape=[length, *outputs.shape], dtype=outputs.dtype)
+        return tf.raw_ops.Empty(shape=[length, self._stack.outputs, outputs.shape[1]], dtype=outputs.dtype)
 
     def step_back(
         self, inputs: Inputs, state: State, next_state: State, d_steps: Tensors, carry: Carry
     ) -> tuple[InputDerivatives, Carry]:
         memories, _ = state
         next_memories, outputs = next_state
+        if self.decodes_linearly:
+            outputs = tf.zeros([self._stack.outputs, outputs.shape[1]])
         d_outputs, d_decoded = self._decode_back(outputs, next_memories, inputs.values, d_steps)
         if not self._second_derivatives:
             return InputDerivatives([], []), tf.raw_ops.InplaceUpdate(x=carry, i=[inputs.t], v=d_outputs[None])
@@ -146,6 +150,8 @@ class FusedRunner(Runner):
 class _JoinedRunner(FusedRunner):
     """Encodes all variables as one vector, in far fewer operations."""
 
+    decodes_linearly = True
+
     def encode(self, inputs: Inputs, memories: list[State]) -> tuple[tf.Tensor, list[State]]:
         context = Context(_joined(inputs.values), *inputs.clock)
         features, _ = self.rule.encode(TENSORFLOW, _joined(inputs.gradients), (), context)
@@ -159,6 +165,7 @@ class _FeatureRunner(FusedRunner):
     """FeatureMLP's features and memory are in the kernel too."""
 
     rule: FeatureMLP
+    decodes_linearly = True
 
     def new_kernel(self) -> FeatureStack:
         return FeatureStack(self.rule)

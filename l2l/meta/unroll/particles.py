@@ -182,11 +182,11 @@ class _FusedParticles(Particles):
         def decode(particle: Nest) -> Tensors:
             return self._single.decode(*particle)
 
-        memories, _ = state
+        memories, kept = state  # No particle is gone back through, so its outputs needn't be kept.
         features, memories = tf.vectorized_map(encode, (inputs.gradients, inputs.values, memories), warn=False)
         outputs = self._forward(inputs.t, features)
         steps = tf.vectorized_map(decode, (outputs, memories, inputs.values), warn=False)
-        return steps, (memories, outputs)
+        return steps, (memories, kept)
 
     def _forward_each(self, t: int, features: np.ndarray) -> np.ndarray:
         return np.stack([stack.forward(t, columns) for stack, columns in zip(self._stacks, features, strict=True)])
