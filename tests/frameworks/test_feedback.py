@@ -49,6 +49,30 @@ def test_feedback_changes_the_result(weights):
     assert np.abs(with_it - without).max() > 0.01
 
 
+def test_variables_that_share_a_stack_can_take_turns_in_keras(weights):
+    """Each one's steps are those of an optimizer that has it alone."""
+    starts = [LINE_START, -2 * LINE_START]
+    variables = [keras.Variable(start, name=f"w{number}") for number, start in enumerate(starts)]
+    optimizer = l2l.KerasOptimizer("nets")
+    optimizer.build(variables)
+    for _ in range(3):
+        for variable in reversed(variables):
+            optimizer.apply([tf.constant(variable.numpy() - 1)], [variable])
+    for variable, start in zip(variables, starts, strict=True):
+        net = equations.FeedbackMLP(weights, 0.15, 0)
+        w = start.astype(float)
+        for _ in range(3):
+            w = w + net([w - 1], [w], None)[0]
+        assert_close(variable.numpy(), w, 1e-4)
+
+
+def test_the_callback_works_with_loss_scaling_and_several_steps_in_a_call(weights):
+    """Each call begins with a review, so the feedback is fresh."""
+    model = line_in_keras("nets")
+    model.compile(keras.optimizers.LossScaleOptimizer(model.optimizer), "mse", steps_per_execution=7)
+    assert_close(fitted(model, 14), line_by_the_equations(weights, [True] * 14), 1e-4)
+
+
 def test_fit_resumes_from_a_file_with_the_same_bits_and_penalties_are_no_part_of_the_feedback(weights):
     model = line_in_keras("nets", keras.regularizers.L2(0.1))
     fitted(model, 9)

@@ -17,7 +17,16 @@ from l2l.nets.layers import StackRule
 from l2l.nets.modules.arrays import TENSORFLOW, name_of
 from l2l.nets.modules.net import Net
 from l2l.nets.rule import Context, Rule, State, WholeModelRule, initial_weight_arrays
-from l2l.nets.stepper import Chosen, Stepper, StepSettings, VariableInputs, with_validation
+from l2l.nets.stepper import (
+    Chosen,
+    Group,
+    StackedStates,
+    States,
+    Stepper,
+    StepSettings,
+    VariableInputs,
+    with_validation,
+)
 
 Feedback = tuple[tf.Tensor, Tensors] | tuple[()]  # a validation loss and its gradients, if there is validation data
 
@@ -72,74 +81,69 @@ class RuleNet(Net):
         return self.rule.example_shape()
 
     def initial_model_state(self, values: Tensors) -> State:
-        stepper = self._stepper()
-        if not stepper:
+        if not self._is_stacked():
             return super().initial_model_state(values)
+        stepper = self._stepper()
         states = [stepper.first_states([_NET_ID], value) for value in values]
         return stepper.stacked(stepper.groups(values, states), states)
 
     def step_model(self, gradients: Tensors, state: State, contexts: list[Context]) -> tuple[Tensors, State]:
-        stepper = self._stepper()
-        if not stepper:
+        if not self._is_stacked():
             total = self._total(state)
             return super().step_model(gradients, state, [context._replace(total=total) for context in contexts])
-        settings, inputs = self._inputs(gradients, contexts)
-        values = [variable.value for variable in inputs]
-        groups = stepper.groups(values, [[_NET_ID]] * len(values))
-        settings = settings._replace(totals=stepper.stacked_totals(values, groups, state))
-        steps, state = stepper.step_stacked(settings, inputs, groups, state)
-        return list(map(TENSORFLOW.cast, steps, values)), state
+        arguments = self._arguments(gradients, state, contexts)
+        steps, state = self._stepper().step_stacked(*arguments)
+        return [TENSORFLOW.cast(step, context.value) for step, context in zip(steps, contexts, strict=True)], state
 
     def review_model(self, gradients: Tensors, state: State, contexts: list[Context], feedback: Feedback) -> State:
         """Computes the model state after the rule's review."""
-        settings, inputs = self._inputs(gradients, contexts)
+        settings, inputs, groups, stacked = self._arguments(gradients, state, contexts)
         loss, validation_gradients = feedback or (None, None)
-        settings = settings._replace(validation_loss=loss)
-        inputs = with_validation(inputs, validation_gradients)
-        values = [variable.value for variable in inputs]
-        stepper = self._stepper()
-        if stepper:
-            groups = stepper.groups(values, [[_NET_ID]] * len(values))
-            settings = settings._replace(totals=stepper.stacked_totals(values, groups, state))
-            return stepper.review_stacked(settings, inputs, groups, state)
-        stepper = Stepper(TENSORFLOW, {_NET_ID: self.rule}, batch_limit=0)
-        flat = [{_NET_ID: optree.tree_leaves(entry)} for entry in state]
-        reviewed = stepper.review(settings._replace(totals=stepper.totals(values, flat)), inputs, flat)
-        return optree.tree_structure(state).unflatten(optree.tree_leaves(reviewed))
+        informed = settings._replace(validation_loss=loss), with_validation(inputs, validation_gradients)
+        reviewed = self._stepper().review_stacked(*informed, groups, stacked)
+        if self._is_stacked():
+            return reviewed
+        separate = self._stepper().unstacked(groups, reviewed, old=_flattened(state))
+        return optree.tree_structure(state).unflatten(optree.tree_leaves(separate))
 
     def model_hyperparameters(self, names: list[str], state: State, contexts: list[Context]) -> Chosen:
         """Collects the rule's `hyperparameters` for its variables in a model, under these names."""
-        settings, inputs = self._inputs([None] * len(names), contexts)
-        stepper = self._stepper()
-        if stepper:
-            groups = stepper.groups([variable.value for variable in inputs], [[_NET_ID]] * len(names))
-            states = stepper.unstacked(groups, state, old=[{}] * len(names))
-        else:
-            stepper = Stepper(TENSORFLOW, {_NET_ID: self.rule})
-            states = [{_NET_ID: optree.tree_leaves(entry)} for entry in state]
-        return stepper.hyperparameters(settings, dict(zip(names, inputs, strict=True)), states)
+        settings, inputs, groups, stacked = self._arguments([None] * len(names), state, contexts)
+        separate = self._stepper().unstacked(groups, stacked, old=[{}] * len(names))
+        return self._stepper().hyperparameters(settings, dict(zip(names, inputs, strict=True)), separate)
 
-    def _inputs(self, gradients: Tensors, contexts: list[Context]) -> tuple[StepSettings, list[VariableInputs]]:
-        """Gives the stepper's arguments, as yet without totals."""
+    def _arguments(
+        self, gradients: Tensors, state: State, contexts: list[Context]
+    ) -> tuple[StepSettings, list[VariableInputs], list[Group], StackedStates]:
+        """Gives the arguments of `Stepper.step_stacked`."""
+        stepper = self._stepper()
         _, step, horizon, *_ = contexts[0]
-        settings = StepSettings({_NET_ID: self._named_weights()}, None if horizon is None else horizon - step, {})
-        pairs = zip(gradients, contexts, strict=True)
-        return settings, [VariableInputs(gradient, context.value, step) for gradient, context in pairs]
+        values = [context.value for context in contexts]
+        groups = stepper.groups(values, [[_NET_ID]] * len(values))
+        stacked = state if self._is_stacked() else stepper.stacked(groups, _flattened(state))
+        steps_left = None if horizon is None else horizon - step
+        totals = stepper.stacked_totals(values, groups, stacked)
+        inputs = [VariableInputs(gradient, value, step) for gradient, value in zip(gradients, values, strict=True)]
+        return StepSettings({_NET_ID: self._named_weights()}, steps_left, totals), inputs, groups, stacked
 
     def _named_weights(self) -> dict[str, tf.Variable]:
         return dict(zip(self.weight_names, self.weights, strict=True))
 
-    def _stepper(self) -> Stepper | None:
-        """Gives the stepper for a rule that takes the whole model. A user's subclass must get each variable's call."""
-        is_subclassed = not type(self).__module__.startswith("l2l.")
-        if is_subclassed or not isinstance(self.rule, WholeModelRule):
-            return None
+    def _is_stacked(self) -> bool:
+        """Whether the rule takes the whole model at once. A user's subclass must get each variable's call."""
+        return type(self).__module__.startswith("l2l.") and isinstance(self.rule, WholeModelRule)
+
+    def _stepper(self) -> Stepper:
         return Stepper(TENSORFLOW, {_NET_ID: self.rule}, batch_limit=0)
 
     def _total(self, states: list[State]) -> tf.Tensor | None:
         """Sums what the rule's variables share, in the first one's type."""
         parts = list(map(self.rule.shared, states))
         return None if parts[0] is None else tf.add_n([TENSORFLOW.cast(part, parts[0]) for part in parts])
+
+
+def _flattened(states: list[State]) -> list[States]:
+    return [{_NET_ID: optree.tree_leaves(state)} for state in states]
 
 
 def module_class(rule_class: type[Rule]) -> type[RuleNet]:

@@ -66,8 +66,8 @@ def test_keras_s_options_act_as_on_its_own_sgd(options):
 
 def test_a_callback_sets_the_rate():
     stop = keras.callbacks.LearningRateScheduler(lambda epoch: float(epoch < 2))
-    expected = weights_of(fitted(l2l.KerasOptimizer(learning_rate=1), 2))
-    assert_close(weights_of(fitted(l2l.KerasOptimizer(), 4, callbacks=[stop])), expected, 0)
+    expected = weights_of(fitted(plain_sgd(learning_rate=1), 2))
+    assert_close(weights_of(fitted(plain_sgd(), 4, callbacks=[stop])), expected, 0)
 
 
 @parameterized.expand([(lambda step: step,), (tf.function,)])
