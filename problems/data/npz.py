@@ -8,7 +8,7 @@ import numpy as np
 from problems.checks import ProblemError
 from problems.data.sources import SPLITS, Split, Splits, check_size, reading
 
-_ADVICE = "give (inputs, targets) as arrays, or save them with np.savez('data.npz', x=inputs, y=targets)"
+_ADVICE = "for a CSV file give `target`, and save other data with np.savez('data.npz', x=inputs, y=targets)"
 
 
 def read(path: Path) -> Splits:

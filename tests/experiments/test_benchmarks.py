@@ -65,10 +65,10 @@ def test_scaling(monkeypatch, capsys):
 def test_steps(framework):
     """It needs a process of its own, to choose Keras's backend."""
     l2l.MetaOptimizer(net=sgd(0.1)).save("descent")
-    done = python(
-        "-c",
-        f"from experiments.benchmarks import steps; print(steps.measure({framework!r}, 'warm-up', 'descent', 1)[3])",
+    program = (
+        f"from experiments.benchmarks import steps; print(steps.measure({framework!r}, 'warm-up', 'descent', 1)[3])"
     )
+    done = python("-c", program, KERAS_BACKEND="tensorflow")
     assert done.stdout.endswith("x\n"), done.stderr
 
 

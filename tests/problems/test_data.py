@@ -167,9 +167,9 @@ def test_bad_own_data(content, message):
     assert not Path("ran").exists()
 
 
-@parameterized.expand([("data.csv", "not an .npz file"), ("data.npy", "not an .npz file"), (".", "is a folder")])
+@parameterized.expand([("data.txt", "not an .npz file"), ("data.npy", "not an .npz file"), (".", "is a folder")])
 def test_a_sound_file_of_another_kind_is_not_called_damaged(name, message):
-    Path("data.csv").write_text("a,b,y\n1,2,0\n")
+    Path("data.txt").write_text("a,b,y\n1,2,0\n")
     np.save("data.npy", np.ones((2, 3)))
     with pytest.raises(problems.ProblemError, match=f"{message}.*np.savez"):
         problems.classification(name)

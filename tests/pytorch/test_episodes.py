@@ -161,7 +161,7 @@ def test_the_fused_baselines_take_their_rules_steps(name, build):
     for optimizer, prefix in ((fused, ""), (plain, "plain ")):
         loop = task.inner_loop(optimizer, UnrollOptions())
         episode, losses = loop.unroll({prefix + key: value for key, value in weights.items()}, loop.start(1, 20), 20)
-        kind = type(episode.state.live.run._optimizer).__name__
+        kind = type(episode.state.live.run.optimizer).__name__
         ends.append((kind, {"losses": np.array(losses), **loop.variables(episode)}))
     assert [kind for kind, _ in ends] == ["FusedAdamW", "NetOptimizer"]
     assert_close(ends[0][1], ends[1][1], 1e-3)

@@ -24,6 +24,7 @@ def head_alone(cpus):
     Path("installed/tests/__init__.py").touch()
     import_path = os.pathsep.join([str(Path("installed").absolute()), os.environ["PYTHONPATH"]])
     ours = {"RAY_AUTH_TOKEN": "0" * 64, "PYTHONPATH": import_path}
+    ours |= {"RAY_health_check_initial_delay_ms": "1000", "RAY_health_check_period_ms": "300"}  # or a loss takes 15 s
     with private_environment() as variables, mock.patch.dict(os.environ, variables | ours):
         from ray.cluster_utils import Cluster
 
