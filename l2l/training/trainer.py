@@ -10,6 +10,7 @@ import numpy as np
 
 from l2l._support.naming import Weights
 from l2l._support.seeds import derive_seed
+from l2l._support.shareable import package_versions
 from l2l.checkpoint.legacy import runs as legacy
 from l2l.checkpoint.state import StateTree
 from l2l.errors import DivergedError, UserError
@@ -93,6 +94,7 @@ class Trainer:
         self._outer_optimizer = OuterOptimizer(self.setup.weights.get(), lambda _: self._learning_rate(), settings)
         self._task_history = TaskHistory(count)
         self._record = training_record(settings, self.tasks.training.tasks, repeat)
+        self._versions = package_versions()  # as of the last epoch, so that a finished run's files stay the same
 
         self.epoch = 0
         self.best: Best | None = None
@@ -164,6 +166,7 @@ class Trainer:
         for requests in iter(self._episodes.next_requests, []):
             final_losses += self._outer_step(requests)
         self.epoch += 1
+        self._versions = package_versions()
         self._diverged_in_a_row = 0 if final_losses else self._diverged_in_a_row + 1
         means = Losses(mean([ended.target for ended in final_losses]), mean([ended.training for ended in final_losses]))
         for recent, loss in zip(self._recent_losses, means, strict=True):
@@ -225,6 +228,7 @@ class Trainer:
             "losses": np.array(self._recent_losses.target),
             "training_losses": np.array(self._recent_losses.training),
             "start": self._start and tuple(self._start),
+            "versions": self._versions,
         }
         more = {"lanes": self._episodes.get_state(), "members": self._task_history.get_state()}
         more["is_restored"] = self._record.kind == "restored"
@@ -246,6 +250,7 @@ class Trainer:
         self._task_history.set_state(state.get("members", {}))
         self.diverged = state["adam"]["diverged"]
         self.epoch = state["epoch"]
+        self._versions = state.get("versions", self._versions)
         self.evaluated_at = state["evaluated_at"]
         self._recent_losses = Losses(state["losses"].tolist(), state["training_losses"].tolist())
         self._start = state["start"] and Start(*state["start"])
@@ -254,7 +259,8 @@ class Trainer:
         self.best = best and Best(best["epoch"], Rank(*best["badness"]), best["weights"])
 
     def _record_weights_of(self, epoch: int) -> None:
-        self.optimizer.trainings = [self._record.model_copy(update={"epochs": self.epoch, "kept_epoch": epoch})]
+        progress = {"epochs": self.epoch, "kept_epoch": epoch, "versions": self._versions}
+        self.optimizer.trainings = [self._record.model_copy(update=progress)]
 
     def _learning_rate(self) -> float:
         schedule = _SCHEDULES[self.settings.schedule]

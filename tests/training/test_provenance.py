@@ -13,7 +13,7 @@ import problems
 from l2l import sweep
 from l2l.checkpoint import pretrained
 from l2l.specs.settings import train_settings
-from tests.helpers import ROOT, assert_close, run_l2l
+from tests.helpers import ROOT, assert_close, contents, run_l2l
 
 SHORT = {"num_epochs": 2, "num_steps": 4, "evaluation_epochs": 1}
 
@@ -63,6 +63,17 @@ def test_parents_are_recorded_and_no_folder_or_data_is():
     assert adapted["kept_epoch"] == min(losses, key=losses.get)
     assert last["parent"]["digest"] == l2l.inspect(first.path).nets["cw"]["digest"]
     assert [last[key] for key in ("seed", "horizon", "updates", "command")] == [7, 6, 2, None]
+
+
+def test_a_finished_run_s_nets_stay_the_same_after_an_upgrade(monkeypatch):
+    """Otherwise a run that starts from them would take them for edited."""
+    l2l.train("simple", recipe="original", save_path="run", **SHORT)
+    before = contents("run", "*.l2l")
+    monkeypatch.setattr("l2l.training.trainer.package_versions", lambda: {"l2l": "99"})
+    l2l.train("simple", recipe="original", save_path="run", **SHORT)
+    assert contents("run", "*.l2l") == before
+    l2l.train("simple", recipe="original", save_path="run", **SHORT | {"num_epochs": 3})
+    assert trainings("run/last")[0]["versions"] == {"l2l": "99"}
 
 
 @parameterized.expand(pretrained.names())
