@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 from l2l.checkpoint import hub, net_file
-from l2l.checkpoint.folders import saved_files
+from l2l.checkpoint.folders import files_at, saved_files
 from l2l.errors import UserError
 from l2l.frameworks.nets import place_of
 from l2l.report.provenance import Inspection
@@ -64,11 +64,7 @@ def inspect(path: str | os.PathLike[str]) -> Inspection:
         >>> inspect("mnist").nets["cw"]["provenance"][0]["horizon"]
         100
     """
-    place = place_of(path)
-    files = net_file.at(place)
-    if not files:
-        raise UserError(f"{place} holds no {net_file.SUFFIX} file")
-    return Inspection.of(files)
+    return Inspection.of(files_at(place_of(path)))
 
 
 def push(path: str | os.PathLike[str], repository: str, public: bool = False) -> str:

@@ -6,11 +6,17 @@ from l2l.checkpoint import net_file
 from l2l.errors import UserError, listing
 
 
-def saved_files(place: Path) -> dict[str, Path]:
-    """Finds the files of the one optimizer that was saved at a place, by net id."""
+def files_at(place: Path) -> dict[str, Path]:
+    """Finds the net files at a place, by net id. Raises a UserError if there are none."""
     files = net_file.at(place)
     if not files:
         raise UserError(f"{place} holds no {net_file.SUFFIX} file" if place.exists() else f"{place} does not exist")
+    return files
+
+
+def saved_files(place: Path) -> dict[str, Path]:
+    """Finds the files of the one optimizer that was saved at a place, by net id."""
+    files = files_at(place)
     saved_with = {net_id: _ids_saved_with(file) for net_id, file in files.items()}
     if place.is_file():
         return files

@@ -68,9 +68,10 @@ def read(path: Path) -> NetFile:
     header, arrays = FORMAT.read(path)
     version = header.pop("format_version")
     try:
+        weights = nested(arrays)
         if "provenance" not in header:
-            header["provenance"] = pretrained.provenance_of(nested(arrays))
-        return NetFile(nested(arrays), parse(Description, header, "field"), version)
+            header["provenance"] = pretrained.provenance_of(weights)
+        return NetFile(weights, parse(Description, header, "field"), version)
     except UserError as error:
         raise UserError(f"{path} is damaged: {error}") from None
 

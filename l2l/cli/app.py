@@ -28,8 +28,17 @@ app = typer.Typer(
         "help_option_names": ["-h", "--help"],
     },
 )
-_RUNNING = (train.train, evaluate.evaluate, benchmark.benchmark, sweep.sweep)
-for _command in (*_RUNNING, report.report, sharing.inspect, sharing.push, problems.problems):
+_COMMANDS = (
+    train.train,
+    evaluate.evaluate,
+    benchmark.benchmark,
+    sweep.sweep,
+    report.report,
+    sharing.inspect,
+    sharing.push,
+    problems.problems,
+)
+for _command in _COMMANDS:
     app.command()(_command)
 
 

@@ -51,15 +51,13 @@ def _responses(loop: InspectableLoop, weights: NetWeights, episode: Episode, ste
     responses = defaultdict(list)
     for step in range(max(probed_steps) + 1):
         gradients = loop.gradients(episode)
-        episode_after, _ = loop.unroll(weights, episode, 1)
-        coordinates = coordinates or _usual_coordinates(
-            gradients, loop.proposed_steps(weights, episode_after, gradients)
-        )
-        if step in probed_steps:
+        if step in probed_steps:  # before the step, since PyTorch replays an episode that it has gone past
             for name, response in _probed(loop, weights, episode, gradients, coordinates, past).items():
                 responses[name].append({"step": step + 1, **response})
+        episode, _ = loop.unroll(weights, episode, 1)
+        if step == 0:
+            coordinates = _usual_coordinates(gradients, loop.proposed_steps(weights, episode, gradients))
         past.append({name: float(gradients[name].flat[index]) for name, index in coordinates.items()})
-        episode = episode_after
     return responses
 
 

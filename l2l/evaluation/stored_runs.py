@@ -9,6 +9,7 @@ from l2l._support.readable import Json
 from l2l._support.validation import parse
 from l2l.checkpoint import net_file
 from l2l.checkpoint import state as checkpoints
+from l2l.checkpoint.folders import files_at
 from l2l.errors import UserError, inside
 from l2l.results import records
 from l2l.results.reading import nets_within
@@ -42,9 +43,7 @@ def _stored_settings(source: object) -> dict[str, Json]:
     if not isinstance(source, str | os.PathLike):
         return {}
     place = nets_within(place_of(source))
-    files = net_file.at(place)
-    if not files:
-        raise UserError(f"{place} holds no {net_file.SUFFIX} file" if place.exists() else f"{place} does not exist")
+    files = files_at(place)
     if not all(net_file.read(file).description for file in files.values()):
         return {"problem": _ORIGINALS_PROBLEM}  # as its evaluate.py would have it
 

@@ -19,7 +19,7 @@ from l2l.frameworks.torch.arrays import TORCH
 from l2l.frameworks.torch.optimizer import TorchOptimizer
 from l2l.nets.assignments import FROZEN, NamesByNet
 from l2l.nets.rule import Rule, initial_weight_arrays
-from l2l.nets.stepper import Stepper, StepSettings
+from l2l.nets.stepper import Stepper
 from l2l.nets.weights import TrainedWeights
 from l2l.pytorch.models import Tensors, restoring, trained_parameters
 from l2l.tasks.base import NetWeights
@@ -92,19 +92,15 @@ class NetOptimizer(TorchOptimizer):
 
     def proposed_steps(self, gradients: Tensors) -> Tensors:
         """Computes the steps that these gradients would lead to, for the parameters that have taken one before."""
-        started = {name: self._parameter_step(each) for name, each in self._named().items() if self.state.get(each)}
-        variables = []
-        states = []
-        for name, pending in started.items():
-            variable, net_states = pending.read()
-            variables.append(variable._replace(gradient=gradients[name].permute(pending.slot.order)))
-            states.append(net_states)
-        totals = self._stepper.totals([variable.value for variable in variables], states)
-        settings = StepSettings(self._weights_on(torch.device("cpu")), self.param_groups[0]["steps_left"], totals)
+        settings, variables, states = self._read()
+        parameters = self._named()
+        orders = {name: self._slots[parameters[name]].order for name in variables}
+        inputs = [variables[name]._replace(gradient=gradients[name].permute(order)) for name, order in orders.items()]
+        totals = self._stepper.totals([variable.value for variable in inputs], states)
         plain = Stepper(TORCH, {net_id: net.rule for net_id, net in self._nets.items()})  # A fused one changes states.
-        steps, _ = plain.step(settings, variables, states)
-        pairs = zip(started.items(), steps, strict=True)
-        return {name: step.permute(np.argsort(pending.slot.order).tolist()) for (name, pending), step in pairs}
+        steps, _ = plain.step(settings._replace(totals=totals), inputs, states)
+        pairs = zip(orders.items(), steps, strict=True)
+        return {name: step.permute(np.argsort(order).tolist()) for (name, order), step in pairs}
 
     def features(self) -> Iterator[tuple[str, torch.Tensor]]:
         """Yields each variable's `Rule.last_features`, if it has any, with its net's id."""

@@ -32,7 +32,7 @@ from l2l.nets.assignments import Assignments
 from l2l.nets.built_in.feedback_mlp import FeedbackMLP
 from l2l.nets.built_in.horizon_mlp import HorizonMLP
 from l2l.nets.rule import REVIEW_PERIOD, Rule
-from l2l.nets.stepper import Chosen, Stepper, StepSettings, Totals
+from l2l.nets.stepper import Chosen, States, Stepper, StepSettings, Totals, VariableInputs
 
 if TYPE_CHECKING:
     from l2l.frameworks.torch.fused_feedback import FusedFeedback
@@ -170,11 +170,7 @@ class TorchOptimizer(torch.optim.Optimizer):
             By name, for each parameter that has taken a step: its `step_size`, `weight_decay`, `momentum` and
             `validation_signal`, as far as its net has them. Under FSDP, every process must call it.
         """
-        started = {name: each for name, each in self._named().items() if STEP in self.state.get(each, {})}
-        read = {name: self._parameter_step(parameter).read() for name, parameter in started.items()}
-        settings = StepSettings(self._weights_on(_CPU), self.param_groups[0][_STEPS_LEFT], totals={})
-        variables = {name: variable for name, (variable, _) in read.items()}
-        return self._stepper.hyperparameters(settings, variables, [states for _, states in read.values()])
+        return self._stepper.hyperparameters(*self._read())
 
     def state_dict(self) -> StateDict:
         """Gives PyTorch's usual state, with the nets and their layouts as plain values under the key `l2l`."""
@@ -263,6 +259,14 @@ class TorchOptimizer(torch.optim.Optimizer):
             name = given_names[number] if given_names else self._names.get(parameter, str(number))
             named[unique_name(name, named)] = parameter
         return named
+
+    def _read(self) -> tuple[StepSettings, dict[str, VariableInputs], list[States]]:
+        """Reads the parameters that have taken a step, by name, and their states, on the CPU. It gives no totals."""
+        started = {name: each for name, each in self._named().items() if STEP in self.state.get(each, {})}
+        read = {name: self._parameter_step(parameter).read() for name, parameter in started.items()}
+        settings = StepSettings(self._weights_on(_CPU), self.param_groups[0][_STEPS_LEFT], totals={})
+        variables = {name: variable for name, (variable, _) in read.items()}
+        return settings, variables, [states for _, states in read.values()]
 
     def _check_rates(self) -> None:
         if self._rate_check.is_over:
