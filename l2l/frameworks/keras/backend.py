@@ -25,6 +25,7 @@ class Backend(NamedTuple):
     dense: Callable[[Array], Array] = lambda gradient: keras.ops.convert_to_tensor(gradient, sparse=False)
     outside_graphs: Callable[[], AbstractContextManager[object]] = nullcontext
     is_distributed: Callable[[], bool] = lambda: False
+    replicas: Callable[[], int] = lambda: 1  # Keras divides each loss by their number.
 
 
 def current() -> Backend:

@@ -56,7 +56,7 @@ class ValidationFeedback(keras.callbacks.Callback):
             self._calls_to_skip -= 1
             return
         steps_per_call = self.model.steps_per_execution
-        steps = int(self._optimizer().iterations)
+        steps = int(keras.ops.convert_to_numpy(self._optimizer().iterations))
         until_review = -steps % REVIEW_PERIOD
         if until_review < steps_per_call:
             self._give_feedback(review=(steps + until_review) // REVIEW_PERIOD)
@@ -108,7 +108,7 @@ class ValidationFeedback(keras.callbacks.Callback):
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(batch)
         variables = model.trainable_variables + model.non_trainable_variables
         with keras.StatelessScope(list(zip(variables, [*trainable, *others], strict=True)), collect_losses=True):
-            loss = model.compute_loss(x, y, model(x, training=False), sample_weight)
+            loss = backends.current().replicas() * model.compute_loss(x, y, model(x, training=False), sample_weight)
         pairs = zip(model.trainable_variables, trainable, strict=True)
         return loss - sum(variable.regularizer(value) for variable, value in pairs if variable.regularizer)
 

@@ -74,6 +74,7 @@ def _adapt(net_id: str, source: "NetSet | Path") -> LoadedNet:
 
 def _value_and_gradients(function: Callable[..., Array]) -> Callable[..., Nest]:
     def differentiated(values: list[Array], *others: Nest) -> Nest:
+        values = list(map(tf.convert_to_tensor, values))  # A tape can't watch a mirrored variable outside a replica.
         with tf.GradientTape() as tape:
             tape.watch(values)
             loss = function(values, *others)
@@ -91,4 +92,5 @@ BACKEND = Backend(
     dense=tf.convert_to_tensor,
     outside_graphs=tf.init_scope,
     is_distributed=tf.distribute.has_strategy,
+    replicas=lambda: tf.distribute.get_strategy().num_replicas_in_sync,
 )
