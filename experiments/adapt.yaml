@@ -1,4 +1,4 @@
-# Adapts general-2 to narrow MLPs on Fashion-MNIST.
+# Adapts general-3 to narrow MLPs on Fashion-MNIST.
 adapt:
   run: train
   config:

@@ -108,7 +108,7 @@ def published_adamw(parameters: list[torch.Tensor], rate: float) -> tuple[torch.
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--text", type=Path, default=Path(os.environ.get("L2L_DATA_DIR", ""), "shakespeare/input.txt"))
-    parser.add_argument("--only", choices=["nanoGPT", "general-2"])
+    parser.add_argument("--only", choices=["nanoGPT", "general-3"])
     options = parser.parse_args()
     problem = problem_of(options.text.read_text(encoding="utf-8"))
     settings = {"num_steps": STEPS, "num_epochs": 1, "learning_rate": RATE, "optimizer": options.only}

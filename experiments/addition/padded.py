@@ -35,7 +35,7 @@ def main() -> None:
         print(path, flush=True)
         model = DiagonalNeuralGPU(algorithmic.vocabulary_size("badd"), dropout=DROPOUT)
         model.assign(load_file(start))
-        weights = train(model, l2l.KerasOptimizer(steps=STEPS), STEPS, SEED, padded_batches)
+        weights = train(model, l2l.KerasOptimizer("general-2", steps=STEPS), STEPS, SEED, padded_batches)
         save(weights, path)
         model.assign(weights)
         print_scores(model)

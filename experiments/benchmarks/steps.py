@@ -13,7 +13,7 @@ from experiments.benchmarks import step_models, timing
 from experiments.benchmarks.step_models import Choice
 
 FRAMEWORKS = ["torch", "optax", "keras-tensorflow", "keras-jax", "keras-torch"]
-OPTIMIZER = "general-2"
+OPTIMIZER = "general-3"
 ROUNDS = 9
 SECONDS_PER_ROUND = 0.25
 REVIEW_PERIOD = 7  # A round has whole periods, since every seventh step costs more.

@@ -61,7 +61,7 @@ def measure(name: str, particles: int, rounds: int) -> list[str]:
     build, width = MODELS[name]
     data = torch.randn(EXAMPLES, width), torch.randint(CLASSES, [EXAMPLES])
     problem = problems.from_torch(build, data, nn.CrossEntropyLoss(), batch_size=BATCH)
-    training = l2l.pretrained("general-2").meta_minimize(problem, STEPS, 0.0, estimator="nres", particles=particles)
+    training = l2l.pretrained("general-3").meta_minimize(problem, STEPS, 0.0, estimator="nres", particles=particles)
 
     def particles_episode() -> None:
         training.reset()

@@ -7,7 +7,7 @@ from l2l.checkpoint import hub
 from l2l.errors import unknown
 
 PREFIX = "pretrained:"
-DEFAULT = "general-2"
+DEFAULT = "general-3"
 _FOLDER = Path(__file__).parents[1] / "weights"
 
 

@@ -35,9 +35,9 @@ def evaluate(
         problem: A problem, a list of them, or anything that `--problem` takes. None stands for the built-in problem
             that the optimizer's run was trained on.
         optimizers: Maps labels to MetaOptimizers, folders or pretrained names. One by itself is called `L2L`. With
-            none, `general-2` runs.
+            none, `general-3` runs.
         baselines: A list of names, or a mapping from labels to names or functions. By default they are SGD, Nesterov,
-            RMSprop, Adam, Adam+decay, AdamW, Muon and `general-2`. There are also AdamW+average, ScheduleFree, Prodigy
+            RMSprop, Adam, Adam+decay, AdamW, Muon and `general-3`. There are also AdamW+average, ScheduleFree, Prodigy
             and the other pretrained optimizers. A function makes an optimizer of the problem's framework: PyTorch's
             from the parameters and a rate, and Keras's from a rate.
         progress: Whether to show it, in a terminal or a notebook.

@@ -201,8 +201,8 @@ def pretrained(name: str) -> MetaOptimizer:
     """Loads an optimizer that comes with l2l. Each binds to any problem's variables, and its weights never change.
 
     Args:
-        name: `general-2`, `general`, `mnist`, `mnist-2`, `mnist-lstm`, `mnist-lstm-2`, `mnist-lstm-averaging` or
-            `quadratic`.
+        name: `general-3`, `general-2`, `general`, `mnist`, `mnist-2`, `mnist-lstm`, `mnist-lstm-2`,
+            `mnist-lstm-averaging` or `quadratic`.
 
     Returns:
         A new optimizer with those weights.

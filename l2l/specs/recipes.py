@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from l2l._support.readable import Json
+from l2l.checkpoint import pretrained
 from l2l.checkpoint.legacy import defaults as version_1
 from l2l.errors import unknown
 from l2l.nets.registry import DEFAULT_NET
@@ -11,18 +12,19 @@ from l2l.specs.presets import preset_nets, with_options
 Values = dict[str, Json]  # by setting
 
 DEFAULT_RECIPE = "auto"
+_PRETRAINED_NETS: Values = {"cw": {"net_path": pretrained.PREFIX + pretrained.DEFAULT}}
 
 # Each is what it changes in the defaults of `TrainSettings`. None leaves the choice to the run.
 RECIPES: dict[str, Values] = {
     "auto": {"net": "FeatureMLP"},
     "original": version_1.DEFAULTS,
     "recommended": version_1.DEFAULTS | version_1.RECIPES["recommended"] | {"target": None},
-    "adapt": version_1.DEFAULTS | version_1.RECIPES["adapt"],
+    "adapt": version_1.DEFAULTS | version_1.RECIPES["adapt"] | {"nets": _PRETRAINED_NETS},
 }
 
 # A PyTorch problem can't be backpropagated through, so `auto` adapts the pretrained optimizer, for the final loss.
 _AUTO_IN_PYTORCH = RECIPES["adapt"] | {"target": None, "objective": "final", "log_period": 25}
-_NEW_DEFAULT_NET: Values = {"net": "HorizonMLP"}  # Other options would contradict the pretrained weights.
+_NEW_DEFAULT_NET: Values = {"net": "FeedbackMLP"}  # Other options would contradict the pretrained weights.
 
 # With the original's k = 5, the sign of a gradient below e⁻⁵ fades to zero. Small start values give gradients near
 # 1e-4, so that LSTM can't see which way to step, and stays at chance. The other options let it learn sooner.

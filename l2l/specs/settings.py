@@ -103,7 +103,7 @@ class EvaluateSettings(ProblemSettings):
     baselines: Any = Field(
         None,
         description="Names by commas, or {label: name or package.module:function}. If unset: SGD, Nesterov, RMSprop, "
-        "Adam, Adam+decay, AdamW, Muon and general-2. There are also AdamW+average, ScheduleFree and Prodigy.",
+        "Adam, Adam+decay, AdamW, Muon and general-3. There are also AdamW+average, ScheduleFree and Prodigy.",
     )
     optimizer: str | None = Field(None, description="Only these, by commas: L2L, other labels, or baselines' names.")
     against: str | None = Field(None, description="The label to take differences from; the best baseline if unset.")

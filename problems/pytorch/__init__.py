@@ -51,7 +51,7 @@ def from_torch(
         >>> data = torch.ones(8, 3), torch.ones(8, 1)
         >>> problem = from_torch(lambda: torch.nn.Linear(3, 1), data, torch.nn.MSELoss())
         >>> list(l2l.evaluate(problem, baselines=["AdamW"], num_steps=5, num_epochs=1, learning_rate=0.1).optimizers)
-        ['general-2', 'AdamW']
+        ['general-3', 'AdamW']
     """
     from problems.pytorch.problem import TorchProblem
 

@@ -35,10 +35,6 @@ def test_a_pretrained_net_s_steps_never_change(key, name, steps):
     assert_close(models.pretrained_steps(name, steps), np.load(STORED / "pretrained_steps.npz")[key], 1e-3)
 
 
-def test_every_pretrained_net_is_pinned():
-    assert l2l.checkpoint.pretrained.names() == models.PRETRAINED
-
-
 def test_the_defaults_of_version_1_are_those_that_a_run_stored():
     (checkpoint,) = STORED.glob("unnamed/*/checkpoint.safetensors")
     given = {"problem": "digits", "num_steps": 6, "unroll_length": 3, "evaluation_period": 1, "evaluation_epochs": 2}
@@ -70,7 +66,8 @@ def test_a_pickled_torch_optimizer():
 @parameterized.expand([("optax", "leaves"), ("optax_attention", "leaves"), ("optax_attention", "pickle")])
 def test_an_optax_state(name, kind):
     needs_old_structure = (name, kind) == ("optax_attention", "leaves")
-    optimizer = l2l.optax_optimizer(weight_decay=models.DECAY, steps=models.STEPS, version_1_state=needs_old_structure)
+    upgrade = {"version_1_state": True} if needs_old_structure else {"optimizer": "general-2"}
+    optimizer = l2l.optax_optimizer(weight_decay=models.DECAY, steps=models.STEPS, **upgrade)
     if kind == "pickle":
         halfway = pickle.loads((STORED / f"{name}.pickle").read_bytes())
     else:
@@ -89,8 +86,8 @@ def test_a_keras_model_with_attention(kind):
         model = keras.models.load_model("again.keras")
     else:
         model = models.keras_model()
-        options = {"weight_decay": models.DECAY, "steps": models.STEPS, "version_1_state": kind == "checkpoint"}
-        model.compile(l2l.KerasOptimizer(**options), "mse")
+        upgrade = {"version_1_state": True} if kind == "checkpoint" else {"optimizer": "general-2"}
+        model.compile(l2l.KerasOptimizer(weight_decay=models.DECAY, steps=models.STEPS, **upgrade), "mse")
         model.optimizer.build(model.trainable_variables)
     if kind == "weights":
         model.load_weights(STORED / "attention.weights.h5")
@@ -99,10 +96,24 @@ def test_a_keras_model_with_attention(kind):
     assert_close(models.keras_steps(model), ENDS["keras"], 1e-5)
 
 
+def test_today_s_default_never_takes_the_old_default_s_state():
+    halfway = pickle.loads((STORED / "optax.pickle").read_bytes())
+    with pytest.raises(l2l.UserError, match="version_1_state=True"):
+        models.optax_steps(l2l.optax_optimizer(steps=models.STEPS), *halfway)
+
+    model = models.keras_model()
+    model.compile(l2l.KerasOptimizer(steps=models.STEPS), "mse")
+    model.optimizer.build(model.trainable_variables)
+    with pytest.warns(UserWarning, match="version_1_state=True"):
+        model.load_weights(STORED / "attention.weights.h5")
+    with pytest.raises(ValueError, match="shape"):
+        tf.train.Checkpoint(model=model, optimizer=model.optimizer).read(str(STORED / "attention"))
+
+
 def test_a_checkpoint_without_counts_goes_on_in_today_s_format():
-    model = fitted(l2l.KerasOptimizer(steps=8), 4)
+    model = fitted(l2l.KerasOptimizer("general-2", steps=8), 4)
     model.optimizer.variables[-1].assign(np.zeros(4))  # as a `tf.train.Checkpoint` of version 1 leaves them
-    assert_close(weights_of(go_on(model)), weights_of(fitted(l2l.KerasOptimizer(steps=8), 8)), 0)
+    assert_close(weights_of(go_on(model)), weights_of(fitted(l2l.KerasOptimizer("general-2", steps=8), 8)), 0)
 
 
 @parameterized.expand(

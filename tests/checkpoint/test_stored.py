@@ -11,6 +11,7 @@ import tensorflow as tf
 
 import l2l
 from l2l import sweep
+from tests import stored_models
 from tests.frameworks.keras.models import fitted, go_on, new_model, weights_of
 from tests.helpers import ROOT, assert_close, run_l2l
 
@@ -41,7 +42,7 @@ def test_a_keras_model_goes_on():
 
 def test_a_keras_model_that_was_told_its_steps_goes_on():
     model = go_on(keras.models.load_model("keras/model_with_steps.keras"))
-    assert_close(weights_of(model), weights_of(fitted(l2l.KerasOptimizer(steps=8), steps=8)), 1e-3)
+    assert_close(weights_of(model), weights_of(fitted(l2l.KerasOptimizer("general-2", steps=8), steps=8)), 1e-3)
 
 
 @pytest.mark.parametrize("kind", ["checkpoint", "weights"])
@@ -63,3 +64,10 @@ def test_pretrained_weights_never_change():
     paths = [*ROOT.glob("l2l/weights/*/*.l2l"), *ROOT.glob("problems/algorithmic/weights/*.safetensors")]
     found = {f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(ROOT)}" for path in paths}
     assert found == set((ROOT / "tests/reference/pretrained.sha256").read_text().splitlines())
+
+
+def test_general_3_s_steps_never_change():
+    """test_cf0e343.py pins those of the others."""
+    assert set(l2l.checkpoint.pretrained.names()) == {*stored_models.PRETRAINED, "general-3"}
+    expected = np.load(ROOT / "tests/reference/general-3-steps.npy")
+    assert_close(stored_models.pretrained_steps("general-3", stored_models.PINNED_STEPS), expected, 1e-3)

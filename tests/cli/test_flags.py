@@ -81,7 +81,7 @@ def test_dashed_keys_reach_the_suggested_command():
 @parameterized.expand([(2**32,), (2**70,)])
 def test_a_large_seed(seed):
     assert run_l2l("train", *QUICK, "--problem=quadratic", "--evaluation_epochs=1", f"--seed={seed}").returncode == 0
-    assert entries(*QUICK, "--problem=quadratic", "--optimizer=L2L", f"--seed={seed}")["general-2"]["diverged"] == 0
+    assert entries(*QUICK, "--problem=quadratic", "--optimizer=L2L", f"--seed={seed}")["general-3"]["diverged"] == 0
 
 
 def test_the_original_s_problems_file_in_the_working_folder():

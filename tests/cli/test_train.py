@@ -74,7 +74,7 @@ def test_evaluation_pairs_the_episodes_and_tunes_the_baselines():
     problem = ["--problem", "{name: quadratic, options: {batch_size: 4}}", "--num_steps=30"]
     assert "fused backend" in run_l2l("train", *QUICK, *problem, "--save_path=nets", "--second_derivatives=True").stdout
     found = evaluate(*problem, "--path=nets", "--plot=plots/curves.png")
-    assert list(found) == ["L2L", "general-2", "SGD", "Nesterov", "RMSprop", "Adam", "Adam+decay", "AdamW", "Muon"]
+    assert list(found) == ["L2L", "general-3", "SGD", "Nesterov", "RMSprop", "Adam", "Adam+decay", "AdamW", "Muon"]
     assert len({entry["curve"][0] for entry in found.values()}) == 1
     for entry in found.values():
         assert (len(entry["curve"]), entry["diverged"]) == (30, 0)

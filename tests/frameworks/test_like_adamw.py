@@ -56,8 +56,8 @@ def plain_sgd():
 
 
 @parameterized.expand(FRAMEWORKS)
-def test_the_default_is_general_2_without_steps_too(run):
-    assert_close(run(3, 0.5), run(3, 0.5, optimizer="general-2"), 0)
+def test_the_default_is_general_3_without_steps_too(run):
+    assert_close(run(3, 0.5), run(3, 0.5, optimizer="general-3"), 0)
 
 
 @parameterized.expand(FRAMEWORKS)

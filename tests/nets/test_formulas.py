@@ -29,6 +29,7 @@ GRADIENTS = {
 PRETRAINED = {
     "general": partial(equations.TensorMLP, scale=0.1),
     "general-2": partial(equations.HorizonMLP, scale=0.15),
+    "general-3": partial(equations.FeedbackMLP, scale=0.15),
     "mnist": partial(equations.FeatureMLP, scale=0.05),
     "mnist-2": partial(equations.FeatureMLP, scale=0.05),
     "mnist-lstm": partial(equations.LSTM, scale=0.1, k=7),
@@ -53,7 +54,7 @@ def test_every_pretrained_net_has_its_equations():
     assert list(PRETRAINED) == pretrained.names()
 
 
-@parameterized.expand([*((name, None) for name in PRETRAINED), ("general-2", HORIZON)])
+@parameterized.expand([*((name, None) for name in PRETRAINED), ("general-2", HORIZON), ("general-3", HORIZON)])
 def test_a_pretrained_net(name, horizon):
     names = list(START) if name.startswith("general") else ["filter", "column", "bias"]
     optimizer = l2l.pretrained(name)

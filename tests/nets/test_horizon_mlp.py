@@ -66,7 +66,7 @@ def first_of(*others):
     """Where a matrix ends, in a model whose other tensors have these gradients."""
     gradients = [torch.eye(3), *others]
     parameters = [torch.zeros_like(own, requires_grad=True) for own in gradients]
-    optimizer = l2l.TorchOptimizer(parameters, steps=30)
+    optimizer = l2l.TorchOptimizer(parameters, "general-2", steps=30)
     for step in range(10):
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad = gradient if parameter is parameters[0] else gradient**step
@@ -85,6 +85,6 @@ def test_each_tensor_sees_the_whole_model_even_if_it_is_stepped_in_parts(monkeyp
 def test_it_keeps_three_numbers_for_each_weight():
     x = torch.zeros(100, 100, requires_grad=True)
     x.grad = torch.ones_like(x)
-    optimizer = l2l.TorchOptimizer([x], steps=10)
+    optimizer = l2l.TorchOptimizer([x], "general-2", steps=10)
     optimizer.step()
     assert sum(own.numel() for own in optimizer.state[x].values()) < 3.01 * x.numel()

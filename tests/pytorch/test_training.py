@@ -31,8 +31,8 @@ def flags(**settings):
 def test_by_default_it_adapts_the_pretrained_optimizer_and_gains_on_test_data():
     result = l2l.train(tasks.of_model(tasks.mlp), num_steps=20, num_epochs=20, evaluation_epochs=3, progress=False)
     wider = tasks.of_model(partial(tasks.mlp, 24))
-    found = l2l.evaluate(wider, {"mine": result.optimizer}, ["general-2"], num_steps=20, num_epochs=5).optimizers
-    assert found["mine"]["metrics"]["held_out_loss"] < 0.9 * found["general-2"]["metrics"]["held_out_loss"]
+    found = l2l.evaluate(wider, {"mine": result.optimizer}, ["general-3"], num_steps=20, num_epochs=5).optimizers
+    assert found["mine"]["metrics"]["held_out_loss"] < 0.9 * found["general-3"]["metrics"]["held_out_loss"]
     assert_close(l2l.MetaOptimizer.load(result.path).save(), result.optimizer.save(), 0)
     l2l.TorchOptimizer(tasks.mlp(), result.optimizer, steps=20)
 

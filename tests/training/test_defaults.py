@@ -123,17 +123,17 @@ def test_nets_that_stay_at_chance_say_so():
 def test_evaluate_has_adamw_muon_and_the_pretrained_optimizer():
     settings = {"num_steps": 2, "num_epochs": 1, "learning_rate": 0.1}
     found = l2l.evaluate(apart, **settings).optimizers
-    assert list(found) == ["general-2", "SGD", "Nesterov", "RMSprop", "Adam", "Adam+decay", "AdamW", "Muon"]
+    assert list(found) == ["general-3", "SGD", "Nesterov", "RMSprop", "Adam", "Adam+decay", "AdamW", "Muon"]
     assert found["SGD"]["curve"] == pytest.approx([0.25, 0.09])
     assert (
-        l2l.evaluate(apart, "general-2", [], num_steps=2, num_epochs=1).optimizers["L2L"]["curve"]
-        == found["general-2"]["curve"]
+        l2l.evaluate(apart, "general-3", [], num_steps=2, num_epochs=1).optimizers["L2L"]["curve"]
+        == found["general-3"]["curve"]
     )
 
 
 def test_an_untrained_net_is_labelled_so():
     flags = ["--optimizer=L2L", "--num_steps=2", "--num_epochs=1"]
-    assert (list(evaluated(*flags, "--net=FeatureMLP")), list(evaluated(*flags))) == (["untrained"], ["general-2"])
+    assert (list(evaluated(*flags, "--net=FeatureMLP")), list(evaluated(*flags))) == (["untrained"], ["general-3"])
     assert "mine (untrained)" in str(l2l.evaluate(apart, {"mine": l2l.MetaOptimizer()}, [], num_steps=2, num_epochs=1))
 
 

@@ -83,7 +83,7 @@ def test_adapting_keeps_the_start_if_nothing_beats_it():
     row = trainer.evaluate()
     assert row["best_evaluation_loss"] < row["evaluation_loss"]
     trainer.save_best(Path("nets"))
-    assert_close(l2l.MetaOptimizer.load("nets").save(), l2l.pretrained("general-2").save(), 0)
+    assert_close(l2l.MetaOptimizer.load("nets").save(), l2l.pretrained("general-3").save(), 0)
 
 
 def test_the_horizon_grows_and_steps_are_never_rounded_down():

@@ -1,4 +1,4 @@
-"""The defaults of runs and sweeps that record no version of them. Those go on with these, which must never change."""
+"""The defaults that stored runs, sweeps and optimizer states of version 1 go on with. They must never change."""
 
 from l2l._support.readable import Json
 
@@ -86,3 +86,8 @@ RECIPES: dict[str, dict[str, Json]] = {
         "log_period": 50,
     },
 }
+
+
+def optimizer(has_steps: bool) -> str:
+    """Names the pretrained optimizer whose state is in a file of version 1, if its user named none."""
+    return "pretrained:general-2" if has_steps else "pretrained:general"

@@ -12,6 +12,7 @@ import optax
 
 from l2l._support.fingerprints import fingerprint
 from l2l._support.validation import NonNegative, check
+from l2l.checkpoint.legacy import defaults as version_1
 from l2l.errors import UserError
 from l2l.frameworks import nets
 from l2l.frameworks.jax.plan import Hyperparameters, Plan
@@ -64,13 +65,14 @@ def optax_optimizer(
 
     Args:
         optimizer: A pretrained name, a folder of nets or of a sweep, or a MetaOptimizer, whose nets are copied.
-            By default `general-2`.
+            By default `general-3`.
         net_assignments: Which net steps which parameters, by paths such as `params/Dense_0/kernel`. By default, those
             that the nets were saved or last bound with.
         learning_rate: Multiplies the step, so 1 is its full size. It may be a schedule.
         weight_decay: As in AdamW at a rate of 0.001.
         steps: How many steps the run will have. The nets plan for that many, and the run may go on past them.
-        version_1_state: Makes `init` return a state in the format of version 1, to restore a stored one into.
+        version_1_state: Makes `init` return a state in the format of version 1, to restore a stored one into. The
+            default optimizer is then that version's: `general-2`, or `general` without `steps`.
 
     Returns:
         A transformation of any pytree. Its `update` needs `params`, and its updates are ready for `apply_updates`.
@@ -92,6 +94,8 @@ def optax_optimizer(
     for name, value in (("learning_rate", learning_rate), ("weight_decay", weight_decay)):
         if isinstance(value, int | float):
             check(NonNegative, value, name)
+    if optimizer is None and version_1_state:
+        optimizer = version_1.optimizer(has_steps=steps is not None)
     loaded = nets.load(optimizer)
     chosen = _Nets.of(loaded, nets.patterns_for(loaded, net_assignments))
 
@@ -119,7 +123,7 @@ def optax_optimizer(
         if plan is None:
             raise UserError(
                 "the state was made with other nets or assignments, or for other parameters. Give optax_optimizer the "
-                'optimizer that made it, which is "general" for a state of version 1 that had no `steps`'
+                "optimizer that made it, or version_1_state=True if that was the default one of version 1"
             )
         leaves, structure = jax.tree.flatten(params)
         rate = learning_rate(state.count) if callable(learning_rate) else learning_rate

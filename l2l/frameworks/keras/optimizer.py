@@ -12,6 +12,7 @@ import numpy as np
 from l2l._support.naming import in_a_layer
 from l2l._support.readable import Json
 from l2l._support.validation import NonNegative, check
+from l2l.checkpoint.legacy import defaults as version_1
 from l2l.errors import UserError
 from l2l.frameworks import nets
 from l2l.frameworks.keras import backend as backends
@@ -39,12 +40,13 @@ class KerasOptimizer(keras.optimizers.Optimizer):
 
     Args:
         optimizer: A pretrained name, a folder of nets or of a sweep, or a MetaOptimizer, whose nets are copied.
-            By default `general-2`.
+            By default `general-3`.
         net_assignments: Which net steps which variables, by their paths or names. By default, those that the nets
             were saved or last bound with.
         learning_rate: Multiplies the step, so 1 is its full size. It may be a schedule, and callbacks may set it.
         steps: How many steps the run will have. The nets plan for that many, and the run may go on past them.
-        version_1_state: Keeps the state in the format of version 1, to restore a `tf.train.Checkpoint` of it into.
+        version_1_state: Keeps the state in the format of version 1, to restore a stored one into. The default
+            optimizer is then that version's: `general-2`, or `general` without `steps`.
         **options: Those of every Keras optimizer, such as `clipnorm` and `use_ema`. `weight_decay` acts as in AdamW
             at its default rate of 0.001.
 
@@ -70,6 +72,8 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         steps = nets.checked_steps(steps)
         if not callable(learning_rate):
             learning_rate = check(NonNegative, learning_rate, "learning_rate")
+        if optimizer is None and version_1_state:
+            optimizer = version_1.optimizer(has_steps=steps is not None)
         super().__init__(learning_rate=learning_rate, **options)
         with backend.outside_graphs():
             loaded = optimizer.nets if isinstance(optimizer, _Unpacked) else nets.load(optimizer, backend.adapt)
@@ -104,7 +108,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
             self._add_states()
 
     def update_step(self, gradient: Array, variable: ModelVariable, learning_rate: Array) -> None:
-        """Steps one variable. Keras calls it under a distribution strategy."""
+        """Steps one variable. Keras calls it only if a subclass overrides it."""
         self._step([gradient], [variable], learning_rate, self._plan.totals)
 
     def hyperparameters(self) -> Chosen:
@@ -216,14 +220,32 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         self, grads: Sequence[Array], variables: Sequence[ModelVariable], learning_rate: Array
     ) -> None:
         """Steps all variables at once. Keras's own optimizers use this hook on PyTorch."""
-        has_own_step = type(self).update_step is not KerasOptimizer.update_step  # in a subclass
-        if has_own_step or self._plan.backend.is_distributed():
+        if self._has_own_step():
             stepped_variables = self._with_nets(variables)
             state, before = self._read(stepped_variables)
             self._plan.note_totals(state.groups, self._clock(stepped_variables), before)
+        if self._has_own_step() or self._plan.backend.is_distributed():
             super()._backend_update_step(grads, variables, learning_rate)
         else:
             self._step(grads, variables, learning_rate, totals=None)
+
+    def _distributed_tf_update_step(
+        self, distribution: Any, grads_and_vars: Sequence[tuple[Array, ModelVariable]], learning_rate: Array
+    ) -> None:
+        """Steps all variables at once on each replica. Keras calls it with the replicas' summed gradients."""
+        if self._has_own_step():
+            super()._distributed_tf_update_step(distribution, grads_and_vars, learning_rate)
+            return
+        summed, variables = zip(*grads_and_vars, strict=True)
+
+        def on_replica(_: ModelVariable, gradients: Sequence[Array], rate: Array) -> None:
+            self._step(gradients, variables, rate, totals=None)
+
+        distribution.extended.update(variables[0], on_replica, args=(summed, learning_rate), group=False)
+
+    def _has_own_step(self) -> bool:
+        """Whether a subclass overrides `update_step`, which must then be called for each variable."""
+        return type(self).update_step is not KerasOptimizer.update_step
 
     def _apply_weight_decay(self, variables: Sequence[ModelVariable]) -> None:
         """Does nothing, since `_step` decays. Keras would take the rate for AdamW's, and round in half precision."""
@@ -361,4 +383,8 @@ def _hold(variables: Sequence[keras.Variable], arrays: Sequence[np.ndarray]) -> 
 
 
 def _warn_of_skipping(reason: str) -> None:
-    warnings.warn(f"Skipping the file's optimizer state, which {reason}. The nets stay as they are.", stacklevel=3)
+    warnings.warn(
+        f"Skipping the file's optimizer state, which {reason}. The nets stay as they are. "
+        "For a state of version 1's default optimizer, give KerasOptimizer version_1_state=True.",
+        stacklevel=3,
+    )

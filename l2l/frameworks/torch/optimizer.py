@@ -55,7 +55,7 @@ class TorchOptimizer(torch.optim.Optimizer):
     Args:
         params: A module, parameters, named parameters or groups.
         optimizer: A pretrained name, a folder of nets or of a sweep, or a MetaOptimizer, whose nets are copied.
-            By default `general-2`.
+            By default `general-3`.
         lr: Multiplies the step, so 1 is its full size. Groups and schedulers may set it.
         weight_decay: As in AdamW at its default rate: each step multiplies a parameter by 1 − lr · weight_decay / 1000.
         steps: How many steps the run will have. The nets plan for that many, and the run may go on past them.

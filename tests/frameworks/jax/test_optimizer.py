@@ -53,7 +53,7 @@ def test_in_a_chain_with_a_schedule_it_acts_as_optax_s_own():
 @pytest.mark.parametrize(("file", "steps"), [("optax.npz", None), ("optax_with_steps.npz", 30)])
 def test_a_state_of_version_1_goes_on(file, steps):
     stored = np.load(ROOT / "tests/reference/version-1" / file)
-    optimizer = l2l.optax_optimizer(None if steps else "general", steps=steps)
+    optimizer = l2l.optax_optimizer(steps=steps, version_1_state=True)
     structure = jax.tree.structure((new_params(), optimizer.init(new_params())))
     params, state = structure.unflatten([jnp.asarray(stored[name]) for name in stored.files])
     end, _ = trained(optimizer, 27, params, state)
@@ -63,7 +63,7 @@ def test_a_state_of_version_1_goes_on(file, steps):
 
 def test_steps_can_be_injected():
     injected = optax.inject_hyperparams(l2l.optax_optimizer)(steps=30)
-    found, expected = (trained(own, 30)[0] for own in (injected, l2l.optax_optimizer("general-2", steps=30)))
+    found, expected = (trained(own, 30)[0] for own in (injected, l2l.optax_optimizer(steps=30)))
     assert_close(leaves(found), leaves(expected), 1e-3)
     assert loss(found) < 0.2 * loss(new_params())
 
@@ -109,7 +109,7 @@ def test_values_are_first_looked_at_in_the_first_update(start):
 
 @pytest.mark.parametrize("other", ["general", "adapted"])
 def test_a_state_of_other_nets_is_refused(other):
-    adapted = l2l.pretrained("general-2")
+    adapted = l2l.pretrained("general-3")
     adapted.nets["cw"].weights[-1].assign_add(np.ones(8))
     optimizer = l2l.optax_optimizer(adapted if other == "adapted" else other)
     params = new_params()

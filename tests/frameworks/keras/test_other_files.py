@@ -13,7 +13,7 @@ from tests.helpers import assert_close, sgd
 
 
 def tuned():
-    optimizer = l2l.pretrained("general-2")
+    optimizer = l2l.pretrained("general-3")
     optimizer.nets["cw"].weights[-1].assign_add(tf.ones(8))
     return l2l.KerasOptimizer(optimizer)
 

@@ -129,16 +129,21 @@ import keras, l2l
 from tests.helpers import assert_close
 from tests.frameworks.keras.models import *
 
-def new_model():  # Each variable is traced for each replica, so it has only two.
+def new_model():  # Two of its variables share a stack.
     keras.utils.set_random_seed(0)
-    return keras.Sequential([keras.Input([6]), keras.layers.Dense(2, "tanh")])
+    layers = [keras.layers.LayerNormalization(), keras.layers.Dense(2, "tanh", use_bias=False)]
+    return keras.Sequential([keras.Input([6]), *layers])
 
-expected = weights_of(fitted(l2l.KerasOptimizer("general-2", steps=5), 4, new_model()))
+feedback = [l2l.ValidationFeedback((X, -Y))]
+alone = fitted(l2l.KerasOptimizer("general-3", steps=16), 2, new_model(), callbacks=feedback)
+alone.save("model.keras")
+informed = weights_of(go_on(alone, 14, feedback))
+expected = weights_of(fitted(l2l.KerasOptimizer("general", steps=5), 4, new_model()))
 strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 with strategy.scope():
-    fitted(l2l.KerasOptimizer(steps=5), 2, new_model()).save("model.keras")
-    model = go_on(keras.models.load_model("model.keras"), 2)
-    other, optimizer = new_model(), l2l.KerasOptimizer(steps=5)
+    model = go_on(keras.models.load_model("model.keras"), 7, feedback)
+    other, optimizer = new_model(), l2l.KerasOptimizer("general", steps=5)
+go_on(model, 7, [l2l.ValidationFeedback((X, -Y))])  # `fit` may be called outside the scope too.
 
 def step():
     half = lambda rows: tf.split(rows, 2)[0] * (1 - own) + tf.split(rows, 2)[1] * own
@@ -150,9 +155,9 @@ def step():
 steps = tf.function(lambda: strategy.run(step))
 for _ in range(4):
     steps()
-for own in (model, other):
+for own, wanted in (model, informed), (other, expected):
     for replica in (0, 1):
-        assert_close({i: w.value.values[replica].numpy() for i, w in enumerate(own.weights)}, expected, 2e-4)
+        assert_close({i: w.value.values[replica].numpy() for i, w in enumerate(own.weights)}, wanted, 2e-4)
 """
 
 

@@ -226,11 +226,11 @@ def digits_loss(make, factors=(), dead_units=0):
 @parameterized.expand([({5: 1000},), ({0: 1e20},)])
 def test_a_spike_leaves_it_below_adamw(factors):
     adamw = digits_loss(lambda model: torch.optim.AdamW(model.parameters(), 1e-2), factors)
-    assert digits_loss(lambda model: optimizer_of(model, steps=400), factors) < min(adamw, 1)
+    assert digits_loss(lambda model: l2l.TorchOptimizer(model, steps=400), factors) < min(adamw, 1)
 
 
 def test_dead_units_large_biases_do_not_stop_the_others_learning():
-    assert digits_loss(lambda model: optimizer_of(model, steps=400), dead_units=24) < 1
+    assert digits_loss(lambda model: l2l.TorchOptimizer(model, steps=400), dead_units=24) < 1
 
 
 @parameterized.expand(PATHS)

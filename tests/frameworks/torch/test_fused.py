@@ -56,7 +56,7 @@ def test_it_takes_the_plain_steps_in_every_layout(steps):
 
 def test_it_goes_on_from_the_plain_step_s_state():
     plain = new_model().double()
-    plain_optimizer = l2l.TorchOptimizer(plain, steps=9)
+    plain_optimizer = l2l.TorchOptimizer(plain, "general-2", steps=9)
     train(plain, plain_optimizer, 4)
     model = copy.deepcopy(plain).float()
     optimizer = l2l.TorchOptimizer(model)

@@ -152,7 +152,7 @@ def test_a_state_dict_carries_the_nets_and_goes_on_exactly(dtype):
 
 def test_a_state_dict_carries_how_many_steps_are_left():
     whole, resumed = new_model(), new_model()
-    expected = train(whole, l2l.TorchOptimizer(whole, "general-2", steps=8), 8)
+    expected = train(whole, l2l.TorchOptimizer(whole, "general-3", steps=8), 8)
     first = l2l.TorchOptimizer(resumed, steps=8)
     train(resumed, first)
     second = l2l.TorchOptimizer(resumed)
@@ -170,7 +170,7 @@ def test_a_state_dict_of_version_1_goes_on(file, steps):
     assert_close(train(model, optimizer), weights_after(8, optimizer=None if steps else "general", steps=steps), 1e-3)
 
 
-@parameterized.expand(["general", "general-2", "mnist", "mnist-lstm"])
+@parameterized.expand(["general", "general-2", "general-3", "mnist", "mnist-lstm"])
 def test_nothing_waits_for_the_device(name):
     """Tensors on the meta device have no values, so reading one is an error."""
     model = new_model().to("meta")
