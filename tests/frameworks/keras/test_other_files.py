@@ -12,9 +12,10 @@ from tests.frameworks.keras.models import fitted, go_on, new_model, weights_of
 from tests.helpers import assert_close, sgd
 
 
-def tuned():
-    optimizer = l2l.pretrained("general-3")
-    optimizer.nets["cw"].weights[-1].assign_add(tf.ones(8))
+def tuned(name="general-3"):
+    optimizer = l2l.pretrained(name)
+    bias = optimizer.nets["cw"].weights[-1]
+    bias.assign_add(tf.ones_like(bias))
     return l2l.KerasOptimizer(optimizer)
 
 
@@ -55,8 +56,8 @@ def test_tuned_nets_stay(is_built):
 
 
 def test_tuned_nets_stay_under_loss_scaling():
-    saved = fitted(keras.optimizers.LossScaleOptimizer(l2l.KerasOptimizer(), 1.0))
-    model, expected = loaded_and_fresh(saved, lambda: keras.optimizers.LossScaleOptimizer(tuned(), 1.0), True)
+    saved = fitted(keras.optimizers.LossScaleOptimizer(l2l.KerasOptimizer("mnist"), 1.0))
+    model, expected = loaded_and_fresh(saved, lambda: keras.optimizers.LossScaleOptimizer(tuned("mnist"), 1.0), True)
     assert_close(weights_of(go_on(model)), weights_of(go_on(expected)), 0)
 
 

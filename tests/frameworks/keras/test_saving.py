@@ -30,7 +30,7 @@ def test_a_keras_file_goes_on_exactly_in_a_new_process(imports):
 
 
 def test_a_keras_file_keeps_loss_scaling():
-    model = fitted(keras.optimizers.LossScaleOptimizer(l2l.KerasOptimizer()), model=new_model("mixed_float16"))
+    model = fitted(keras.optimizers.LossScaleOptimizer(l2l.KerasOptimizer("mnist")), model=new_model("mixed_float16"))
     model.save("model.keras")
     assert_close(weights_of(go_on(keras.models.load_model("model.keras"))), weights_of(go_on(model)), 0)
 

@@ -167,7 +167,8 @@ def test_a_state_dict_of_version_1_goes_on(file, steps):
     model.load_state_dict(saved["model"])
     optimizer = l2l.TorchOptimizer(model, steps=steps)
     optimizer.load_state_dict(saved["optimizer"])
-    assert_close(train(model, optimizer), weights_after(8, optimizer=None if steps else "general", steps=steps), 1e-3)
+    name = "general-2" if steps else "general"
+    assert_close(train(model, optimizer), weights_after(8, optimizer=name, steps=steps), 1e-3)
 
 
 @parameterized.expand(["general", "general-2", "general-3", "mnist", "mnist-lstm"])

@@ -43,7 +43,8 @@ def whole(model):
 
 model, optimizer = sharded()
 take_steps(model, optimizer, 4, rows)
-assert sum(hasattr(state, "placements") for state in optimizer.state[model[2].weight].values()) == 3
+is_sharded = [hasattr(state, "placements") for state in optimizer.state[model[2].weight].values()]
+assert sum(is_sharded) == 7  # two moments, the anchor, and each side's Gram matrix and root
 checkpoint.save(dict(zip("mo", get_state_dict(model, optimizer))), checkpoint_id="checkpoint")
 take_steps(model, optimizer, 4, rows)
 torch.save(whole(model), f"sharded-{rank}.pt")
