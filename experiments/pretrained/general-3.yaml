@@ -32,3 +32,37 @@ rounds:
     clip_differences: 0.08
     schedule: cosine
     num_epochs: 165
+# The rounds' models are small. These are added to their weights, and were chosen on the development suite by
+# fractional factorial designs. A row is a feature of FeedbackMLP's, and the columns are its outputs: step size,
+# momentum rate, epsilon, decay, shrinkage, pull, damping and the integral's offset.
+offsets:
+  w:
+    - [0.11, 0, 0, 0.32, 0, 0, 0, 0]  # is a vector
+    - [0, 0, 0, 0, 0, 0, 0, 0]  # is a filter
+    - [0, 0, 0, 0.32, 0, 0, 0.12, 0]  # aspect
+    - [0.23, 0, 0, 0, 0, 0, 0, 0]  # width
+    - [0, 0, 0, 0, 0, 0, 0, 0]  # s
+    - [0.12, 0, 0, 0, 0, 0, 0, 0]  # start size
+    - [0, 0, 0, 0, 0, 0, 0, 0]  # growth
+    - [0, 0, 0.2, 0, 0, 0, 0, 0]  # rows in a batch
+    - [0, 0, 0, 0, 0, 0, 0, 0]  # matrices
+    - [0, 0, 0, 0.22, 0, 0.19, -2, 0]  # model size
+    - [0, 0, 0, 0, 0, 0, 0, 0]  # span
+    - [0, 0, 0, 0, 0, 0.19, 0.24, 0]  # power
+    - [0, 0, 0, 0, 0, 0, 0, 0]  # fall
+    - [0, 0, 0, 0, 0, 0, 0, 0]  # x₁
+    - [0, 0, 0, 0, 0, 0, 0, 0]  # x₂
+    - [0, 0, 0, 0, 0, 0, 0, 0]  # x₃
+    - [0, 0, 0, 0, 0, 0.21, 0, 0]  # x₄
+    - [0, 0, 0, -0.17, 0, 0, 0, 0]  # e
+    - [0, 0, 0, 0, 0, 0, 0, 0]  # bar of s
+    - [0, 0.08, 0, 0, 0, 0.24, 0, 0]  # bar of power
+    - [-0.03, 0, 0, 0.05, 0, 0, 0, 0]  # bar of fall
+    - [0, 0, 0, 0, 0, 0, 0, 0]  # bar of x₁
+    - [0.11, 0, 0, 0, 0, -0.26, 0, 0]  # bar of x₂
+    - [-0.17, 0.36, 0, 0.41, 0, 1.35, 2.5, 0.31]  # bar of gap
+    - [-0.01, 0, 0, -0.32, 0, -0.02, 0, 0]  # integral
+    - [0, 0, 0, 0, 0, 0, 0, 0]  # no validation data
+    - [-0.05, 0.16, 0, 0.24, 0, -0.53, -0.08, 0]  # progress
+    - [0.25, 0.08, 0, 0, 0, 0.1, 0.16, 0]  # early steps
+  b: [-0.06, 0.2, -0.31, 0.5, -0.02, 0.39, -0.14, -0.4]

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ruamel.yaml import YAML
 
 import l2l
@@ -25,7 +26,16 @@ def train(spec: dict[str, Any], folder: Path, **changes: Any) -> Path:
         # A run's best nets are its best on a few small tasks, which says little about larger models.
         weights = result.path / "last/cw.l2l"
         net = {"net_path": str(weights)}
-    return weights
+    return with_offsets(weights, spec["offsets"], folder / "final") if "offsets" in spec else weights
+
+
+def with_offsets(file: Path, offsets: dict[str, Any], folder: Path) -> Path:
+    """Adds offsets to the weights of a net with one layer, and saves it in `folder`. Returns the new file."""
+    optimizer = l2l.MetaOptimizer.load(file)
+    layer = optimizer.save()["cw"]["linear"]
+    optimizer.restore({"cw": {"linear": {field: layer[field] + np.float32(offsets[field]) for field in layer}}})
+    optimizer.save(folder)
+    return folder / file.name
 
 
 def main() -> None:

@@ -50,14 +50,17 @@ def test_search(monkeypatch, capsys):
     ]
 
 
-@parameterized.expand([("general-2", "HorizonMLP"), ("general-3", "FeedbackMLP")])
-def test_rounds_go_on_from_one_another(name, net):
+@parameterized.expand([("general-2", "HorizonMLP", "round-2/last"), ("general-3", "FeedbackMLP", "final")])
+def test_rounds_go_on_from_one_another(name, net, folder):
     changes = TINY | {"min_num_steps": 2, "episodes_per_update": 1, "particles": 2, "evaluation_problem": None}
     spec = rounds.spec_of(name)
     spec["rounds"] = [spec["rounds"][0], spec["rounds"][-1]]
     weights = rounds.train(spec, Path("runs"), problem=training.task(8), progress=False, **changes)
-    assert weights == Path("runs/round-2/last/cw.l2l")
+    assert weights == Path("runs", folder, "cw.l2l")
     assert type(l2l.MetaOptimizer.load(weights.parent).nets["cw"]).__name__ == net
+    trained, final = (l2l.MetaOptimizer.load(place).save()["cw"] for place in ("runs/round-2/last", weights))
+    for field, offsets in spec.get("offsets", {}).items():
+        np.testing.assert_allclose(final["linear"][field] - trained["linear"][field], offsets, atol=1e-6)
 
 
 def test_general_2_s_tasks():
