@@ -14,6 +14,7 @@ from l2l.baselines.base import NET_ID as BASELINE_ID
 from l2l.errors import UserError
 from l2l.frameworks.nets import Nets
 from l2l.frameworks.torch import layouts
+from l2l.frameworks.torch.optimizer import fused_feedback_for
 from l2l.nets.assignments import Model, NamesByNet
 from l2l.nets.rule import Rule
 from l2l.pytorch.adamw import FusedAdamW
@@ -96,7 +97,7 @@ class TorchTask:
         batched = TorchLoop(
             self._problem, new_run, list(nets), self.validates, self._device, options.particles, _has_features(nets)
         )
-        obstacle = self._obstacle_to_batching(batched, options)
+        obstacle = self._obstacle_to_batching(batched, nets, options)
         return InTurnLoop(self.inner_loop(optimizer, options), options.particles, obstacle) if obstacle else batched
 
     def adopt(self, make: Callable[..., object], rate: float) -> InnerOptimizer:
@@ -154,14 +155,16 @@ class TorchTask:
         }
         return {net_id: loaded_net(optimizer.nets[net_id], net_id) for net_id in variables}, variables
 
-    def _obstacle_to_batching(self, batched: TorchLoop, options: UnrollOptions) -> str | None:
-        """Says why the particles can't run together, if they can't. It takes one step to find out."""
+    def _obstacle_to_batching(self, batched: TorchLoop, nets: Nets, options: UnrollOptions) -> str | None:
+        """Says why the particles shouldn't run together, if so. It takes one step to find out."""
         if options.compile == "never":
             return 'compile is "never"'
         if self._has_half_precision:
             return "the model has half precision"
         if self._size > _MOST_BATCHED_WEIGHTS and options.compile != "always":
             return f"the model has over {_MOST_BATCHED_WEIGHTS:,} weights"
+        if self._device == CPU and fused_feedback_for(nets) and options.compile != "always":
+            return "the net's fused kernel is faster"
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("error", _SLOW_FALLBACK)

@@ -56,10 +56,10 @@ def test_the_command_runs_only_the_users_optimizer():
 
 def test_the_manual_has_the_stored_results():
     rows = [line.strip("| ").split(" | ") for line in (ROOT / "docs/results.md").read_text().splitlines()]
-    cells = {row[0]: [cell.strip("*") for cell in row[-len(RIVALS) :]] for row in rows}
-    for name in SUITES["development"]:
+    cells = {row[0]: [cell.strip("*") for cell in row[3 : 3 + len(RIVALS)]] for row in rows}
+    for name in SUITES["development"] | SUITES["held-out"]:
         scores = [RESULTS[name, label].scores for label in RIVALS]
-        assert cells[name] == [f"{each['test_loss']:.4g} ({each['test_loss_at_best_check']:.4g})" for each in scores]
+        assert cells[name] == [f"{each['test_loss']:.4g}" for each in scores]
 
 
 def test_the_held_out_suite_is_apart_and_has_short_and_long_runs():

@@ -86,4 +86,4 @@ def test_workers(monkeypatch):
 
 def test_torch_particles(monkeypatch):
     monkeypatch.setattr(torch_particles, "STEPS", 2)
-    assert torch_particles.measure("64-32-10", particles=2, rounds=1)[1] == "batched"
+    assert torch_particles.measure("64-32-10", particles=2, rounds=1)[1] == "one after another"

@@ -290,13 +290,14 @@ def test_particles_run_together_and_give_what_they_give_in_turn(build, name):
 
 @parameterized.expand(
     [
-        (Recurrent, "vmap can't run"),
-        (lambda: Tied(sparse=True), "vmap can't run"),
-        (lambda: mlp(2000), "over"),
+        (Recurrent, "general-2", "vmap can't run"),
+        (lambda: Tied(sparse=True), "general-2", "vmap can't run"),
+        (lambda: mlp(2000), "general-2", "over"),
+        (lambda: mlp(8), "general-3", "fused kernel"),
     ]
 )
-def test_other_particles_run_in_turn(build, reason):
-    training = l2l.pretrained("general-2").meta_minimize(of_model(build), 2, estimator="nres", particles=2)
+def test_other_particles_run_in_turn(build, name, reason):
+    training = l2l.pretrained(name).meta_minimize(of_model(build), 2, estimator="nres", particles=2)
     assert np.isfinite(training.step().losses).all()
     assert reason in training.path
 

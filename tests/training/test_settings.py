@@ -72,9 +72,8 @@ def test_the_log_objective_scores_a_family_by_its_geometric_mean(objective, expe
 def test_adapting_keeps_the_start_if_nothing_beats_it():
     values = {
         "recipe": "adapt",
-        "problem": "quadratic",
-        "target": "training",
-        "num_steps": 30,
+        "problem": "digits",
+        "num_steps": 100,
         "learning_rate": 100,
         "evaluation_epochs": 1,
     }

@@ -77,6 +77,7 @@ def test_a_worker_that_holds_the_gil_ends_with_its_driver(number):
     finally:
         if not is_gone(worker):
             worker.kill()
+        driver.kill()  # Under nohup it lives on, and starts another worker.
         driver.communicate()
 
 

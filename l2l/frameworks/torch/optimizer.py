@@ -245,7 +245,7 @@ class TorchOptimizer(torch.optim.Optimizer):
     def _use(self, loaded: nets.Nets) -> None:
         self._nets = loaded
         self._stepper = _stepper_for({net_id: net.rule for net_id, net in loaded.items()})
-        self._fused = _fused_for(loaded)
+        self._fused = fused_feedback_for(loaded)
         self._counts: dict[torch.Tensor, tuple[torch.Tensor, int]] = {}  # of parameters on devices, with their tensors
         self._weights: dict[torch.device, dict[str, dict[str, torch.Tensor]]] = {}
 
@@ -382,7 +382,7 @@ def _stepper_for(rules: dict[str, Rule]) -> Stepper:
     return Stepper(TORCH, rules)
 
 
-def _fused_for(loaded: nets.Nets) -> "FusedFeedback | None":
+def fused_feedback_for(loaded: nets.Nets) -> "FusedFeedback | None":
     net, *others = loaded.values()
     if type(net.rule) is FeedbackMLP and not others and _has_fitting_numba() and find_spec("scipy"):  # for its BLAS
         from l2l.frameworks.torch.fused_feedback import FusedFeedback
