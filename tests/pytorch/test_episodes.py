@@ -86,7 +86,9 @@ def test_the_pretrained_optimizer_takes_torch_optimizer_s_steps_and_the_model_st
     if next(model.parameters()).dtype == torch.float64:
         model.register_forward_pre_hook(lambda _, inputs: inputs[0].double())
     before = copy.deepcopy(model.state_dict())
-    found = l2l.evaluate(whole(model, metrics=["accuracy"], feedback=False), baselines=[], num_steps=STEPS, num_epochs=1)
+    found = l2l.evaluate(
+        whole(model, metrics=["accuracy"], feedback=False), baselines=[], num_steps=STEPS, num_epochs=1
+    )
     found = found.optimizers["general-3"]
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     assert model.training
