@@ -15,6 +15,7 @@ from l2l._support.validation import NonNegative, check
 from l2l.checkpoint.legacy import defaults as version_1
 from l2l.errors import UserError
 from l2l.frameworks import nets
+from l2l.frameworks.jax.convolutions import with_fast_convolutions
 from l2l.frameworks.jax.plan import Hyperparameters, Plan
 from l2l.frameworks.jax.state import LearnedState, mark_of
 from l2l.nets.assignments import Assignments, NamesByNet
@@ -189,7 +190,8 @@ def _feedback(validation: ValidationLoss, params: optax.Params, count: jax.Array
 
     is_due = count % REVIEW_PERIOD == 0
     if isinstance(is_due, jax.core.Tracer):
-        return jax.lax.cond(is_due, measured, skipped)
+        is_on_cpu = jax.default_backend() == "cpu"
+        return jax.lax.cond(is_due, with_fast_convolutions(measured) if is_on_cpu else measured, skipped)
     return measured() if is_due else skipped()  # Outside `jit`, `cond` would compile a new function at every step.
 
 
