@@ -11,6 +11,7 @@ import numpy as np
 from l2l.kernels import whitening
 from l2l.kernels.compiling import compiled, inlined, reordered
 from l2l.kernels.processor import FLUSH, float_mode, set_float_mode
+from l2l.kernels.products import transposed
 from l2l.nets.built_in.feedback_mlp import LEAST_LOG_SCALE, MOST_LOG_SCALE, SCALE_DECAY, SQUARE_DECAY
 from l2l.nets.maths import EPSILON
 
@@ -50,7 +51,9 @@ def rows_with_gradient(g: Array) -> Array:
 
 
 @compiled
-def step(g: Array, rows: Array, count: int, rate: float, multiplier: float, *arrays: Array) -> None:
+def step(
+    g: Array, rows: Array, count: int, rate: float, multiplier: float, is_transposed: bool, *arrays: Array
+) -> None:
     """Takes a tensor's `count`-th step, times `multiplier`."""
     mode = float_mode()
     set_float_mode(mode | FLUSH)
@@ -74,6 +77,8 @@ def step(g: Array, rows: Array, count: int, rate: float, multiplier: float, *arr
     if len(tensor.row_root) or len(tensor.column_root):
         size *= np.sqrt(whitening.squared_norm(direction) + EPSILON)
         whitening.whiten(direction, tensor.row_root, tensor.column_root)
+        if not is_table:
+            whitening.even_out(direction, is_transposed)
         size /= np.sqrt(whitening.squared_norm(direction) + EPSILON)
 
     decay = np.float32(rate * weight_decay + shrinkage)
@@ -145,9 +150,10 @@ def finish_review(direction: Array, rows: Array, anchor_rate: float, is_transpos
         _move_anchor(tensor.anchor[row], tensor.value[row], np.float32(anchor_rate))
     damping = tensor.hyperparameters[6]
     for of_rows in (is_transposed, not is_transposed):
-        gram, root = (tensor.row_gram, tensor.row_root) if of_rows else (tensor.column_gram, tensor.column_root)
-        if len(gram):
-            whitening.refit(gram, root, direction, tensor.column_root if of_rows else tensor.row_root, of_rows, damping)
+        if of_rows and len(tensor.row_gram):
+            whitening.refit(tensor.row_gram, tensor.row_root, transposed(direction), tensor.column_root, damping)
+        if not of_rows and len(tensor.column_gram):
+            whitening.refit(tensor.column_gram, tensor.column_root, direction, tensor.row_root, damping)
     set_float_mode(mode)
 
 

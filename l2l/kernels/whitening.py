@@ -1,16 +1,15 @@
-"""Whitens a matrix in place, as `nets/whitening.py` defines it, one tile at a time.
-
-A tile is a block of rows by a block of columns. It stays in the cache, and BLAS multiplies it without threads, which
-would compete with PyTorch's. A side without a whitener has empty arrays.
-"""
+"""Whitens a matrix in place, as `nets/whitening.py` defines it. A side without a whitener has empty arrays."""
 
 import numpy as np
 
 from l2l.kernels.compiling import inlined, reordered
+from l2l.kernels.products import multiply, transposed
 from l2l.nets.maths import EPSILON
-from l2l.nets.whitening import BLOCK_ROWS, NEWEST_GRAM_SHARE, NEWTON_SCHULZ
+from l2l.nets.whitening import EVENED_LEVEL, EVENED_RANK, NEWEST_GRAM_SHARE, NEWTON_SCHULZ
 
 Array = np.ndarray
+
+_ROWS_AT_ONCE = 32  # of a matrix without a whitener of its rows
 
 
 @reordered
@@ -27,67 +26,115 @@ def squared_norm(matrix: Array) -> float:
 
 @reordered
 def whiten(matrix: Array, row_roots: Array, column_roots: Array) -> None:
-    """Multiplies each tile by the root of its rows and by that of its columns."""
-    height, width = _width_of(row_roots), _width_of(column_roots)
-    tile = np.empty((height, width), np.float32)
-    product = np.empty_like(tile)
-    for top in range(0, matrix.shape[0], height):
-        for left in range(0, matrix.shape[1], width):
-            _read(matrix, top, left, tile)
-            if len(row_roots):
-                tile, product = np.dot(row_roots[top // height], tile, product), tile
-            if len(column_roots):
-                tile, product = np.dot(tile, column_roots[left // width], product), tile
-            _write(matrix, top, left, tile)
+    """Multiplies each block of rows by its root, and then each block of columns by its own."""
+    height = row_roots.shape[1] if len(row_roots) else _ROWS_AT_ONCE
+    room = np.empty((height, matrix.shape[1]), np.float32)
+    for top in range(0, len(matrix), height):
+        rows = matrix[top : top + height]
+        by_rows = _whitened_rows(rows, row_roots, top // height, room)
+        if not len(column_roots):
+            _copy(by_rows, rows)
+        for block, root in enumerate(column_roots):
+            columns = slice(block * len(root), (block + 1) * len(root))
+            width = rows[:, columns].shape[1]
+            multiply(by_rows[:, columns], root[:width, :width], rows[:, columns])
 
 
 @reordered
-def refit(grams: Array, roots: Array, matrix: Array, other_roots: Array, of_rows: bool, damping: float) -> None:
-    """Refits one side's whitener to a matrix, as the other side's roots leave it."""
-    own, other = _width_of(roots), _width_of(other_roots)
-    height, width = (own, other) if of_rows else (other, own)
-    tile = np.empty((height, width), np.float32)
-    whitened = np.empty_like(tile) if len(other_roots) else tile
-    product = np.empty((own, own), np.float32)
+def even_out(matrix: Array, is_transposed: bool) -> None:
+    """Evens a matrix's largest singular values. With `is_transposed`, it does so as for the matrix's transpose."""
+    level = EVENED_LEVEL * np.sqrt(squared_norm(matrix) / min(matrix.shape) + EPSILON)
+    if is_transposed:
+        change, right = _evening_factors(matrix.T, level)
+        multiply(right, transposed(change), matrix, True)
+    else:
+        change, right = _evening_factors(matrix, level)
+        multiply(change, transposed(right), matrix, True)
+
+
+@reordered
+def refit(grams: Array, roots: Array, matrix: Array, row_roots: Array, damping: float) -> None:
+    """Refits the whitener of a matrix's columns to the matrix, as the roots of its rows leave it."""
+    width = roots.shape[1]
+    height = row_roots.shape[1] if len(row_roots) else _ROWS_AT_ONCE
+    room = np.empty((height, matrix.shape[1]), np.float32)
     newest = np.zeros_like(grams)
-    for top in range(0, matrix.shape[0], height):
-        for left in range(0, matrix.shape[1], width):
-            _read(matrix, top, left, tile)
-            if of_rows:
-                if len(other_roots):
-                    np.dot(tile, other_roots[left // width], whitened)
-                _mix(newest[top // height], 1.0, np.dot(whitened, whitened.T, product), 1.0)
-            else:
-                if len(other_roots):
-                    np.dot(other_roots[top // height], tile, whitened)
-                _mix(newest[left // width], 1.0, np.dot(whitened.T, whitened, product), 1.0)
+    for top in range(0, len(matrix), height):
+        by_rows = _whitened_rows(matrix[top : top + height], row_roots, top // height, room)
+        for block in range(len(grams)):
+            columns = by_rows[:, block * width : (block + 1) * width]
+            multiply(columns.T, columns, newest[block], True)
 
     trace = EPSILON
     for block in range(len(grams)):
-        for at in range(own):
+        for at in range(width):
             trace += newest[block, at, at]
+    damped = np.empty((width, width), np.float32)
     for block in range(len(grams)):
         _mix(grams[block], 1 - NEWEST_GRAM_SHARE, newest[block], NEWEST_GRAM_SHARE / trace)
         inverse_norm = 1 / np.sqrt(squared_norm(grams[block]) + EPSILON)
-        _affine(grams[block], inverse_norm / (1 + damping), damping / (1 + damping), product)
-        _inverse_root(product, roots[block])
+        _affine(grams[block], inverse_norm / (1 + damping), damping / (1 + damping), damped)
+        _copy(_inverse_root(damped), roots[block])
 
 
 @inlined
-def _inverse_root(gram: Array, root: Array) -> None:
-    """Fills `root`, and overwrites `gram`."""
-    factor = np.empty_like(gram)
-    product = np.empty_like(gram)
+def _whitened_rows(rows: Array, roots: Array, block: int, room: Array) -> Array:
+    """Multiplies a block of rows by its root, and gives the part of `room` that has the result."""
+    result = room[: len(rows)]
+    if len(roots):
+        multiply(roots[block, : len(rows), : len(rows)], rows, result)
+    else:
+        _copy(rows, result)
+    return result
+
+
+@inlined
+def _evening_factors(matrix: Array, level: float) -> tuple[Array, Array]:
+    """Gives two thin matrices. The first times the second's transpose is what `evened` adds."""
+    rank = min(EVENED_RANK, *matrix.shape)
+    identities = np.zeros((matrix.shape[1], rank), np.float32)
+    for row in range(len(identities)):
+        identities[row, row % rank] = 1
+    right = _orthonormalized(_product(matrix.T, _product(matrix, identities)))
+    left = _product(matrix, right)
+    _mix(left, -1.0, _orthonormalized(left), level)
+    return left, right
+
+
+@reordered
+def _orthonormalized(thin: Array) -> Array:
+    gram = _product(thin.T, thin)
+    squared = EPSILON
+    for at in range(len(gram)):
+        squared += gram[at, at]
+    _affine(gram, 1 / squared, 0.0, gram)
+    root = _inverse_root(gram)
+    _affine(root, 1 / np.sqrt(squared), 0.0, root)
+    return _product(thin, root)
+
+
+@reordered
+def _inverse_root(gram: Array) -> Array:
+    """Overwrites `gram`."""
+    root, factor, product = np.empty_like(gram), np.empty_like(gram), np.empty_like(gram)
     for iteration, (constant, linear) in enumerate(NEWTON_SCHULZ):
         _affine(gram, linear, constant, factor)
-        _affine(np.dot(root, factor, product) if iteration else factor, 1.0, 0.0, root)
+        if iteration:
+            multiply(root, factor, product)
+            root, product = product, root
+        else:
+            _copy(factor, root)
         if iteration < len(NEWTON_SCHULZ) - 1:
-            np.dot(np.dot(factor, gram, product), factor, gram)
+            multiply(factor, gram, product)
+            multiply(product, factor, gram)
+    return root
 
 
 @inlined
-def _width_of(roots: Array) -> int:
-    return roots.shape[1] if len(roots) else BLOCK_ROWS
+def _product(left: Array, right: Array) -> Array:
+    result = np.empty((len(left), right.shape[1]), np.float32)
+    multiply(left, right, result)
+    return result
 
 
 @inlined
@@ -102,33 +149,14 @@ def _affine(matrix: Array, factor: float, diagonal: float, result: Array) -> Non
 @inlined
 def _mix(matrix: Array, factor: float, other: Array, other_factor: float) -> None:
     """Sets matrix = factor·matrix + other_factor·other."""
-    for row in range(len(matrix)):
-        for column in range(len(matrix)):
-            matrix[row, column] = (
-                np.float32(factor) * matrix[row, column] + np.float32(other_factor) * other[row, column]
-            )
-
-
-@inlined
-def _read(matrix: Array, top: int, left: int, tile: Array) -> None:
-    """Copies a tile out, with zeros past the matrix's edges."""
-    rows = min(tile.shape[0], matrix.shape[0] - top)
-    columns = min(tile.shape[1], matrix.shape[1] - left)
-    if rows * columns < tile.size:
-        tile.fill(0)
-    for row in range(rows):
-        _copy(matrix[top + row, left : left + columns], tile[row, :columns])
-
-
-@inlined
-def _write(matrix: Array, top: int, left: int, tile: Array) -> None:
-    columns = min(tile.shape[1], matrix.shape[1] - left)
-    for row in range(min(tile.shape[0], matrix.shape[0] - top)):
-        _copy(tile[row, :columns], matrix[top + row, left : left + columns])
+    entries, others = matrix.ravel(), other.ravel()
+    for at in range(len(entries)):
+        entries[at] = np.float32(factor) * entries[at] + np.float32(other_factor) * others[at]
 
 
 @inlined
 def _copy(source: Array, target: Array) -> None:
-    """Copies a row. Numba's assignment to a slice takes several times as long."""
-    for at in range(len(source)):
-        target[at] = source[at]
+    """Copies a contiguous matrix. Numba's assignment to a slice takes several times as long."""
+    sources, targets = source.ravel(), target.ravel()
+    for at in range(len(sources)):
+        targets[at] = sources[at]

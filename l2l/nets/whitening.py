@@ -1,7 +1,8 @@
 """Whitens a matrix along its rows, as each side of Shampoo does. Each function also takes a stack of matrices.
 
-The rows are split into the fewest blocks of up to 64, which bounds the work for each entry. Only matrix products are
-used, and no decomposition, so that all frameworks agree.
+The rows are split into the fewest blocks of up to 32, which bounds the work for each entry. What a whitener misses,
+since it is a few steps old and has no products between blocks, `evened` takes out. Only matrix products are used, and
+no decomposition, so that all frameworks agree.
 """
 
 import math
@@ -9,10 +10,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from l2l.nets.arrays import Array, Arrays, shape_of
-from l2l.nets.maths import EPSILON
+from l2l.nets.maths import EPSILON, matrix_sum
 
-BLOCK_ROWS = 64
+BLOCK_ROWS = 32
 NEWEST_GRAM_SHARE = 0.3
+EVENED_RANK = 16
+EVENED_LEVEL = 0.7  # of the RMS singular value
 _ITERATIONS = 5
 _LEAST_SINGULAR_VALUE = 0.03  # that the iterations bring to 1. Smaller ones grow 30 to 60 times.
 
@@ -68,6 +71,26 @@ def refitted(xp: Arrays, whitener: Whitener, matrix: Array, damping: Array) -> W
     return Whitener(gram, inverse_root(xp, gram * (inverse_norm / (1 + damping)) + damping / (1 + damping) * identity))
 
 
+def evened(xp: Arrays, matrix: Array) -> Array:
+    """Sets a matrix's 16 largest singular values to about a usual one, with a step of subspace iteration.
+
+    For X of n rows and k columns, with r = min(16, n, k) and orth(Y) = Y/‖Y‖ · `inverse_root`(YᵀY/‖Y‖²):
+
+        Ω = k rows of r columns, with a 1 where the row's index modulo r is the column's
+        V = orth(XᵀXΩ)
+        X ← X + (0.7·‖X‖/√min(n, k) · orth(XV) − XV)·Vᵀ
+    """
+    *_, rows, columns = shape_of(matrix)
+    rank = min(EVENED_RANK, rows, columns)
+    repeats = math.ceil(columns / rank)
+    identities = xp.broadcast_to(xp.eye(rank, matrix), (repeats, rank, rank))
+    sketch = matrix @ xp.reshape(identities, (repeats * rank, rank))[:columns]
+    right = _orthonormalized(xp, xp.matmul(matrix, sketch, transpose_a=True))
+    left = matrix @ right
+    level = EVENED_LEVEL * xp.sqrt(matrix_sum(xp, xp.square(matrix)) / min(rows, columns) + EPSILON)
+    return matrix + (level * _orthonormalized(xp, left) - left) @ xp.swap_axes(right, -2, -1)
+
+
 def inverse_root(xp: Arrays, gram: Array) -> Array:
     """Approximates the inverse square root of a symmetric matrix, to 3% for its eigenvalues from 0.001 to 1.
 
@@ -85,6 +108,11 @@ def inverse_root(xp: Arrays, gram: Array) -> Array:
         if iteration < _ITERATIONS - 1:
             gram = factor @ gram @ factor
     return root
+
+
+def _orthonormalized(xp: Arrays, thin: Array) -> Array:
+    thin = thin * xp.rsqrt(matrix_sum(xp, xp.square(thin)) + EPSILON)
+    return thin @ inverse_root(xp, xp.matmul(thin, thin, transpose_a=True))
 
 
 def _in_blocks(xp: Arrays, matrix: Array, like: Array) -> Array:

@@ -242,9 +242,21 @@ def inverse_root(gram):
     return vectors * root @ vectors.T
 
 
+def orth(Y):
+    Y = Y / (np.linalg.norm(Y) or 1)
+    return Y @ inverse_root(Y.T @ Y)
+
+
+def evened(X):
+    r = min(16, *X.shape)
+    omega = np.arange(X.shape[1])[:, None] % r == np.arange(r)
+    V = orth(X.T @ X @ omega)
+    return X + (0.7 * np.linalg.norm(X) / math.sqrt(min(X.shape)) * orth(X @ V) - X @ V) @ V.T
+
+
 class Whitener:
     def __init__(self, rows):
-        width = math.ceil(rows / math.ceil(rows / 64))
+        width = math.ceil(rows / math.ceil(rows / 32))
         self.blocks = [slice(first, first + width) for first in range(0, rows, width)]
         self.gram, self.root = np.zeros((rows, rows)), np.eye(rows)
 
@@ -345,7 +357,7 @@ class FeedbackTensor:
         self.v[rows] = v = 0.99**j * self.v[rows] + 0.01 * G**2
         d = (m + self.mu * (G - m)) / np.sqrt(v / (1 - 0.99**t) + self.epsilon)
         if self.R:
-            whitened = (self.L.root @ d if self.L else d) @ self.R.root
+            whitened = d @ self.R.root if self.is_table else evened(self.L.root @ d @ self.R.root)
             d = whitened * np.linalg.norm(d) / np.linalg.norm(whitened)
         self.decays.append(rate * self.decay + self.shrinkage)
         exponent = np.cumsum(self.decays[::-1])[j - 1]

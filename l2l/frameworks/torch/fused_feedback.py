@@ -141,7 +141,7 @@ class FusedFeedback:
             if count not in rates:
                 horizon = None if steps_left is None else count + steps_left
                 rates[count] = self._rule.scale * float(rate_at(NUMPY, count, horizon))
-            kernel.step(*gradient, count + 1, rates[count], float(group["lr"]), *views.tensor)
+            kernel.step(*gradient, count + 1, rates[count], float(group["lr"]), views.is_transposed, *views.tensor)
             views.count[()] = count + 1
             views.write_weights()
         torch.autograd.graph.increment_version(list(groups))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -384,7 +383,7 @@ def _stepper_for(rules: dict[str, Rule]) -> Stepper:
 
 def fused_feedback_for(loaded: nets.Nets) -> "FusedFeedback | None":
     net, *others = loaded.values()
-    if type(net.rule) is FeedbackMLP and not others and _has_fitting_numba() and find_spec("scipy"):  # for its BLAS
+    if type(net.rule) is FeedbackMLP and not others and _has_fitting_numba():
         from l2l.frameworks.torch.fused_feedback import FusedFeedback
 
         return FusedFeedback(net.rule, net.weights)

@@ -16,7 +16,7 @@ from l2l.nets.built_in.tensor_mlp import FEWEST_INPUTS, ShapeFeatures, features_
 from l2l.nets.layers import ControlledRule, Initializer, Sizes
 from l2l.nets.maths import EPSILON, as_matrix, averaged, columns_of, matrix_mean, matrix_sum
 from l2l.nets.rule import REVIEW_PERIOD, Batch, Context, NamedWeights, State, by_batch, concatenated
-from l2l.nets.whitening import Whitener, identity_whitener, refitted, whitened
+from l2l.nets.whitening import Whitener, evened, identity_whitener, refitted, whitened
 
 WARM_UP_STEPS = 10
 SQUARE_DECAY = 0.99
@@ -174,14 +174,15 @@ class FeedbackMLP(ControlledRule):
         G = g/⟨|g|⟩ · clip(⟨|g|⟩ / exp(avg_0.98 ln⟨|g|⟩), 1/100, 3)
         m ← m + μ·(G − m)      v ← 0.99·v + 0.01·G²
         d = (m + μ·(G − m)) / √(v/(1 − 0.99ᵗ) + ε)
-        d ← L·d·R, rescaled to the norm that d had
+        d ← evened(L·d·R), rescaled to the norm that d had
         step = (exp(−rate·decay − shrinkage) − 1)·W − rate·size·d − pull·(W − A), but 0 wherever v is 0
 
-    L and R are the whiteners of `l2l.nets.whitening`, and are skipped if n or k is 1.
+    `evened` and the whiteners L and R are those of `l2l.nets.whitening`. All three are skipped if n or k is 1.
 
-    A table is a matrix with n over 1,024 and over 4k. It has no L. Steps and reviews see only its rows that have a
-    gradient, and r is their number; for any other variable r = n. A row whose last gradient was j steps ago takes
-    1 − (1 − μ)ʲ as the rate of m and 0.99ʲ as the decay of v, and the exponent of its decay sums over those steps.
+    A table is a matrix with n over 1,024 and over 4k. It has no L, and isn't evened. Steps and reviews see only its
+    rows that have a gradient, and r is their number; for any other variable r = n. A row whose last gradient was j
+    steps ago takes 1 − (1 − μ)ʲ as the rate of m and 0.99ʲ as the decay of v, and the exponent of its decay sums over
+    those steps.
 
     Before steps 1, 8, 15, … a review sets the hyperparameters. Averages here are over reviews. With c = t − 1, the
     horizon T and the validation gradient h, which is 0 without validation data:
@@ -404,6 +405,7 @@ def _move(xp: Arrays, batch: Batch, scale: float) -> tuple[Array, TensorState]:
     if state.whiteners:
         size = size * xp.sqrt(matrix_sum(xp, xp.square(direction)) + EPSILON)
         direction = _whitened(xp, direction, state.whiteners)
+        direction = direction if row_clocks else evened(xp, direction)
         size = size * xp.rsqrt(matrix_sum(xp, xp.square(direction)) + EPSILON)
 
     change = xp.expm1(-decay) * value - size * direction - chosen.pull * (value - state.anchor)
