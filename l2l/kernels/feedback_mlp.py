@@ -58,7 +58,7 @@ def step(
     mode = float_mode()
     set_float_mode(mode | FLUSH)
     tensor = Tensor(*arrays)
-    step_size, momentum_rate, epsilon, weight_decay, shrinkage, pull, _ = tensor.hyperparameters
+    step_size, momentum_rate, epsilon, weight_decay, shrinkage, pull, damping = tensor.hyperparameters
     is_table = len(tensor.last_steps) > 0
 
     log_size = np.log(_mean_size(g))
@@ -78,7 +78,7 @@ def step(
         size *= np.sqrt(whitening.squared_norm(direction) + EPSILON)
         whitening.whiten(direction, tensor.row_root, tensor.column_root)
         if not is_table:
-            whitening.even_out(direction, is_transposed)
+            whitening.even_out(direction, is_transposed, damping)
         size /= np.sqrt(whitening.squared_norm(direction) + EPSILON)
 
     decay = np.float32(rate * weight_decay + shrinkage)

@@ -5,7 +5,7 @@ import numpy as np
 from l2l.kernels.compiling import inlined, reordered
 from l2l.kernels.products import multiply, transposed
 from l2l.nets.maths import EPSILON
-from l2l.nets.whitening import EVENED_LEVEL, EVENED_RANK, NEWEST_GRAM_SHARE, NEWTON_SCHULZ
+from l2l.nets.whitening import EVENED_LEVEL, EVENED_RANK, HALF_EVENED_DAMPING, NEWEST_GRAM_SHARE, NEWTON_SCHULZ
 
 Array = np.ndarray
 
@@ -41,14 +41,15 @@ def whiten(matrix: Array, row_roots: Array, column_roots: Array) -> None:
 
 
 @reordered
-def even_out(matrix: Array, is_transposed: bool) -> None:
+def even_out(matrix: Array, is_transposed: bool, damping: float) -> None:
     """Evens a matrix's largest singular values. With `is_transposed`, it does so as for the matrix's transpose."""
     level = EVENED_LEVEL * np.sqrt(squared_norm(matrix) / min(matrix.shape) + EPSILON)
+    share = 1 / (1 + (damping / HALF_EVENED_DAMPING) ** 2)
     if is_transposed:
-        change, right = _evening_factors(matrix.T, level)
+        change, right = _evening_factors(matrix.T, level, share)
         multiply(right, transposed(change), matrix, True)
     else:
-        change, right = _evening_factors(matrix, level)
+        change, right = _evening_factors(matrix, level, share)
         multiply(change, transposed(right), matrix, True)
 
 
@@ -89,7 +90,7 @@ def _whitened_rows(rows: Array, roots: Array, block: int, room: Array) -> Array:
 
 
 @inlined
-def _evening_factors(matrix: Array, level: float) -> tuple[Array, Array]:
+def _evening_factors(matrix: Array, level: float, share: float) -> tuple[Array, Array]:
     """Gives two thin matrices. The first times the second's transpose is what `evened` adds."""
     rank = min(EVENED_RANK, *matrix.shape)
     identities = np.zeros((matrix.shape[1], rank), np.float32)
@@ -97,7 +98,7 @@ def _evening_factors(matrix: Array, level: float) -> tuple[Array, Array]:
         identities[row, row % rank] = 1
     right = _orthonormalized(_product(matrix.T, _product(matrix, identities)))
     left = _product(matrix, right)
-    _mix(left, -1.0, _orthonormalized(left), level)
+    _mix(left, -share, _orthonormalized(left), share * level)
     return left, right
 
 

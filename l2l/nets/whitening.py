@@ -16,6 +16,7 @@ BLOCK_ROWS = 32
 NEWEST_GRAM_SHARE = 0.3
 EVENED_RANK = 16
 EVENED_LEVEL = 0.7  # of the RMS singular value
+HALF_EVENED_DAMPING = 0.1
 _ITERATIONS = 5
 _LEAST_SINGULAR_VALUE = 0.03  # that the iterations bring to 1. Smaller ones grow 30 to 60 times.
 
@@ -71,14 +72,14 @@ def refitted(xp: Arrays, whitener: Whitener, matrix: Array, damping: Array) -> W
     return Whitener(gram, inverse_root(xp, gram * (inverse_norm / (1 + damping)) + damping / (1 + damping) * identity))
 
 
-def evened(xp: Arrays, matrix: Array) -> Array:
+def evened(xp: Arrays, matrix: Array, damping: Array) -> Array:
     """Sets a matrix's 16 largest singular values to about a usual one, with a step of subspace iteration.
 
     For X of n rows and k columns, with r = min(16, n, k) and orth(Y) = Y/‖Y‖ · `inverse_root`(YᵀY/‖Y‖²):
 
         Ω = k rows of r columns, with a 1 where the row's index modulo r is the column's
         V = orth(XᵀXΩ)
-        X ← X + (0.7·‖X‖/√min(n, k) · orth(XV) − XV)·Vᵀ
+        X ← X + (0.7·‖X‖/√min(n, k) · orth(XV) − XV)·Vᵀ / (1 + (damping/0.1)²)
     """
     *_, rows, columns = shape_of(matrix)
     rank = min(EVENED_RANK, rows, columns)
@@ -88,7 +89,8 @@ def evened(xp: Arrays, matrix: Array) -> Array:
     right = _orthonormalized(xp, xp.matmul(matrix, sketch, transpose_a=True))
     left = matrix @ right
     level = EVENED_LEVEL * xp.sqrt(matrix_sum(xp, xp.square(matrix)) / min(rows, columns) + EPSILON)
-    return matrix + (level * _orthonormalized(xp, left) - left) @ xp.swap_axes(right, -2, -1)
+    share = 1 / (1 + xp.square(damping / HALF_EVENED_DAMPING))
+    return matrix + (share * (level * _orthonormalized(xp, left) - left)) @ xp.swap_axes(right, -2, -1)
 
 
 def inverse_root(xp: Arrays, gram: Array) -> Array:

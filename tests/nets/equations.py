@@ -247,11 +247,12 @@ def orth(Y):
     return Y @ inverse_root(Y.T @ Y)
 
 
-def evened(X):
+def evened(X, damping):
     r = min(16, *X.shape)
     omega = np.arange(X.shape[1])[:, None] % r == np.arange(r)
     V = orth(X.T @ X @ omega)
-    return X + (0.7 * np.linalg.norm(X) / math.sqrt(min(X.shape)) * orth(X @ V) - X @ V) @ V.T
+    level = 0.7 * np.linalg.norm(X) / math.sqrt(min(X.shape))
+    return X + (level * orth(X @ V) - X @ V) @ V.T / (1 + (damping / 0.1) ** 2)
 
 
 class Whitener:
@@ -339,7 +340,7 @@ class FeedbackTensor:
         self.decay = 0.01 * factor(2 * o[3], 5) * share * math.exp(self.I + e)
         self.shrinkage = factor(2 * o[4], 4) * share * pace * max(e, 0)
         self.pull = 3 / (c + 50) * (factor(1.5 * o[5], 3) - 1) / 2
-        damping = 0.03 * factor(3 * o[6], 5) * (n / r) ** 2
+        self.damping = damping = 0.03 * factor(3 * o[6], 5) * (n / r) ** 2
         self.A[rows] += 21 / (c + 50) * (1 - trained) * D
         if self.R:
             self.R.refit((self.L.root @ M if self.L else M).T, damping)
@@ -357,7 +358,7 @@ class FeedbackTensor:
         self.v[rows] = v = 0.99**j * self.v[rows] + 0.01 * G**2
         d = (m + self.mu * (G - m)) / np.sqrt(v / (1 - 0.99**t) + self.epsilon)
         if self.R:
-            whitened = d @ self.R.root if self.is_table else evened(self.L.root @ d @ self.R.root)
+            whitened = d @ self.R.root if self.is_table else evened(self.L.root @ d @ self.R.root, self.damping)
             d = whitened * np.linalg.norm(d) / np.linalg.norm(whitened)
         self.decays.append(rate * self.decay + self.shrinkage)
         exponent = np.cumsum(self.decays[::-1])[j - 1]

@@ -405,7 +405,7 @@ def _move(xp: Arrays, batch: Batch, scale: float) -> tuple[Array, TensorState]:
     if state.whiteners:
         size = size * xp.sqrt(matrix_sum(xp, xp.square(direction)) + EPSILON)
         direction = _whitened(xp, direction, state.whiteners)
-        direction = direction if row_clocks else evened(xp, direction)
+        direction = direction if row_clocks else evened(xp, direction, chosen.damping)
         size = size * xp.rsqrt(matrix_sum(xp, xp.square(direction)) + EPSILON)
 
     change = xp.expm1(-decay) * value - size * direction - chosen.pull * (value - state.anchor)

@@ -4,7 +4,7 @@ from torch import nn
 
 X = torch.tensor(np.random.default_rng(0).normal(size=(32, 6)), dtype=torch.float32)
 Y = torch.sin(X[:, :2] * X[:, 2:4])
-WIDE = 33  # Its hidden matrix has a sharded state, in parts that aren't equal.
+WIDE = 45  # Its hidden matrix has a sharded state, in parts that aren't equal.
 
 
 def new_model(width=5):
