@@ -63,7 +63,7 @@ class Hyperparameters(NamedTuple):
     weight_decay: Array  # at a rate of 1
     shrinkage: Array  # a decay that doesn't fall with the rate
     pull: Array  # toward the anchor. If negative, it is a slow momentum.
-    damping: Array  # of the whitening. At 1 and above, little of it is left.
+    damping: Array  # of the whitening and the evening. At 1 and above, little of either is left.
 
 
 _USUAL = Hyperparameters(1.0, 0.1, 0.01, 0.01, 1.0, 1.0, 0.03)  # where the MLP's outputs are zero
@@ -174,7 +174,7 @@ class FeedbackMLP(ControlledRule):
         G = g/⟨|g|⟩ · clip(⟨|g|⟩ / exp(avg_0.98 ln⟨|g|⟩), 1/100, 3)
         m ← m + μ·(G − m)      v ← 0.99·v + 0.01·G²
         d = (m + μ·(G − m)) / √(v/(1 − 0.99ᵗ) + ε)
-        d ← evened(L·d·R), rescaled to the norm that d had
+        d ← evened(L·d·R, damping), rescaled to the norm that d had
         step = (exp(−rate·decay − shrinkage) − 1)·W − rate·size·d − pull·(W − A), but 0 wherever v is 0
 
     `evened` and the whiteners L and R are those of `l2l.nets.whitening`. All three are skipped if n or k is 1.
