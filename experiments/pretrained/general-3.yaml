@@ -32,9 +32,9 @@ rounds:
     clip_differences: 0.08
     schedule: cosine
     num_epochs: 165
-# The rounds' models are small. These are added to their weights, and were chosen on the development suite by
-# fractional factorial designs. A row is a feature of FeedbackMLP's, and the columns are its outputs: step size,
-# momentum rate, epsilon, decay, shrinkage, pull, damping and the integral's offset.
+# The rounds' models are small. These are added to their weights, and were chosen on the development suite and on more
+# of the rounds' family, by fractional factorial designs. A row is a feature of FeedbackMLP's, and the columns are its
+# outputs: step size, momentum rate, epsilon, decay, shrinkage, pull, damping and the integral's offset.
 offsets:
   w:
     - [-0.09, 0, 0, 0.32, 0, 0, 0, 0]  # is a vector
