@@ -43,8 +43,8 @@ def whole(model):
 
 model, optimizer = sharded()
 take_steps(model, optimizer, 4, rows)
-is_sharded = [hasattr(state, "placements") for state in optimizer.state[model[2].weight].values()]
-assert sum(is_sharded) == 7  # two moments, the anchor, and each side's Gram matrix and root
+counts = [sum(hasattr(state, "placements") for state in optimizer.state[model[at].weight].values()) for at in (0, 2)]
+assert counts == [2, 3]  # the outputs' Gram matrix and root; two moments and the anchor
 checkpoint.save(dict(zip("mo", get_state_dict(model, optimizer))), checkpoint_id="checkpoint")
 take_steps(model, optimizer, 4, rows)
 torch.save(whole(model), f"sharded-{rank}.pt")
