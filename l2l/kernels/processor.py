@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.core.base import BaseContext
 
 from l2l.kernels.compiling import Kernel
-from l2l.kernels.vectors import Typed, Values, intrinsic
+from l2l.kernels.vectors import Typed, Values, call, intrinsic
 
 ARCHITECTURE = binding.get_process_triple().partition("-")[0]
 _IS_X86 = ARCHITECTURE == "x86_64"
@@ -45,7 +45,7 @@ def give_way(typing: object) -> Typed:
     """Lets another thread have this core, if one is waiting for it."""
 
     def generate(context: BaseContext, builder: ir.IRBuilder, signature: object, values: Values) -> None:
-        _call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", _INT32)
+        call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", _INT32)
 
     return types.void(), generate
 
@@ -57,10 +57,10 @@ def float_mode(typing: object) -> Typed:
     def generate(context: BaseContext, builder: ir.IRBuilder, signature: object, values: Values) -> ir.Value:
         if _IS_X86:
             place = cgutils.alloca_once(builder, _INT32)
-            _call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), place)
+            call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), place)
             return builder.zext(builder.load(place), _INT64)
         if _IS_ARM:
-            return _call(builder, "llvm.aarch64.get.fpcr", _INT64)
+            return call(builder, "llvm.aarch64.get.fpcr", _INT64)
         return _INT64(0)
 
     return types.int64(), generate
@@ -74,13 +74,8 @@ def set_float_mode(typing: object, mode: types.Type) -> Typed:
         (bits,) = values
         if _IS_X86:
             place = cgutils.alloca_once_value(builder, builder.trunc(bits, _INT32))
-            _call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), place)
+            call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), place)
         elif _IS_ARM:
-            _call(builder, "llvm.aarch64.set.fpcr", ir.VoidType(), bits)
+            call(builder, "llvm.aarch64.set.fpcr", ir.VoidType(), bits)
 
     return types.void(types.int64), generate
-
-
-def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)

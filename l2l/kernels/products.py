@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.core.base import BaseContext
 
 from l2l.kernels.compiling import inlined, reordered
-from l2l.kernels.vectors import LANES, Typed, Values, intrinsic, start_of
+from l2l.kernels.vectors import LANES, Typed, Values, call, intrinsic, start_of
 
 Array = np.ndarray
 
@@ -78,7 +78,7 @@ def _generate_patch(builder: ir.IRBuilder, values: Values, mask: ir.Value) -> No
         return builder.gep(pointer, [builder.mul(count, step)])
 
     def load(pointer: ir.Value) -> ir.Value:
-        return _call(builder, "masked.load", _ROW, *_place(builder, pointer), mask, _ROW(None))
+        return _call_llvm(builder, "masked.load", _ROW, *_place(builder, pointer), mask, _ROW(None))
 
     last = builder.sub(rows, index(1))
     numbers = [builder.select(builder.icmp_signed("<", index(n), rows), index(n), last) for n in range(_PATCH_ROWS)]
@@ -92,9 +92,9 @@ def _generate_patch(builder: ir.IRBuilder, values: Values, mask: ir.Value) -> No
         column = moved(left, loop.index, left_column)
         for total, number in zip(sums, numbers, strict=True):
             factor = _in_every_lane(builder, builder.load(moved(column, number, left_row)))
-            builder.store(_call(builder, "fmuladd", _ROW, factor, row, builder.load(total)), total)
+            builder.store(_call_llvm(builder, "fmuladd", _ROW, factor, row, builder.load(total)), total)
     for total, target in zip(sums, targets, strict=True):
-        _call(builder, "masked.store", ir.VoidType(), builder.load(total), *_place(builder, target), mask)
+        _call_llvm(builder, "masked.store", ir.VoidType(), builder.load(total), *_place(builder, target), mask)
 
 
 def _in_every_lane(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
@@ -107,7 +107,5 @@ def _place(builder: ir.IRBuilder, pointer: ir.Value) -> tuple[ir.Value, ir.Value
     return builder.bitcast(pointer, _ROW.as_pointer()), _INDICES.element(_FLOAT_BYTES)
 
 
-def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{_PATCH_COLUMNS}f32")
-    return builder.call(function, arguments)
+def _call_llvm(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    return call(builder, f"llvm.{name}.v{_PATCH_COLUMNS}f32", result, *arguments)

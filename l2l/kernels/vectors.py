@@ -175,9 +175,14 @@ def _advance(typing: object, pointer: types.Type, count: types.Type) -> Typed:
     return _pointer(_pointer, types.intp), lambda context, builder, _, values: builder.gep(values[0], values[1:])
 
 
+def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    """Generates a call of one of LLVM's or the system's functions."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
 def _call_llvm(name: str, builder: ir.IRBuilder, *registers: ir.Value) -> ir.Value:
-    kind = ir.FunctionType(_REGISTER, [_REGISTER] * len(registers))
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32"), registers)
+    return call(builder, f"llvm.{name}.v{LANES}f32", _REGISTER, *registers)
 
 
 def _registers(context: BaseContext, builder: ir.IRBuilder, value: ir.Value, kind: types.Type) -> Values:
