@@ -74,7 +74,7 @@ def step(
         )
 
     size = rate * step_size
-    if len(tensor.row_root) or len(tensor.column_root):
+    if len(tensor.column_root):
         size *= np.sqrt(whitening.squared_norm(direction) + EPSILON)
         whitening.whiten(direction, tensor.row_root, tensor.column_root)
         if not is_table:

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.core.base import BaseContext
 
 from l2l.kernels.compiling import inlined, reordered
-from l2l.kernels.vectors import LANES, Typed, Values, call, intrinsic, start_of
+from l2l.kernels.vectors import FLOAT_BYTES, LANES, Typed, Values, call, in_every_lane, intrinsic, start_of
 
 Array = np.ndarray
 
@@ -18,7 +18,6 @@ Array = np.ndarray
 _PATCH_COLUMNS = 16
 _PATCH_ROWS = 8 if LANES == _PATCH_COLUMNS else 4
 
-_FLOAT_BYTES = 4
 _ROW = ir.VectorType(ir.FloatType(), _PATCH_COLUMNS)
 _INDICES = ir.VectorType(ir.IntType(32), _PATCH_COLUMNS)
 
@@ -32,7 +31,7 @@ def multiply(left: Array, right: Array, result: Array, adds: bool = False) -> No
 
 @inlined
 def transposed(matrix: Array) -> Array:
-    """Copies a matrix's transpose, several times as fast as Numba does."""
+    """Copies a matrix's transpose, so that the entries of its rows are adjacent."""
     result = np.empty(matrix.shape[::-1], np.float32)
     for column in range(matrix.shape[1]):
         for row in range(len(matrix)):
@@ -44,7 +43,7 @@ def transposed(matrix: Array) -> Array:
 def _multiply(left: Array, right: Array, result: Array, sizes: tuple, strides: tuple, adds: bool) -> None:
     rows, depth, columns = sizes
     left_row, left_column, right_row, result_row = strides
-    steps = left_row // _FLOAT_BYTES, left_column // _FLOAT_BYTES, right_row // _FLOAT_BYTES, result_row // _FLOAT_BYTES
+    steps = left_row // FLOAT_BYTES, left_column // FLOAT_BYTES, right_row // FLOAT_BYTES, result_row // FLOAT_BYTES
     for top in range(0, rows, _PATCH_ROWS):
         for first in range(0, columns, _PATCH_COLUMNS):
             starts = left + top * steps[0], right + first, result + (top * steps[3] + first)
@@ -61,7 +60,7 @@ def _patch(typing: object, starts: types.Type, sizes: types.Type, steps: types.T
             with whole:
                 _generate_patch(builder, values, ir.Constant(ir.VectorType(ir.IntType(1), _PATCH_COLUMNS), True))
             with at_edge:
-                edge = _in_every_lane(builder, builder.trunc(columns, _INDICES.element))
+                edge = in_every_lane(builder, builder.trunc(columns, _INDICES.element), _PATCH_COLUMNS)
                 _generate_patch(builder, values, builder.icmp_signed("<", _INDICES(list(range(_PATCH_COLUMNS))), edge))
 
     return types.void(starts, sizes, steps, adds), generate
@@ -91,20 +90,15 @@ def _generate_patch(builder: ir.IRBuilder, values: Values, mask: ir.Value) -> No
         row = load(moved(right, loop.index, right_row))
         column = moved(left, loop.index, left_column)
         for total, number in zip(sums, numbers, strict=True):
-            factor = _in_every_lane(builder, builder.load(moved(column, number, left_row)))
+            factor = in_every_lane(builder, builder.load(moved(column, number, left_row)), _PATCH_COLUMNS)
             builder.store(_call_llvm(builder, "fmuladd", _ROW, factor, row, builder.load(total)), total)
     for total, target in zip(sums, targets, strict=True):
         _call_llvm(builder, "masked.store", ir.VoidType(), builder.load(total), *_place(builder, target), mask)
 
 
-def _in_every_lane(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
-    vector = builder.insert_element(ir.VectorType(number.type, _PATCH_COLUMNS)(None), number, _INDICES.element(0))
-    return builder.shuffle_vector(vector, vector, _INDICES(None))
-
-
 def _place(builder: ir.IRBuilder, pointer: ir.Value) -> tuple[ir.Value, ir.Value]:
     """Gives the pointer to a patch's row and its alignment, as masked loads and stores take them."""
-    return builder.bitcast(pointer, _ROW.as_pointer()), _INDICES.element(_FLOAT_BYTES)
+    return builder.bitcast(pointer, _ROW.as_pointer()), _INDICES.element(FLOAT_BYTES)
 
 
 def _call_llvm(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:

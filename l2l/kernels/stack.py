@@ -11,7 +11,7 @@ from l2l._support.cores import thread_count
 from l2l.kernels import passes, threads
 from l2l.kernels.layout import Layout
 from l2l.kernels.threads import PassArguments
-from l2l.kernels.vectors import TILE
+from l2l.kernels.vectors import FLOAT_BYTES, TILE
 from l2l.nets.layers import LayeredRule
 
 _WORK_PER_THREAD = 2_000_000  # multiply-adds; less than this is done before a helper joins in
@@ -19,7 +19,6 @@ _MOST_CHUNKS = 64
 _MOST_GRADIENT_FLOATS = 2**24  # in all chunks' own sums
 _REPLAY_COST = 3  # in forward steps
 _CACHE_LINE = 64  # bytes
-_FLOAT_BYTES = 4
 
 
 class Derivatives(enum.Enum):
@@ -172,8 +171,8 @@ def new_stack(rule: LayeredRule) -> Stack:
 def _zeros(*shape: int) -> np.ndarray:
     """Makes float32 zeros that start on a cache line."""
     size = math.prod(shape)
-    memory = np.zeros(size + _CACHE_LINE // _FLOAT_BYTES, np.float32)
-    skipped = -memory.ctypes.data % _CACHE_LINE // _FLOAT_BYTES
+    memory = np.zeros(size + _CACHE_LINE // FLOAT_BYTES, np.float32)
+    skipped = -memory.ctypes.data % _CACHE_LINE // FLOAT_BYTES
     return memory[skipped : skipped + size].reshape(shape)
 
 

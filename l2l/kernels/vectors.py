@@ -48,7 +48,7 @@ _FLOAT = ir.FloatType()
 _INDEX = ir.IntType(32)
 _REGISTER = ir.VectorType(_FLOAT, LANES)
 _INDICES = ir.VectorType(_INDEX, LANES)
-_FLOAT_BYTES = 4
+FLOAT_BYTES = 4
 _MANTISSA_BITS = 23
 _QUAD = 4  # lanes; shuffles within a quad are the cheap ones
 
@@ -84,7 +84,7 @@ def gather(typing: object, pointer: types.Type, stride: types.Type) -> Typed:
 
     def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values) -> ir.Value:
         places = [builder.bitcast(place, _REGISTER.as_pointer()) for place in _places(builder, *values)]
-        return cgutils.pack_array(builder, [builder.load(place, align=_FLOAT_BYTES) for place in places])
+        return cgutils.pack_array(builder, [builder.load(place, align=FLOAT_BYTES) for place in places])
 
     return _vector(_pointer, types.intp), generate
 
@@ -97,7 +97,7 @@ def store(typing: object, pointer: types.Type, value: types.Type) -> Typed:
         start, stored = values
         registers = _registers(context, builder, stored, value)
         for place, register in zip(_places(builder, start, _INDEX(LANES)), registers, strict=True):
-            builder.store(register, builder.bitcast(place, _REGISTER.as_pointer()), align=_FLOAT_BYTES)
+            builder.store(register, builder.bitcast(place, _REGISTER.as_pointer()), align=FLOAT_BYTES)
 
     return types.void(_pointer, value), generate
 
@@ -116,11 +116,11 @@ def add_sums(typing: object, pointer: types.Type, stride: types.Type, vectors: t
             c_and_d = _pair_sums(builder, c, d, (0, LANES, 1, LANES + 1))
             quads = _pair_sums(builder, a_and_b, c_and_d, (0, 1, LANES, LANES + 1))  # Each holds a, b, c and d.
             target = builder.bitcast(place, ir.VectorType(_FLOAT, _QUAD).as_pointer())
-            total = builder.load(target, align=_FLOAT_BYTES)
+            total = builder.load(target, align=FLOAT_BYTES)
             for first in range(0, LANES, _QUAD):
                 mask = ir.VectorType(_INDEX, _QUAD)(list(range(first, first + _QUAD)))
                 total = builder.fadd(total, builder.shuffle_vector(quads, quads, mask))
-            builder.store(total, target, align=_FLOAT_BYTES)
+            builder.store(total, target, align=FLOAT_BYTES)
 
     return types.void(_pointer, types.intp, vectors), generate
 
@@ -181,6 +181,12 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
+def in_every_lane(builder: ir.IRBuilder, number: ir.Value, lanes: int) -> ir.Value:
+    """Generates a vector that repeats a number."""
+    in_first_lane = builder.insert_element(ir.VectorType(number.type, lanes)(None), number, _INDEX(0))
+    return builder.shuffle_vector(in_first_lane, in_first_lane, ir.VectorType(_INDEX, lanes)(None))
+
+
 def _call_llvm(name: str, builder: ir.IRBuilder, *registers: ir.Value) -> ir.Value:
     return call(builder, f"llvm.{name}.v{LANES}f32", _REGISTER, *registers)
 
@@ -189,9 +195,7 @@ def _registers(context: BaseContext, builder: ir.IRBuilder, value: ir.Value, kin
     """Gives the registers of a vector, or those of a number repeated in every lane."""
     if kind == _vector:
         return cgutils.unpack_tuple(builder, value, PARTS)
-    number = context.cast(builder, value, kind, types.float32)
-    in_first_lane = builder.insert_element(_REGISTER(None), number, _INDEX(0))
-    return [builder.shuffle_vector(in_first_lane, in_first_lane, _INDICES(None))] * PARTS
+    return [in_every_lane(builder, context.cast(builder, value, kind, types.float32), LANES)] * PARTS
 
 
 def _places(builder: ir.IRBuilder, pointer: ir.Value, stride: ir.Value) -> Values:

@@ -1,15 +1,20 @@
-"""Whitens a matrix in place, as `nets/whitening.py` defines it. A side without a whitener has empty arrays."""
+"""Whitens a matrix in place, as `nets/whitening.py` defines it. A table's rows have no whitener: empty arrays."""
 
 import numpy as np
 
 from l2l.kernels.compiling import inlined, reordered
 from l2l.kernels.products import multiply, transposed
 from l2l.nets.maths import EPSILON
-from l2l.nets.whitening import EVENED_LEVEL, EVENED_RANK, HALF_EVENED_DAMPING, NEWEST_GRAM_SHARE, NEWTON_SCHULZ
+from l2l.nets.whitening import (
+    BLOCK_ROWS,
+    EVENED_LEVEL,
+    EVENED_RANK,
+    HALF_EVENED_DAMPING,
+    NEWEST_GRAM_SHARE,
+    NEWTON_SCHULZ,
+)
 
 Array = np.ndarray
-
-_ROWS_AT_ONCE = 32  # of a matrix without a whitener of its rows
 
 
 @reordered
@@ -27,13 +32,11 @@ def squared_norm(matrix: Array) -> float:
 @reordered
 def whiten(matrix: Array, row_roots: Array, column_roots: Array) -> None:
     """Multiplies each block of rows by its root, and then each block of columns by its own."""
-    height = row_roots.shape[1] if len(row_roots) else _ROWS_AT_ONCE
+    height = row_roots.shape[1] if len(row_roots) else BLOCK_ROWS
     room = np.empty((height, matrix.shape[1]), np.float32)
     for top in range(0, len(matrix), height):
         rows = matrix[top : top + height]
         by_rows = _whitened_rows(rows, row_roots, top // height, room)
-        if not len(column_roots):
-            _copy(by_rows, rows)
         for block, root in enumerate(column_roots):
             columns = slice(block * len(root), (block + 1) * len(root))
             width = rows[:, columns].shape[1]
@@ -57,7 +60,7 @@ def even_out(matrix: Array, is_transposed: bool, damping: float) -> None:
 def refit(grams: Array, roots: Array, matrix: Array, row_roots: Array, damping: float) -> None:
     """Refits the whitener of a matrix's columns to the matrix, as the roots of its rows leave it."""
     width = roots.shape[1]
-    height = row_roots.shape[1] if len(row_roots) else _ROWS_AT_ONCE
+    height = row_roots.shape[1] if len(row_roots) else BLOCK_ROWS
     room = np.empty((height, matrix.shape[1]), np.float32)
     newest = np.zeros_like(grams)
     for top in range(0, len(matrix), height):

@@ -382,6 +382,7 @@ def _stepper_for(rules: dict[str, Rule]) -> Stepper:
 
 
 def fused_feedback_for(loaded: nets.Nets) -> "FusedFeedback | None":
+    """Makes the fused kernel's stepper, if the nets are one FeedbackMLP and Numba can compile it."""
     net, *others = loaded.values()
     if type(net.rule) is FeedbackMLP and not others and _has_fitting_numba():
         from l2l.frameworks.torch.fused_feedback import FusedFeedback
