@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from l2l.kernels.compiling import inlined
 from l2l.kernels.vectors import (
     LANES,
@@ -15,6 +17,7 @@ from l2l.kernels.vectors import (
     fma,
     gather,
     spread,
+    start_of,
     store,
     where_less,
 )
@@ -32,7 +35,7 @@ _TANH_LARGEST_SQUARE = 9.5**2  # The fit has passed 1 by then, so it saturates e
 # exp(−r) ≈ (r² − a·r + b) / (r² + a·r + b), a minimax fit for |r| ≤ ln(2)/2.
 _EXP_A = 6.01501952
 _EXP_B = 12.0301143
-_SIGMOID_BOUND = 88.0  # 2ⁿ then reaches 0, or overflows, so it too saturates exactly.
+_EXP_BOUND = 88.0  # 2ⁿ then reaches 0 or is about to overflow, so the sigmoid too saturates exactly.
 
 _LOG_SERIES = (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0)  # ln((1 + z) / (1 − z)) / z, in powers of z²
 
@@ -41,6 +44,12 @@ _LOG_SERIES = (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0)  # ln((1 + z) / (1 − z)) / z, 
 def load(row: Pointer) -> Vector:
     """Loads one row of a tile."""
     return gather(row, LANES)
+
+
+@inlined
+def row_of(array: np.ndarray, index: int) -> Pointer:
+    """Points to the start of a matrix's row."""
+    return start_of(array) + index * array.shape[1]
 
 
 @inlined
@@ -116,14 +125,26 @@ def tanh(x: Vector) -> Vector:
 
 
 @inlined
-def sigmoid(x: Vector) -> Vector:
-    """Computes the sigmoid to about 1e-7, with exp(−x) = 2ⁿ · exp(−r)."""
-    x = _clamp(x, _SIGMOID_BOUND)
+def _exp_of_minus(x: Vector) -> tuple[Vector, Vector, Vector]:
+    """Gives exp(−x) = 2ⁿ · exp(−r) as that power of two, a numerator and a denominator."""
+    x = _clamp(x, _EXP_BOUND)
     exponent = fma(x, -1 / _LN_2, _TO_EXPONENT)
     r = fma(exponent - _TO_EXPONENT, _LN_2, x)
-    numerator = fma(r - _EXP_A, r, _EXP_B)
-    denominator = fma(r + _EXP_A, r, _EXP_B)
-    return denominator / fma(as_exponent(exponent), numerator, denominator)
+    return as_exponent(exponent), fma(r - _EXP_A, r, _EXP_B), fma(r + _EXP_A, r, _EXP_B)
+
+
+@inlined
+def exp(x: Vector) -> Vector:
+    """Computes exp x to about 1e-6 of itself."""
+    power, numerator, denominator = _exp_of_minus(0.0 - x)
+    return power * (numerator / denominator)
+
+
+@inlined
+def sigmoid(x: Vector) -> Vector:
+    """Computes the sigmoid to about 1e-7."""
+    power, numerator, denominator = _exp_of_minus(x)
+    return denominator / fma(power, numerator, denominator)
 
 
 @inlined

@@ -13,7 +13,8 @@ from numba.core.caching import FunctionCache
 Kernel = Callable[..., Any]  # Numba checks its types, which Python's can't express.
 
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
-_compile: Kernel = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_compile: Kernel = partial(numba.njit, **OPTIONS)
 
 
 class _MendingCache(FunctionCache):

@@ -1,72 +1,149 @@
-"""The threads that share a pass."""
+"""The threads that share a pass over all coordinates. Each claims chunks of tiles as it goes.
+
+A pass is a named tuple of arrays with the method `take_chunk`, which is compiled. Each chunk sums its own weight
+gradients, so results don't depend on which thread took it.
+"""
 
 import os
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
+from numba import types
+from numba.extending import overload_method
 
 from l2l._support.cores import thread_count
-from l2l.kernels import passes
+from l2l.kernels.arithmetic import row_of
+from l2l.kernels.compiling import OPTIONS, Kernel, compiled, inlined
+from l2l.kernels.processor import FLUSH, add_to, float_mode, give_way, raise_to, set_float_mode
+from l2l.kernels.vectors import Pointer
 
-PassArguments = tuple[np.ndarray, ...]  # The first holds the chunks' bounds.
+Array = np.ndarray
 
-_PATIENCE = 10_000  # turns that a helper waits for the next step: a few milliseconds
+_MOST_TURNS = 10_000  # that a helper waits for the next step: a few milliseconds
 
-
-def share(run: Callable[..., None], arguments: list[PassArguments]) -> None:
-    """Runs a pass here with the first arguments, and on helpers with the others."""
-    next_chunk = np.zeros(1, np.int64)
-    first_arguments, *others = arguments
-    helpers = [_pool(os.getpid()).submit(run, next_chunk, *theirs) for theirs in others]
-    run(next_chunk, *first_arguments)
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+# The places of a team's counters.
+_BEGUN = 0  # passes
+_FINISHED = 1  # chunks, in all passes
+_PATIENCE = 2  # the turns that a helper may wait
+_STEP = 3  # t forwards, and ~t backwards
+_CLAIMS = 4  # From here on, each chunk has the last pass in which a thread took it.
 
 
-class HelperThreads:
-    """Takes the steps of an unroll on the same arrays, with helpers that stay awake between them."""
+class Workspace(NamedTuple):
+    """A stack's layers and weights, and the memory in which one thread takes tiles through them."""
 
-    _awake: ClassVar["HelperThreads | None"] = None  # Only one team's helpers wait, or they would keep the others' out.
+    layers: Array
+    weights: Array
+    records: Array
+    spare: Array  # two rows, each with room for a tile's state or a layer's outputs
 
-    def __init__(self, arguments: list[PassArguments]) -> None:
-        chunks = len(arguments[0][0]) - 1
-        self._counters = np.zeros(passes.CLAIMS + chunks, np.int64)
-        first_chunks = [thread * chunks // len(arguments) for thread in range(len(arguments))]
-        per_thread = [
-            (self._counters, first, *thread_arguments)
-            for first, thread_arguments in zip(first_chunks, arguments, strict=True)
+
+class Pass(Protocol):
+    """The arrays that a pass reads and writes."""
+
+    def take_chunk(self, space: Workspace, t: int, tiles: range, d_weights: Pointer) -> None:
+        """Takes tiles forwards through step `t`, or back through step `~t` if it is negative."""
+
+
+@overload_method(types.BaseNamedTuple, "take_chunk", jit_options=OPTIONS, strict=False)
+def _find_method(work: types.BaseNamedTuple, space: object, t: object, tiles: object, d_weights: object) -> Kernel:
+    """Lets compiled code call a pass's method, which Numba doesn't look for in a named tuple's class."""
+    return work.instance_class.take_chunk
+
+
+class Chunks(NamedTuple):
+    """The parts into which the tiles are divided."""
+
+    bounds: Array
+    d_weights: Array  # a row for each chunk
+
+
+class Team:
+    """Takes a pass step after step, with helpers that stay awake in between. It has a thread for each workspace."""
+
+    _awake: ClassVar["Team | None"] = None  # Only one team's helpers wait, or they would keep the others' out.
+
+    def __init__(self, work: Pass, chunks: Chunks, spaces: list[Workspace]) -> None:
+        count = len(chunks.bounds) - 1
+        self._counters = np.zeros(_CLAIMS + count, np.int64)
+        self._leader, *self._followers = [
+            (self._counters, thread * count // len(spaces), chunks, space, work) for thread, space in enumerate(spaces)
         ]
-        self._leader, *self._followers = per_thread
         self._helpers: list[Future[None] | None] = [None] * len(self._followers)
 
-    def step(self, t: int) -> None:
+    def step(self, t: int, is_last: bool) -> None:
         """Goes forwards through step `t`, or back through step `~t` if it is negative."""
-        if HelperThreads._awake is not self:
+        if Team._awake is not self:
             self._wake()
         for number, helper in enumerate(self._helpers):
             if helper is None or helper.done():
-                self._helpers[number] = _pool(os.getpid()).submit(passes.follow, *self._followers[number])
-        self._counters[passes.STEP] = t
-        passes.lead(*self._leader)
+                self._helpers[number] = _pool(os.getpid()).submit(follow, *self._followers[number])
+        self._counters[_STEP] = t
+        lead(*self._leader)
+        if is_last:
+            self._dismiss()
 
-    def dismiss(self) -> None:
-        """Lets the helpers sleep."""
-        HelperThreads._awake = None
-        self._counters[passes.PATIENCE] = 0
+    def _dismiss(self) -> None:
+        Team._awake = None
+        self._counters[_PATIENCE] = 0
 
     def _wake(self) -> None:
-        other = HelperThreads._awake
+        other = Team._awake
         if other:
-            other.dismiss()
-        HelperThreads._awake = self
-        self._counters[passes.PATIENCE] = _PATIENCE
+            other._dismiss()
+        Team._awake = self
+        self._counters[_PATIENCE] = _MOST_TURNS
 
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """Gives a process's helper threads. A forked process needs its own, since it has none of its parent's."""
     return ThreadPoolExecutor(thread_count(), thread_name_prefix="l2l-kernel")
+
+
+@compiled
+def lead(counters: Array, first: int, chunks: Chunks, space: Workspace, work: Pass) -> None:
+    """Takes one step, with whichever helpers `follow`."""
+    add_to(counters, _BEGUN, 1)
+    number = _join(counters, first, chunks, space, work)
+    while _peek(counters, _FINISHED) < number * (len(chunks.bounds) - 1):
+        give_way()
+
+
+@compiled
+def follow(counters: Array, first: int, chunks: Chunks, space: Workspace, work: Pass) -> None:
+    """Joins step after step for as long as they come quickly, since waking a thread can take longer than a step."""
+    joined = 0
+    waited = 0
+    while waited < _peek(counters, _PATIENCE):
+        if joined < _peek(counters, _BEGUN):
+            joined = _join(counters, first, chunks, space, work)
+            waited = 0
+        give_way()
+        waited += 1
+
+
+@compiled
+def _join(counters: Array, first: int, chunks: Chunks, space: Workspace, work: Pass) -> int:
+    """Returns the pass that it joined. A thread always starts at one chunk, so that its states stay in its cache."""
+    mode = float_mode()
+    set_float_mode(mode | FLUSH)
+    number = _peek(counters, _BEGUN)
+    count = len(chunks.bounds) - 1
+    for offset in range(count):
+        chunk = (first + offset) % count
+        is_ours = raise_to(counters, _CLAIMS + chunk, number) < number
+        if is_ours:
+            tiles = range(chunks.bounds[chunk], chunks.bounds[chunk + 1])
+            work.take_chunk(space, _peek(counters, _STEP), tiles, row_of(chunks.d_weights, chunk))
+            add_to(counters, _FINISHED, 1)
+    set_float_mode(mode)
+    return number
+
+
+@inlined
+def _peek(counters: Array, index: int) -> int:
+    """Reads a counter that other threads change."""
+    return add_to(counters, index, 0)

@@ -10,6 +10,12 @@ from l2l.kernels.compiling import compiled, inlined
 from l2l.kernels.layout import BLOCK, ELU, GATES, LSTM, TANH, LayerRecord
 from l2l.kernels.vectors import PARTS, TILE, Pointer, Vector, fma, store, where_less
 
+GROUP = 10  # records whose weight gradients are summed together, while they are still in cache
+
+# Numba would compile once for each of Python's own True and False.
+YES = np.bool_(True)
+NO = np.bool_(False)
+
 _FORGET_BIAS = 1.0
 
 

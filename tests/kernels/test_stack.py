@@ -21,7 +21,7 @@ import problems
 from l2l._support.naming import flattened
 from l2l.frameworks.torch.arrays import TORCH
 from l2l.kernels.feature_stack import FeatureStack
-from l2l.kernels.stack import Derivatives, Stack, new_stack
+from l2l.kernels.stack import Derivatives, Stack
 from l2l.kernels.vectors import FEATURES, TILE
 from l2l.nets import Context
 from l2l.nets.built_in.feature_mlp import FeatureMLP
@@ -61,7 +61,7 @@ def by_definition(net, inputs, d_outputs):
 
 
 def by_kernel(net, inputs, d_outputs, derivatives):
-    stack, steps = new_stack(net.rule), range(len(inputs))
+    stack, steps = Stack(net.rule), range(len(inputs))
     stack.begin(
         [weight.numpy() for weight in net.weights], stack.initial_cells(inputs.shape[2]), len(steps), derivatives
     )
@@ -70,7 +70,7 @@ def by_kernel(net, inputs, d_outputs, derivatives):
         stack.replay(d_outputs)
     else:
         found["d_inputs"] = np.stack([stack.backward(t, d_outputs[t]) for t in reversed(steps)][::-1])
-    return found | {"d_weights": dict(enumerate(stack.weight_gradients()))}
+    return found | {"d_weights": dict(enumerate(stack.layers.weight_gradients()))}
 
 
 LAYERS = st.lists(
@@ -159,7 +159,7 @@ def test_feature_mlp_on_any_shapes(shapes, size):
     d_inputs = np.stack([stack.backward(t, d_steps[t]) for t in (2, 1, 0)][::-1])
     for part in np.s_[:, 0, :2], np.s_[:, 0, 2:], np.s_[:, 1]:  # Their sizes are far apart.
         assert_close(d_inputs[part], exact.grad.numpy()[part], 1e-3)
-    for name, found in zip(rule.initial_weights(), stack.weight_gradients(), strict=True):
+    for name, found in zip(rule.initial_weights(), stack.layers.weight_gradients(), strict=True):
         assert_close(found, weights[name].grad.numpy(), 1e-4)
 
 
@@ -167,7 +167,8 @@ def test_stacks_that_take_turns_give_what_each_gives_alone():
     """Helpers linger from step to step, are dismissed by the other stack, and give up during the pauses."""
     random = np.random.default_rng(0)
     weights = [random.normal(size=shape) / 4 for shape in [(21, 80), (80,)]]
-    inputs, stacks = random.normal(size=(200, 1, 3000)).astype("f"), [Stack(1, [("lstm", 20)]) for _ in range(3)]
+    inputs = random.normal(size=(200, 1, 3000)).astype("f")
+    stacks = [Stack(Bare(1, [Layer("lstm", "lstm", 20)])) for _ in range(3)]
     for stack in stacks:
         stack.begin(weights, stack.initial_cells(3000), len(inputs), Derivatives.NONE)
     expected = [stacks[0].forward(t, own) for t, own in enumerate(inputs)]
@@ -180,17 +181,18 @@ def test_stacks_that_take_turns_give_what_each_gives_alone():
 
 SCRIPT = """
 import numpy as np
-from l2l.kernels import passes
-from l2l.kernels import vectors
+from l2l.kernels import threads, vectors
 from l2l.kernels.stack import Derivatives, Stack
-random, stack = np.random.default_rng(0), Stack(2, [("lstm", 20), ("linear", 1)])
+from l2l.nets.built_in.lstm import CoordinateWiseDeepLSTM
+rule = CoordinateWiseDeepLSTM(layers=[20], preprocess_name="LogAndSign", preprocess_options={"k": 5})
+random, stack = np.random.default_rng(0), Stack(rule)
 weights = [random.normal(size=shape) / 4 for shape in [(22, 80), (80,), (20, 1), (1,)]]
 inputs = random.normal(size=(3, 2, 20_001)).astype("f")
 stack.begin(weights, stack.initial_cells(20_001), 3, Derivatives.FIRST)
 outputs = np.stack([stack.forward(t, inputs[t]) for t in range(3)])
 stack.replay(outputs)
-np.save("out.npy", np.concatenate([array.ravel() for array in [outputs * 1e4, *stack.weight_gradients()]]))
-print(vectors.TILE, len(passes.replay.stats.cache_hits), vectors.__file__)
+np.save("out.npy", np.concatenate([array.ravel() for array in [outputs * 1e4, *stack.layers.weight_gradients()]]))
+print(vectors.TILE, len(threads.lead.stats.cache_hits), vectors.__file__)
 """
 
 
@@ -204,7 +206,7 @@ def test_results_do_not_depend_on_the_thread_count_and_code_is_cached():
     one, _ = run_script(L2L_NUM_THREADS="1")
     five, (_, cache_hits, _) = run_script(L2L_NUM_THREADS="5")
     assert one.tobytes() == five.tobytes()
-    assert cache_hits == "1"
+    assert cache_hits == "2"  # the steps and the replay
 
 
 @parameterized.expand([("haswell", "+avx,+avx2,+fma", "24"), ("x86-64", "", "16")])
@@ -220,14 +222,14 @@ def test_a_damaged_cache_is_compiled_again():
     expected, _ = run_script(L2L_NUM_THREADS="2")
     shutil.copytree(ROOT / "l2l", "l2l")
     cache = Path("l2l/kernels/__pycache__")
-    for index in cache.glob("passes.lead*.nbi"):
+    for index in cache.glob("threads.lead*.nbi"):
         os.truncate(index, 0)
-    for code in cache.glob("passes.follow*.nbc"):
+    for code in cache.glob("threads.follow*.nbc"):
         os.truncate(code, code.stat().st_size // 2)
     found, (*_, source) = run_script(L2L_NUM_THREADS="2")
     assert found.tobytes() == expected.tobytes()
     assert Path(source).is_relative_to(Path.cwd())
-    assert any(index.stat().st_size for index in cache.glob("passes.lead*.nbi"))
+    assert any(index.stat().st_size for index in cache.glob("threads.lead*.nbi"))
 
 
 def test_it_works_with_nowhere_to_cache():

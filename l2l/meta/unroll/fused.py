@@ -10,7 +10,7 @@ from l2l._tensorflow import graphs
 from l2l._tensorflow.callbacks import Callback
 from l2l._tensorflow.graphs import Tensors
 from l2l.kernels.feature_stack import FeatureStack
-from l2l.kernels.stack import Derivatives, Stack, new_stack
+from l2l.kernels.stack import Derivatives, Stack
 from l2l.meta.unroll.runner import Carry, HostState, InputDerivatives, Inputs, Runner
 from l2l.nets.arrays import Shape, shape_of
 from l2l.nets.built_in.feature_mlp import FeatureMLP
@@ -60,7 +60,7 @@ class FusedRunner(Runner):
 
     def new_kernel(self) -> Stack | FeatureStack:
         """Makes the kernel, which takes the results of `encode` and gives the inputs of `decode`."""
-        return new_stack(self.rule)
+        return Stack(self.rule)
 
     def first_host_state(self, shapes: list[Shape]) -> HostState:
         """Makes the kernel's state at an episode's start, for variables of these shapes."""
@@ -109,7 +109,7 @@ class FusedRunner(Runner):
         if not self._second_derivatives:
             (d_outputs,) = ended
             self._stack.replay(np.asarray(memoryview(d_outputs)))  # `.numpy()` would copy.
-        return self._stack.weight_gradients()
+        return self._stack.layers.weight_gradients()
 
     def encode(self, inputs: Inputs, memories: list[State]) -> tuple[tf.Tensor, list[State]]:
         """Computes all variables' features side by side, and their next memories."""
