@@ -235,10 +235,11 @@ def _with_noise(draws: Draws, examples: Split, first: int) -> Split:
     return Split(inputs, torch.where(torch.from_numpy(is_wrong), shuffled, targets))
 
 
-def task(number: int, noisy_share: float = 0) -> Any:
+def task(number: int, noisy_share: float = 0, feedback_share: float = _FEEDBACK_SHARE) -> Any:
     """Makes the task of this number. Any 28 numbers in a row have every kind.
 
     Of the tasks with one class or a few numbers to predict, `noisy_share` get noise in their targets.
+    Of all tasks, `feedback_share` give validation feedback.
     """
     draws = Draws(number)
     recipe = _KINDS[number % len(_KINDS)](draws)
@@ -249,7 +250,7 @@ def task(number: int, noisy_share: float = 0) -> Any:
         fewest = _FEWEST_EXAMPLES if recipe.examples.inputs.is_floating_point() else size // 20
         size = int(draws.between(max(fewest, 3 * recipe.batch_size), size))
     starts_as_in_keras = draws.chance(_KERAS_START_SHARE) and not recipe.is_pretrained
-    has_feedback = draws.chance(_FEEDBACK_SHARE)
+    has_feedback = draws.chance(feedback_share)
     examples = Split(*(part[: held_out + size] for part in recipe.examples))
     is_regression = examples.targets.is_floating_point()
     can_be_noisy = examples.targets[0].numel() <= (_MOST_NOISY_TARGETS if is_regression else 1)
@@ -267,6 +268,8 @@ def task(number: int, noisy_share: float = 0) -> Any:
     )
 
 
-def family(first: int = 0, count: int = 28, noisy_share: float = 0) -> list[Any]:
+def family(
+    first: int = 0, count: int = 28, noisy_share: float = 0, feedback_share: float = _FEEDBACK_SHARE
+) -> list[Any]:
     """Makes the tasks that have `count` numbers in a row, from `first` on."""
-    return [task(number, noisy_share) for number in range(first, first + count)]
+    return [task(number, noisy_share, feedback_share) for number in range(first, first + count)]
