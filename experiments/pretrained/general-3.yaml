@@ -66,3 +66,27 @@ offsets:
     - [-0.05, 0.16, 0, 0.24, 0, -0.53, -0.08, 0]  # progress
     - [0.25, 0.08, 0, 0.5, 0, 0.1, 0.16, 0]  # early steps
   b: [-0.06, 0.1, -0.31, 0.45, 0.18, 0.39, -0.14, -0.2]
+# A last round has no feedback, and its changes go only to the weights for such runs.
+without_feedback:
+  round:
+    problem:
+      name: problems.suites.training:family
+      options: {first: 1120, count: 420, noisy_share: 0.1, feedback_share: 0}
+    num_steps: 4000
+    sigma: 0.085
+    learning_rate: 0.0075
+    clip_differences: 0.04
+    schedule: cosine
+    num_epochs: 100
+  # Of each output's change. Only the decay's stands clear of the noise, and two outputs need feedback to act.
+  kept_shares: [0.5, 0.5, 0.5, 1, 0, 0.5, 0.5, 0]
+  # Each is a feature, an output and an offset, chosen like those above. The round alone decays every model whose
+  # gradients fall. These spare the ones whose weights haven't grown, such as a regression without noise.
+  offsets:
+    - [6, 3, 2]  # growth
+    - [7, 3, -1.6]  # rows in a batch
+    - [10, 3, -0.8]  # span
+    - [11, 3, 0.8]  # power
+    - [13, 3, -0.4]  # x₁
+    - [25, 3, -0.95]  # no validation data
+    - [25, 0, 0.05]

@@ -50,17 +50,34 @@ def test_search(monkeypatch, capsys):
     ]
 
 
-@parameterized.expand([("general-2", "HorizonMLP", "round-2/last"), ("general-3", "FeedbackMLP", "final")])
-def test_rounds_go_on_from_one_another(name, net, folder):
+def run_rounds(name):
     changes = TINY | {"min_num_steps": 2, "episodes_per_update": 1, "particles": 2, "evaluation_problem": None}
     spec = rounds.spec_of(name)
     spec["rounds"] = [spec["rounds"][0], spec["rounds"][-1]]
-    weights = rounds.train(spec, Path("runs"), problem=training.task(8), progress=False, **changes)
-    assert weights == Path("runs", folder, "cw.l2l")
-    assert type(l2l.MetaOptimizer.load(weights.parent).nets["cw"]).__name__ == net
-    trained, final = (l2l.MetaOptimizer.load(place).save()["cw"] for place in ("runs/round-2/last", weights))
-    for field, offsets in spec.get("offsets", {}).items():
-        np.testing.assert_allclose(final["linear"][field] - trained["linear"][field], offsets, atol=1e-6)
+    return spec, rounds.train(spec, Path("runs"), problem=training.task(8, feedback_share=0), progress=False, **changes)
+
+
+def test_general_2_s_rounds_go_on_from_one_another():
+    _, weights = run_rounds("general-2")
+    assert weights == Path("runs/round-2/last/cw.l2l")
+    assert type(l2l.MetaOptimizer.load(weights.parent).nets["cw"]).__name__ == "HorizonMLP"
+
+
+def test_general_3_s_last_round_changes_only_runs_without_feedback():
+    spec, weights = run_rounds("general-3")
+    places = "runs/round-2/last", "runs/with-offsets", "runs/without-feedback/last", weights
+    second, start, third, final = (l2l.MetaOptimizer.load(place).save()["cw"]["linear"] for place in places)
+    np.testing.assert_allclose(final["w"][:28] - second["w"][:28], spec["offsets"]["w"], atol=1e-6)
+    np.testing.assert_allclose(final["b"] - second["b"], spec["offsets"]["b"], atol=1e-6)
+
+    features = np.random.default_rng(0).uniform(-1, 1, 28)
+    features[25] = 1  # There is no validation data.
+    before, trained, found = (np.tile(features, 2) @ layer["w"] + layer["b"] for layer in (start, third, final))
+    assert np.abs(trained - before).max() > 1e-3
+    expected = before + (trained - before) * spec["without_feedback"]["kept_shares"]
+    for feature, output, offset in spec["without_feedback"]["offsets"]:
+        expected[output] += offset * features[feature]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_general_2_s_tasks():

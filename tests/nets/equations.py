@@ -329,7 +329,7 @@ class FeedbackTensor:
             *(bounded_log(span / 1000, 10), power, fall, x1, x2, x3, x4, e, *net.bars),
             *(self.I / 6, not has_validation, 2 * c / span - 1, 100 / (c + 100)),
         ]
-        o = mlp(net.weights, np.array(features))
+        o = mlp(net.weights, np.array(features + ([0] * 28 if has_validation else features)))
 
         self.I = np.clip(self.I + has_validation * 700 * pace * (e + 0.05 + 0.3 * o[7]), -3, 6)
         trained = net.bars[0] ** 2 if self.axes < 2 else (2 * net.bars[0] ** 2 + self.s) / 3

@@ -43,6 +43,8 @@ _LEAST_INTEGRAL = -3
 _MOST_INTEGRAL = 6
 _LARGEST_SLOPE = 1e15
 
+_DISTINCT_FEATURES = 28
+
 # These bring each feature's usual range to about ±1.
 _LOG_GAIN = 0.3
 _USUAL_MOMENTUM_POWER = 0.05
@@ -203,7 +205,7 @@ class FeedbackMLP(ControlledRule):
         fall = tanh(0.3·(the highest so far − the present) avg_0.8 ln⟨|g|⟩)
         log(x, most) = tanh(0.3·ln(x/(1 + x/most) + 0.001))      power = log(20·⟨M²⟩, 100)
 
-    None of the MLP's 28 features depends on the scale of either loss:
+    None of these 28 features depends on the scale of either loss:
 
         whether W has under two axes; whether it has over two; TensorMLP's aspect and width; s
         log(w₀/u, 1000)      log((w + u)/(w₀ + u), 100)      log(n/r, 50)
@@ -211,6 +213,9 @@ class FeedbackMLP(ControlledRule):
         log(span/1000, 10)      power      fall      x₁ x₂ x₃ x₄      e
         the bars of s, power, fall, x₁, x₂ and gap
         I/6; whether there is no validation data; 2c/span − 1; 100/(c + 100)
+
+    The MLP gets them, and then 28 more: zeros with validation data, and the same again without. So it has weights of
+    its own for runs in which it must guess from the training gradients whether the model overfits.
 
     With its eight outputs o, which start at zero, and factor(x, b) = exp(b·tanh(x/b)):
 
@@ -235,7 +240,7 @@ class FeedbackMLP(ControlledRule):
     """
 
     starts_from_value = True
-    features = 28
+    features = 2 * _DISTINCT_FEATURES
     outputs = len(Hyperparameters._fields) + 1
 
     @validated
@@ -617,7 +622,8 @@ def _features(
         2 * measured.step / span - 1,
         _CLOCK_STEPS / (measured.step + _CLOCK_STEPS),
     ]
-    return xp.concat(features, -1), xp.concat(shared, -1)
+    distinct = xp.concat(features, -1)
+    return xp.concat([distinct, distinct * float(not has_validation)], -1), xp.concat(shared, -1)
 
 
 def _after_review(
