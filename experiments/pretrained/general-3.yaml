@@ -81,12 +81,13 @@ without_feedback:
   # Of each output's change. Only the decay's stands clear of the noise, and two outputs need feedback to act.
   kept_shares: [0.5, 0.5, 0.5, 1, 0, 0.5, 0.5, 0]
   # Each is a feature, an output and an offset, chosen like those above. The round alone decays every model whose
-  # gradients fall. These spare the ones whose weights haven't grown, such as a regression without noise.
+  # gradients fall. These spare long runs, and weights that haven't grown, as in a regression without noise.
   offsets:
     - [6, 3, 2]  # growth
-    - [7, 3, -1.6]  # rows in a batch
-    - [10, 3, -0.8]  # span
+    - [7, 3, -2.4]  # rows in a batch
+    - [9, 3, 0.4]  # model size
+    - [10, 3, -1.4]  # span
     - [11, 3, 0.8]  # power
     - [13, 3, -0.4]  # x₁
-    - [25, 3, -0.95]  # no validation data
+    - [25, 3, -1.05]  # no validation data
     - [25, 0, 0.05]
