@@ -1,6 +1,5 @@
 """Every private name of TensorFlow's that l2l uses. An upgrade may remove any of them, which the tests would show."""
 
-import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -8,7 +7,6 @@ from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python import _pywrap_tfe
 from tensorflow.python.eager import context
 from tensorflow.python.framework import op_callbacks
 from tensorflow.python.ops import resource_variable_ops, script_ops
@@ -16,7 +14,6 @@ from tensorflow.python.ops import resource_variable_ops, script_ops
 ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
 
 NEVER_INLINED = {"_noinline": True}  # a `tf.function`'s attributes
-_SET_MAX_PARALLELISM = "_ZN10tensorflow26SetPerThreadMaxParallelismEi"  # tensorflow::SetPerThreadMaxParallelism(int)
 
 
 def plain_variable(
@@ -47,16 +44,6 @@ def _with_sums_in_order(executor_type: str | None, serialized_config: bytes) -> 
     rewriting = config.graph_options.rewrite_options
     rewriting.memory_optimization = rewriting.NO_MEM_OPT
     return context.FunctionCallOptions(executor_type, config)
-
-
-def limit_operation_threads(most: int) -> None:
-    """Limits the threads among which an operation is split, for the operations that this thread starts."""
-    _library()[_SET_MAX_PARALLELISM](int(most))
-
-
-@cache
-def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(_pywrap_tfe.__file__)
 
 
 def living_variables(function: ConcreteFunction) -> list[tf.Variable]:

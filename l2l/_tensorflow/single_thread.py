@@ -11,7 +11,6 @@ from l2l._tensorflow import graphs, private, randomness
 from l2l._tensorflow.graphs import Compiled, Nest
 
 _MOST_ELEMENTS = 2**20  # in all the tensors that one evaluation computes
-_NO_LIMIT = 1_000_000  # threads; it is TensorFlow's own default
 
 
 def is_light(function: Compiled, *arguments: Nest) -> bool:
@@ -49,22 +48,8 @@ def inline(function: Compiled, *arguments: Nest) -> Nest:
 
 def on_one_thread(function: Callable[..., Nest], *arguments: Nest) -> Nest:
     """Calls a function on one thread. The call is inside a graph, so that Ctrl-C can't land in a callback."""
-
-    def limited(*arguments: Nest) -> Nest:
-        with tf.control_dependencies([_limit_threads(1)]):
-            arguments = tf.nest.map_structure(tf.identity, arguments)
-        results = function(*arguments)
-        with tf.control_dependencies(tf.nest.flatten(results)):
-            _limit_threads(_NO_LIMIT)
-        return results
-
     with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-        return graphs.compiled(limited, experimental_attributes=private.NEVER_INLINED)(*arguments)
-
-
-def _limit_threads(most: int) -> tf.Operation:
-    """Makes an operation after which the thread that ran it splits no other among more threads than this."""
-    return tf.numpy_function(private.limit_operation_threads, [most], [])
+        return graphs.compiled(function, experimental_attributes=private.NEVER_INLINED)(*arguments)
 
 
 def _used_ops(graph: tf.Graph) -> list[tf.Operation]:
