@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from parameterized import parameterized
 from safetensors.numpy import load_file
 
 import l2l
