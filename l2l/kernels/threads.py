@@ -7,7 +7,7 @@ gradients, so results don't depend on which thread took it.
 import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numba import types
@@ -47,8 +47,9 @@ class Pass(Protocol):
         """Takes tiles forwards through step `t`, or back through step `~t` if it is negative."""
 
 
-@overload_method(types.BaseNamedTuple, "take_chunk", jit_options=OPTIONS, strict=False)
-def _find_method(work: types.BaseNamedTuple, space: object, t: object, tiles: object, d_weights: object) -> Kernel:
+# Numba passes these options on to `overload`, though its type hints leave them out.
+@overload_method(types.BaseNamedTuple, "take_chunk", jit_options=OPTIONS, strict=False)  # type: ignore[call-arg]
+def _find_method(work: Any, space: object, t: object, tiles: object, d_weights: object) -> Kernel:
     """Lets compiled code call a pass's method, which Numba doesn't look for in a named tuple's class."""
     return work.instance_class.take_chunk
 
