@@ -106,9 +106,9 @@ def inverse_root(xp: Arrays, gram: Array) -> Array:
     root = identity
     for iteration, (constant, linear) in enumerate(NEWTON_SCHULZ):
         factor = constant * identity + linear * gram
-        root = root @ factor if iteration else factor
+        root = xp.matmul(root, factor) if iteration else factor
         if iteration < _ITERATIONS - 1:
-            gram = factor @ gram @ factor
+            gram = xp.matmul(xp.matmul(factor, gram), factor)
     return root
 
 

@@ -44,6 +44,18 @@ from tests.frameworks.keras.models import go_on
 go_on(keras.models.load_model("{version_1}/model.keras"), 2).save("moved.keras")
 np.save("fitted.npy", cases.fitted(cases.line_in_keras("feedback"), 16))
 """
+IN_DOUBLE_PRECISION = """
+import warnings, keras, l2l, numpy as np, torch
+warnings.simplefilter("error", UserWarning)
+start = 1 + np.arange(1, 5) * 1e-12
+variables = [keras.Variable(start, dtype="float64") for _ in range(2)]
+optimizer = l2l.KerasOptimizer(learning_rate=lambda: 1.0)
+optimizer.build(variables)
+gradient = torch.tensor([0, 0, 0, 1], dtype=torch.float64)
+for stepped in variables, variables[:1], variables[1:]:
+    optimizer.apply([gradient] * len(stepped), stepped)
+np.save("ends.npy", [variable.numpy() - start for variable in variables])
+"""
 
 
 def requirements(path):
@@ -112,3 +124,10 @@ def test_keras_on_other_backends_and_files_that_move_between_them(backend, check
     assert_close(np.load("fitted.npy"), line_by_the_equations(weights, [True] * 16), 1e-4)
     kernel = weights_of(go_on(keras.models.load_model("moved.keras"), 2))[0]
     assert_close(kernel, np.load(VERSION_1 / "kernel_four_steps_later.npy"), 1e-4)
+
+
+def test_keras_on_pytorch_keeps_double_precision():
+    subprocess.run([sys.executable, "-c", IN_DOUBLE_PRECISION], env=os.environ | {"KERAS_BACKEND": "torch"}, check=True)
+    changes = np.load("ends.npy")
+    np.testing.assert_array_equal(changes[:, :3], 0)  # Those have had no gradient.
+    assert (changes[:, 3] < -1e-3).all()

@@ -24,7 +24,7 @@ STEPS = 16
 def feedback_net(folder):
     """Saves a FeedbackMLP with random weights, and returns those."""
     random = np.random.default_rng(0)
-    layer = {"w": 0.2 * random.standard_normal((28, 8), np.float32), "b": random.standard_normal(8, np.float32) / 2}
+    layer = {"w": 0.2 * random.standard_normal((56, 8), np.float32), "b": random.standard_normal(8, np.float32) / 2}
     l2l.MetaOptimizer(cw={"net": "FeedbackMLP", "net_options": {"initializer": {"linear": layer}}}).save(folder)
     return {"linear": layer}
 

@@ -4,13 +4,24 @@ import operator
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 
 from l2l.errors import UserError
 from l2l.frameworks import nets
 from l2l.nets.arrays import Array, Arrays, Nest
+
+ModelVariable = Any  # Keras's or TensorFlow's
+
+
+def _take_rows(array: Array, places: list[int]) -> Array:
+    return keras.ops.take(array, np.array(places, np.int32), axis=0)
+
+
+def _with_rows(array: Array, places: list[int], rows: Array) -> Array:
+    return keras.ops.scatter_update(array, np.array(places, np.int32)[:, None], rows)
 
 
 class Backend(NamedTuple):
@@ -23,9 +34,15 @@ class Backend(NamedTuple):
     outlined: Callable[[Callable[[], Nest]], Nest] = operator.call  # gives results of which only shapes and types count
     adapt: nets.Adapter = nets.refuse
     dense: Callable[[Array], Array] = lambda gradient: keras.ops.convert_to_tensor(gradient, sparse=False)
+    take_rows: Callable[[Array, list[int]], Array] = _take_rows
+    with_rows: Callable[[Array, list[int], Array], Array] = _with_rows  # a copy in which those are replaced
     outside_graphs: Callable[[], AbstractContextManager[object]] = nullcontext
     is_distributed: Callable[[], bool] = lambda: False
     replicas: Callable[[], int] = lambda: 1  # Keras divides each loss by their number.
+
+    def value_of(self, variable: ModelVariable) -> Array:
+        """Reads a variable as a tensor."""
+        return self.dense(variable.value if isinstance(variable, keras.Variable) else variable)
 
 
 def current() -> Backend:
@@ -69,10 +86,16 @@ def _on_torch() -> Backend:
 
         return differentiated
 
+    def with_rows(array: Array, places: list[int], rows: Array) -> Array:
+        return array.index_copy(0, torch.tensor(places, device=array.device), rows)
+
     return Backend(
         TORCH,
         value_and_gradients=value_and_gradients,
         compiled=torch.no_grad(),
         rounded=lambda array, like: array.to(like).to(array),
-        dense=torch.Tensor.to_dense,
+        # Keras's own functions would round float64 to float32 here.
+        dense=lambda array: torch.as_tensor(array).to_dense(),
+        take_rows=operator.getitem,
+        with_rows=with_rows,
     )

@@ -11,7 +11,6 @@ from l2l._support.validation import Count, check
 from l2l.errors import UserError
 from l2l.frameworks.keras import backend as backends
 from l2l.frameworks.keras.optimizer import KerasOptimizer
-from l2l.frameworks.keras.plan import value_of
 from l2l.nets.arrays import Array, Nest
 from l2l.nets.rule import REVIEW_PERIOD
 
@@ -90,6 +89,7 @@ class ValidationFeedback(keras.callbacks.Callback):
 
     def _values(self) -> tuple[list[Array], list[Array]]:
         model = self.model
+        value_of = backends.current().value_of
         return list(map(value_of, model.trainable_variables)), list(map(value_of, model.non_trainable_variables))
 
     def _batch(self, review: int) -> Nest:

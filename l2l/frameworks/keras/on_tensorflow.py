@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,8 @@ from l2l.nets.rule import Context, NamedWeights, Rule, State
 if TYPE_CHECKING:
     from l2l.checkpoint.net_set import NetSet
     from l2l.nets.modules.net import Net
+
+_MOST_SMALL_ELEMENTS = 4096
 
 
 class TensorFlowRule(Rule):
@@ -83,8 +86,20 @@ def _value_and_gradients(function: Callable[..., Array]) -> Callable[..., Nest]:
     return differentiated
 
 
+def _matmul(a: tf.Tensor, b: tf.Tensor, transpose_a: bool = False) -> tf.Tensor:
+    """Keeps stacks of small matrices from oneDNN, whose set-up takes longer than their product."""
+    if _is_small_stack(a) and _is_small_stack(b):
+        return tf.raw_ops.BatchMatMulV3(x=a, y=b, Tout=a.dtype, adj_x=transpose_a)
+    return tf.matmul(a, b, transpose_a)
+
+
+def _is_small_stack(tensor: tf.Tensor) -> bool:
+    shape = tensor.shape
+    return shape.is_fully_defined() and shape.rank > 2 and shape.num_elements() <= _MOST_SMALL_ELEMENTS
+
+
 BACKEND = Backend(
-    xp=TENSORFLOW,
+    xp=replace(TENSORFLOW, matmul=_matmul),
     compiled=graphs.compiled,
     rounded=lambda array, like: tf.cast(tf.cast(array, like.dtype), array.dtype),
     value_and_gradients=_value_and_gradients,

@@ -16,7 +16,8 @@ from l2l.checkpoint.legacy import defaults as version_1
 from l2l.errors import UserError
 from l2l.frameworks import nets
 from l2l.frameworks.keras import backend as backends
-from l2l.frameworks.keras.plan import Clock, Feedback, ModelVariable, Plan, Spec, Stepped, by_name, value_of
+from l2l.frameworks.keras.backend import ModelVariable
+from l2l.frameworks.keras.plan import Clock, Feedback, Plan, Spec, Stepped, by_name
 from l2l.frameworks.keras.state import SelectedState
 from l2l.frameworks.rates import ADAMW_RATE, RateCheck
 from l2l.nets.arrays import Array
@@ -122,7 +123,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         if not variables:
             return {}
         state, stepped = self._read(variables)
-        weights = self._weights_by_net(value_of)
+        weights = self._weights_by_net(self._plan.backend.value_of)
         names = list(by_name(list(variables.values())))
         return self._plan.hyperparameters(state.groups, weights, self._clock(variables), stepped, names)
 
@@ -258,6 +259,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         if not stepped_variables:
             return
         state, before = self._read(stepped_variables)
+        value_of = plan.backend.value_of
         after, counts = plan.step(state.groups)(
             self._weights_by_net(value_of),
             self._clock(stepped_variables),
@@ -273,10 +275,9 @@ class KerasOptimizer(keras.optimizers.Optimizer):
             self.assign(variable, plan.backend.xp.reshape(value, plan.layout[index].shape))
         for target, rounding in zip(chain(*state.roundings), chain(*after.roundings), strict=True):
             self.assign(target, rounding)
-        state.write(after.states, self.assign)
-        places = [[index] for index in stepped_variables]
+        state.write(before.states, after.states, self.assign)
         for all_counts in self._counts:
-            self.assign(all_counts, keras.ops.scatter_update(value_of(all_counts), places, counts))
+            self.assign(all_counts, plan.backend.with_rows(value_of(all_counts), list(stepped_variables), counts))
 
     def _decay_of(self, variable: ModelVariable) -> float | None:
         """Gives the share of a variable that a step takes off at a rate of 1."""
@@ -288,7 +289,8 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         iterations = keras.ops.cast(self.iterations, "int32")
         if not self._counts:
             return Clock(iterations, keras.ops.broadcast_to(iterations, [len(stepped_variables)]))
-        return Clock(iterations, keras.ops.take(value_of(self._counts[0]), np.array(list(stepped_variables), np.int32)))
+        backend = self._plan.backend
+        return Clock(iterations, backend.take_rows(backend.value_of(self._counts[0]), list(stepped_variables)))
 
     def _with_nets(self, variables: Sequence[ModelVariable]) -> dict[int, ModelVariable]:
         """Picks the variables that have nets, by their indices."""
@@ -299,6 +301,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         """Reads some variables and their states."""
         plan = self._plan
         state = SelectedState(plan, self._states, self._stacks, list(stepped_variables))
+        value_of = plan.backend.value_of
         pairs = stepped_variables.items()
         values = [
             plan.backend.xp.reshape(value_of(variable), plan.layout[index].net_shape) for index, variable in pairs
@@ -306,7 +309,7 @@ class KerasOptimizer(keras.optimizers.Optimizer):
         return state, Stepped(values, [list(map(value_of, arrays)) for arrays in state.roundings], state.read())
 
     def _read_feedback(self, state: SelectedState) -> Feedback:
-        is_given, loss = map(value_of, self._feedback)
+        is_given, loss = map(self._plan.backend.value_of, self._feedback)
         return Feedback(is_given, loss, state.read_slopes())
 
     def _as_nets_see(

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
-import numpy as np
 
 from l2l._support.naming import unique_name
 from l2l._support.readable import Json
 from l2l.errors import UserError
 from l2l.frameworks import nets
-from l2l.frameworks.keras.backend import Backend
+from l2l.frameworks.keras.backend import Backend, ModelVariable
 from l2l.nets.arrays import Array, Arrays, Nest, Shape
 from l2l.nets.assignments import Assignments
 from l2l.nets.layouts import net_shapes
@@ -29,7 +28,6 @@ from l2l.nets.stepper import (
     with_validation,
 )
 
-ModelVariable = Any  # Keras's or TensorFlow's
 Groups = tuple[Group, ...]  # all of tuples, so that they can be a cache's key
 
 _HALF_TYPES = ("bfloat16", "float16")
@@ -296,7 +294,7 @@ class Plan:
             started = []
             for (number, batch), leaves in kept.items():
                 net_id, batches = groups[number]
-                is_new = keras.ops.take(counts, np.array(batches[batch], np.int32)) == 0
+                is_new = self.backend.take_rows(counts, list(batches[batch])) == 0
                 first = self._stepper.stacked_first_states(net_id, [values[place] for place in batches[batch]])
                 started.append([_first_if(self.backend.xp, is_new, *pair) for pair in zip(first, leaves, strict=True)])
             return started, counts
@@ -323,18 +321,13 @@ def _first_if(xp: Arrays, is_new: Array, first: Array, old: Array) -> Array:
 
 def _mended_counts(clock: Clock, leaves: list[Array]) -> Array:
     """Restores the counts that a `tf.train.Checkpoint` of version 1 lacks, which shows in states that aren't zero."""
-    has_state = sum(keras.ops.count_nonzero(leaf) for leaf in leaves) > 0
+    has_state = keras.ops.any(keras.ops.stack([keras.ops.any(leaf != 0) for leaf in leaves]))
     lacks_counts = keras.ops.logical_and(has_state, keras.ops.all(clock.counts == 0))
     return keras.ops.where(lacks_counts, clock.iterations, clock.counts)
 
 
 def _decayed(xp: Arrays, value: Array, rate: Array, decay: float | None) -> Array:
     return value if decay is None else value - value * decay * xp.cast(rate, value)
-
-
-def value_of(variable: ModelVariable) -> Array:
-    """Reads a variable as a tensor."""
-    return keras.ops.convert_to_tensor(variable.value if isinstance(variable, keras.Variable) else variable)
 
 
 def by_name(variables: Sequence[ModelVariable]) -> dict[str, ModelVariable]:

@@ -1,13 +1,13 @@
 """The Keras variables that hold the nets' states, read and written as the stacks that a step takes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import keras
-import numpy as np
 
-from l2l.frameworks.keras.plan import Groups, ModelVariable, Plan, value_of
+from l2l.frameworks.keras.backend import Backend, ModelVariable
+from l2l.frameworks.keras.plan import Groups, Plan
 from l2l.nets.arrays import Array
 from l2l.nets.stepper import Group, StackedSlopes, StackedStates
 
@@ -18,17 +18,21 @@ Variables = Sequence[keras.Variable]
 class _Stacked(NamedTuple):
     """The rows that some variables have in a batch's stacked arrays. The last of those is its slopes."""
 
+    backend: Backend
     arrays: Variables
     rows: list[int]
 
     def read(self, array: keras.Variable) -> Array:
-        is_whole = self.rows == list(range(array.shape[0]))
-        return value_of(array) if is_whole else keras.ops.take(value_of(array), np.array(self.rows, np.int32), axis=0)
+        value = self.backend.value_of(array)
+        return value if self._is_whole() else self.backend.take_rows(value, self.rows)
 
     def write(self, array: keras.Variable, rows: Array, assign: Assign) -> None:
-        if self.rows != list(range(array.shape[0])):
-            rows = keras.ops.scatter_update(value_of(array), np.array(self.rows, np.int32)[:, None], rows)
+        if not self._is_whole():
+            rows = self.backend.with_rows(self.backend.value_of(array), self.rows, rows)
         assign(array, rows)
+
+    def _is_whole(self) -> bool:
+        return self.rows == list(range(self.arrays[0].shape[0]))
 
 
 class SelectedState:
@@ -50,7 +54,7 @@ class SelectedState:
     def __init__(
         self, plan: Plan, separate: Sequence[Variables], stacked: Sequence[Variables], indices: Sequence[int]
     ) -> None:
-        self._xp = plan.backend.xp
+        self._backend = backend = plan.backend
         by_net = {index: _by_net(separate[index], plan.separate_sizes[index]) for index in indices}
         self.roundings = [separate[index][sum(plan.separate_sizes[index].values()) :] for index in indices]
         place_of = {index: place for place, index in enumerate(indices)}
@@ -65,7 +69,8 @@ class SelectedState:
                 rows = [row for row, index in enumerate(batch) if index in place_of]
                 if rows:
                     places.append(tuple(place_of[batch[row]] for row in rows))
-                    stores.append(_Stacked(arrays, rows) if arrays else [by_net[batch[row]][net_id] for row in rows])
+                    own_arrays = [] if arrays else [by_net[batch[row]][net_id] for row in rows]
+                    stores.append(_Stacked(backend, arrays, rows) if arrays else own_arrays)
             if places:
                 groups.append(Group(net_id, tuple(places)))
                 self._stores.append(stores)
@@ -73,23 +78,25 @@ class SelectedState:
 
     def read(self) -> StackedStates:
         """Reads the nets' states."""
+        xp, value_of = self._backend.xp, self._backend.value_of
 
         def of_batch(store: _Stacked | list[Variables]) -> list[Array]:
             if isinstance(store, _Stacked):
                 return list(map(store.read, store.arrays[:-1]))
-            return [self._xp.stack(list(map(value_of, arrays))) for arrays in zip(*store, strict=True)]
+            return [xp.stack(list(map(value_of, arrays))) for arrays in zip(*store, strict=True)]
 
         return [list(map(of_batch, stores)) for stores in self._stores]
 
-    def write(self, states: StackedStates, assign: Assign) -> None:
-        """Writes the nets' states."""
-        for store, leaves in self._paired(states):
+    def write(self, before: StackedStates, after: StackedStates, assign: Assign) -> None:
+        """Writes the nets' states, given those that `read` gave."""
+        for (store, leaves), old_leaves in zip(self._paired(after), chain(*before), strict=True):
             if isinstance(store, _Stacked):
-                for array, leaf in zip(store.arrays[:-1], leaves, strict=True):
-                    store.write(array, leaf, assign)
+                for array, leaf, old_leaf in zip(store.arrays[:-1], leaves, old_leaves, strict=True):
+                    if leaf is not old_leaf:  # Most change only at a review.
+                        store.write(array, leaf, assign)
                 continue
             for arrays, leaf in zip(zip(*store, strict=True), leaves, strict=True):
-                for array, row in zip(arrays, self._xp.unstack(leaf), strict=True):
+                for array, row in zip(arrays, self._backend.xp.unstack(leaf), strict=True):
                     assign(array, row)
 
     def read_slopes(self) -> StackedSlopes:

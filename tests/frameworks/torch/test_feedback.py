@@ -22,7 +22,7 @@ from tests.nets import equations
 
 TABLE_ROWS = 1100
 RANDOM = np.random.default_rng(0)
-WEIGHTS = {"w": 0.1 * RANDOM.standard_normal((28, 8), np.float32), "b": 0.2 * RANDOM.standard_normal(8, np.float32)}
+WEIGHTS = {"w": 0.1 * RANDOM.standard_normal((56, 8), np.float32), "b": 0.2 * RANDOM.standard_normal(8, np.float32)}
 PATHS = [("kernel",), ("plain",)]
 
 
