@@ -111,7 +111,8 @@ def main() -> None:
     parser.add_argument("--only", choices=["nanoGPT", "general-3"])
     options = parser.parse_args()
     problem = problem_of(options.text.read_text(encoding="utf-8"))
-    settings = {"num_steps": STEPS, "num_epochs": 1, "learning_rate": RATE, "optimizer": options.only}
+    rate = None if options.only == "general-3" else RATE
+    settings = {"num_steps": STEPS, "num_epochs": 1, "learning_rate": rate, "optimizer": options.only}
     print(l2l.evaluate(problem, baselines={"nanoGPT": published_adamw}, checks=1, progress=True, **settings))
 
 

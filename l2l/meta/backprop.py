@@ -16,7 +16,7 @@ from l2l.errors import UserError
 from l2l.meta.binding import batches, second_order
 from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.unroll.inner_loop import TensorFlowLoop
-from l2l.meta.unroll.loop import Group, Record, Trajectory, Unroll
+from l2l.meta.unroll.loop import Group, Record, Trajectory, Unroll, gives_feedback
 from l2l.meta.unroll.runner import Carry
 from l2l.nets.modules.rule_net import RuleNet
 from l2l.nets.rule import REVIEW_PERIOD, Context
@@ -109,7 +109,7 @@ class BackpropLoop(TensorFlowLoop):
         x = episode.state.position.values.x
         target_gradients = x if self._binding.validates else []
         record = Record(self._unroll.recorded(x), x, episode.state.position.net_states, [], target_gradients)
-        has_feedback = self._binding.validates and any(group.runner.net.has_reviews for group in self._groups)
+        has_feedback = gives_feedback(self._binding, self._groups)
         feedback_bytes = has_feedback * graphs.bytes_of(x) // REVIEW_PERIOD  # The steps between share their zeros.
         check_room(length * (graphs.bytes_of(record) + feedback_bytes), f"recording {length:,} steps")
         self._longest_checked = length

@@ -16,7 +16,7 @@ from l2l._tensorflow.graphs import Compiled, Nest, Tensors
 from l2l.meta.binding.binding import Binding, Values
 from l2l.meta.binding.pure_problem import Draws, PureProblem
 from l2l.meta.binding.tracing import SEED
-from l2l.meta.unroll.loop import Group, Position
+from l2l.meta.unroll.loop import Group, Position, gives_feedback
 from l2l.meta.unroll.particles import Particles
 from l2l.meta.unroll.runner import Clock, feedback_if_due
 from l2l.nets.modules.rule_net import Feedback
@@ -69,7 +69,7 @@ class CompiledUnroll:
 
     def __init__(self, binding: Binding, groups: list[Group]) -> None:
         self._binding = binding
-        self._gives_feedback = binding.validates and any(group.runner.net.has_reviews for group in groups)
+        self._gives_feedback = gives_feedback(binding, groups)
         self._problem = PureProblem(binding, self._gives_feedback)
         self._groups = groups
         self._runners = [cast(Particles, group.runner) for group in groups]

@@ -103,6 +103,11 @@ class Group(NamedTuple):
         return [TENSORFLOW.reshape(averages.get(place, value), value.shape) for place, value in enumerate(x)]
 
 
+def gives_feedback(problem: Unrollable, groups: Sequence[Group]) -> bool:
+    """Whether a problem has validation feedback, and one of these nets has a use for it."""
+    return problem.validates and any(group.runner.net.has_reviews for group in groups)
+
+
 class Record(NamedTuple):
     """The tensors that the backward pass needs from one step."""
 
@@ -156,7 +161,7 @@ class Unroll:
         self._averages_values = any(group.runner.averages_values for group in groups)
         self._has_own_target = problem.validates or self._averages_values
         self._records_values = any(group.runner.reads_values_back for group in groups)
-        self._gives_feedback = problem.validates and any(group.runner.net.has_reviews for group in groups)
+        self._gives_feedback = gives_feedback(problem, groups)
         self._start_graph: Callable[..., Nest] | None = None
         self._loop_graphs: dict[_Variant, Callable[..., Nest]] = {}
 

@@ -105,9 +105,9 @@ model = new_model()
 optimizer = l2l.TorchOptimizer(model, steps=20)
 for _ in range(20):
     optimizer.zero_grad()
-    model(rows, labels=rows, num_items_in_batch=torch.tensor(rows[:, 1:].numel())).loss.backward()
+    model(rows, labels=rows, num_items_in_batch=torch.tensor(rows.numel())).loss.backward()  # as the Trainer counts
     optimizer.step()
-torch.testing.assert_close(whole, model.state_dict())
+torch.testing.assert_close(whole, model.state_dict(), rtol=0, atol=0)
 """
 
 OLD_NUMBA = """
