@@ -24,7 +24,7 @@ from l2l.nets.modules.building import BUILT_IN
 from tests.frameworks import cases
 from tests.frameworks.keras.models import go_on, weights_of
 from tests.frameworks.test_feedback import feedback_net, line_by_the_equations
-from tests.helpers import ROOT, assert_close
+from tests.helpers import ROOT, assert_close, python
 
 VERSION_1 = ROOT / "tests/reference/version-1/keras"
 KERAS_NEEDS = {"keras", "rich"}
@@ -127,7 +127,8 @@ def test_keras_on_other_backends_and_files_that_move_between_them(backend, check
 
 
 def test_keras_on_pytorch_keeps_double_precision():
-    subprocess.run([sys.executable, "-c", IN_DOUBLE_PRECISION], env=os.environ | {"KERAS_BACKEND": "torch"}, check=True)
+    done = python("-c", IN_DOUBLE_PRECISION, KERAS_BACKEND="torch")
+    assert done.returncode == 0, done.stderr
     changes = np.load("ends.npy")
     np.testing.assert_array_equal(changes[:, :3], 0)  # Those have had no gradient.
     assert (changes[:, 3] < -1e-3).all()

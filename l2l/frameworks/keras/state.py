@@ -54,7 +54,7 @@ class SelectedState:
     def __init__(
         self, plan: Plan, separate: Sequence[Variables], stacked: Sequence[Variables], indices: Sequence[int]
     ) -> None:
-        self._backend = backend = plan.backend
+        self._backend = plan.backend
         by_net = {index: _by_net(separate[index], plan.separate_sizes[index]) for index in indices}
         self.roundings = [separate[index][sum(plan.separate_sizes[index].values()) :] for index in indices]
         place_of = {index: place for place, index in enumerate(indices)}
@@ -67,10 +67,13 @@ class SelectedState:
             for batch in batches:
                 arrays = next(remaining) if plan.is_stacked(net_id) else None
                 rows = [row for row, index in enumerate(batch) if index in place_of]
-                if rows:
-                    places.append(tuple(place_of[batch[row]] for row in rows))
-                    own_arrays = [] if arrays else [by_net[batch[row]][net_id] for row in rows]
-                    stores.append(_Stacked(backend, arrays, rows) if arrays else own_arrays)
+                if not rows:
+                    continue
+                places.append(tuple(place_of[batch[row]] for row in rows))
+                if arrays:
+                    stores.append(_Stacked(plan.backend, arrays, rows))
+                else:
+                    stores.append([by_net[batch[row]][net_id] for row in rows])
             if places:
                 groups.append(Group(net_id, tuple(places)))
                 self._stores.append(stores)
