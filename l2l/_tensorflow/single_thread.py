@@ -3,6 +3,7 @@
 TensorFlow doesn't optimize such a loop's body, which would cost a larger problem more than it saves.
 """
 
+import math
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -11,6 +12,7 @@ from l2l._tensorflow import graphs, private, randomness
 from l2l._tensorflow.graphs import Compiled, Nest
 
 _MOST_ELEMENTS = 2**20  # in all the tensors that one evaluation computes
+_MOST_MULTIPLY_ADDS = 2**24  # in its products of matrices
 
 
 def is_light(function: Compiled, *arguments: Nest) -> bool:
@@ -21,6 +23,7 @@ def is_light(function: Compiled, *arguments: Nest) -> bool:
     return (
         None not in sizes
         and sum(sizes) <= _MOST_ELEMENTS
+        and sum(map(_multiply_adds, ops)) <= _MOST_MULTIPLY_ADDS
         and not any("Conv" in op.type for op in ops)
         and all("Variable" in op.type or "Resource" in op.type for op in ops if op.op_def.is_stateful)
         and not graph.as_graph_def().library.function
@@ -46,10 +49,52 @@ def inline(function: Compiled, *arguments: Nest) -> Nest:
     return tf.nest.pack_sequence_as(concrete.structured_outputs, outputs)
 
 
-def on_one_thread(function: Callable[..., Nest], *arguments: Nest) -> Nest:
-    """Calls a function on one thread. The call is inside a graph, so that Ctrl-C can't land in a callback."""
+def traced(function: Callable[..., Nest], specs: tuple[Nest, ...]) -> Callable[..., Nest]:
+    """Does what `graphs.traced` does, but the graph runs on one thread.
+
+    Only tf.data can keep one graph's operations from each taking several threads. So each call is the next element
+    of a data set, and its arguments are passed in variables.
+    """
+    variables = list(map(_variable_like, tf.nest.flatten(specs)))
     with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-        return graphs.compiled(function, experimental_attributes=private.NEVER_INLINED)(*arguments)
+        graph = graphs.compiled(
+            lambda: function(*tf.nest.pack_sequence_as(specs, graphs.values_of(variables))),
+            experimental_attributes=private.NEVER_INLINED,
+        ).get_concrete_function()
+
+    @tf.autograph.experimental.do_not_convert
+    def run(_: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+            return tuple(tf.nest.flatten(graph()))
+
+    calls = iter(tf.data.Dataset.from_tensors(0).repeat().map(run).with_options(_options()))
+
+    def call(*arguments: Nest) -> Nest:
+        graphs.assign(variables, tf.nest.flatten(arguments))
+        return tf.nest.pack_sequence_as(graph.structured_outputs, next(calls))
+
+    return call
+
+
+def _variable_like(spec: tf.TensorSpec) -> tf.Variable:
+    zeros = tf.zeros([size or 0 for size in spec.shape], spec.dtype)
+    return tf.Variable(zeros, trainable=False, shape=spec.shape)
+
+
+def _options() -> tf.data.Options:
+    options = tf.data.Options()
+    options.threading.max_intra_op_parallelism = 1
+    options.threading.private_threadpool_size = 1
+    # Either of these would compute elements ahead, before their arguments are set.
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    return options
+
+
+def _multiply_adds(op: tf.Operation) -> float:
+    """Counts those of a product of matrices, and at least as many as a batch of products has."""
+    is_product = "MatMul" in op.type or op.type == "Einsum"
+    return is_product and math.sqrt(math.prod(tensor.shape.num_elements() for tensor in [*op.inputs, *op.outputs]))
 
 
 def _used_ops(graph: tf.Graph) -> list[tf.Operation]:

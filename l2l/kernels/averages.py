@@ -57,10 +57,16 @@ def update(shapes: Array, shares: Array, averages: Array, rows: Array) -> None:
 
 
 @compiled
-def update_back(shapes: Array, shares: Array, rows: Array, d_rows: Array) -> None:
-    """Takes `d_rows` back through `update`, to the gradient and the averages before it."""
+def update_back(shapes: Array, shares: Array, rows: Array, jacobian: Array, d_steps: Array, d_rows: Array) -> None:
+    """Takes `d_steps` back to `d_rows`, and those through `update`, to the gradient and the averages before it."""
     mode = float_mode()
     set_float_mode(mode | FLUSH)
+    for at in range(0, rows.shape[1], TILE):
+        d_step = get(d_steps, 0, at)
+        for row in range(AVERAGES):  # Later steps have begun these.
+            put(d_rows, row, at, fma(d_step, get(jacobian, row, at), get(d_rows, row, at)))
+        for row in range(AVERAGES, ROWS):
+            put(d_rows, row, at, d_step * get(jacobian, row, at))
     _spread_means(d_rows, shapes)  # Taking a mean and spreading it is its own transpose.
     for at in range(0, rows.shape[1], TILE):
         d_fast = get(d_rows, FAST, at) + get(d_rows, FAST_BY_COLUMN, at)

@@ -52,17 +52,22 @@ class FeatureStack:
         numbers = start.steps + 1 + np.arange(steps)[:, None]
         self._shares = corrected_share(np.array(DECAYS), numbers).astype(np.float32)
         padded = start.averages.shape[1]
+        cost = 2 if is_recorded else 1
+        # Then helpers can find the weights' gradients while the caller goes back through the problem.
+        jacobians_forwards = is_second and self.layers.threads(cost) > 1
         self._steps = FeatureSteps(
             history=self._buffers.take("history", steps if is_recorded else 1, ROWS, padded),
+            jacobians=self._buffers.take("jacobians", steps if jacobians_forwards else int(is_second), ROWS, padded),
+            jacobians_forwards=jacobians_forwards,
             clocks=np.tanh(numbers / np.array(CLOCK_STEPS) - 1).astype(np.float32),
             steps=self._buffers.take("steps", 1, padded),
-            d_rows=self._buffers.take("d_rows", ROWS if is_second else 0, padded),
             constants=self._constants,
         )
         self._steps.history[:, GRADIENT:MEANS, self._count :] = 0
-        self._steps.d_rows.fill(0)
+        self._d_rows = self._buffers.take("d_rows", ROWS if is_second else 0, padded)
+        self._d_rows.fill(0)
         self._last_step = None if is_recorded else steps - 1
-        self._team = self.layers.team(self._steps, GROUP, cost=2 if is_recorded else 1)
+        self._team = self.layers.team(self._steps, GROUP, cost)
         return self._end
 
     def forward(self, t: int, inputs: np.ndarray) -> np.ndarray:
@@ -75,16 +80,22 @@ class FeatureStack:
 
     def backward(self, t: int, d_steps: np.ndarray) -> np.ndarray:
         """Goes back through step `t`, and returns the derivative by its inputs."""
-        self._go_back(t, d_steps)
-        averages.update_back(self._end.shapes, self._shares[t], self._steps.history[t], self._steps.d_rows)
-        return self._steps.d_rows[GRADIENT:MEANS, : self._count].copy()
+        work = self._steps
+        self._begin_step_back(t, d_steps)
+        if t == 0 or not work.jacobians_forwards:
+            self._team.finish_step(is_last=t == 0)
+        jacobian = work.jacobians[t % len(work.jacobians)]
+        averages.update_back(self._end.shapes, self._shares[t], work.history[t], jacobian, work.steps, self._d_rows)
+        return self._d_rows[GRADIENT:MEANS, : self._count].copy()
 
     def replay(self, d_steps: np.ndarray) -> None:
         """Goes back through all steps, taking the inputs as constants."""
         for t in reversed(range(len(d_steps))):
-            self._go_back(t, d_steps[t])
+            self._begin_step_back(t, d_steps[t])
+        self._team.finish_step(is_last=True)
 
-    def _go_back(self, t: int, d_steps: np.ndarray) -> None:
+    def _begin_step_back(self, t: int, d_steps: np.ndarray) -> None:
+        self._team.finish_step(is_last=False)
         self._steps.steps[:, : self._count] = d_steps
         self._steps.steps[:, self._count :] = 0
-        self._team.step(~t, is_last=t == 0)
+        self._team.begin_step(~t)

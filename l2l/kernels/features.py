@@ -1,7 +1,7 @@
 """FeatureMLP's pass over all coordinates: features, layers and step. `nets/built_in/feature_mlp.py` defines them.
 
 The features are never stored, since finding them again on the way back is faster than fetching them from memory.
-A name that starts with `d_` is the meta-loss's derivative by what follows.
+A name that starts with `d_` is a derivative by what follows: the meta-loss's for steps and weights, and else the step's.
 """
 
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from l2l.kernels.averages import (
 )
 from l2l.kernels.compiling import inlined
 from l2l.kernels.threads import Workspace
-from l2l.kernels.tile import GROUP, NO, add_weight_gradients, step, step_back
+from l2l.kernels.tile import GROUP, NO, YES, add_weight_gradients, step, step_back
 from l2l.kernels.vectors import TILE, Pointer, Vector, fma, sqrt, start_of, store
 
 Array = np.ndarray
@@ -48,12 +48,17 @@ class Constants(NamedTuple):
 
 
 class FeatureSteps(NamedTuple):
-    """A pass through one step. Going backwards, `steps` holds derivatives."""
+    """A pass through one step. Going backwards, `steps` holds derivatives.
+
+    For second derivatives it also fills `jacobians`, with the derivative of each coordinate's step by each of its rows.
+    Those need nothing from later steps, so either direction can do that, with the same results.
+    """
 
     history: Array  # the rows of `averages.update` for each step, or only for the present one
+    jacobians: Array  # likewise
+    jacobians_forwards: bool
     clocks: Array  # for each step
     steps: Array  # one row
-    d_rows: Array  # for second derivatives
     constants: Constants
 
     def take_chunk(self, space: Workspace, t: int, tiles: range, d_weights: Pointer) -> None:
@@ -68,31 +73,51 @@ def _forward(work: FeatureSteps, space: Workspace, t: int, tiles: range) -> None
     rows = work.history[t % len(work.history)]
     record = start_of(space.records)
     for tile in tiles:
-        _, proposed = _propose(rows, work.clocks[t], work.constants, tile * TILE, space, record)
-        put(work.steps, 0, tile * TILE, proposed)
+        at = tile * TILE
+        size, proposed = _propose(rows, work.clocks[t], work.constants, at, space, record)
+        put(work.steps, 0, at, proposed)
+        if work.jacobians_forwards:
+            d_features = _layers_back(size, proposed, space, record, YES)
+            _encode_back(rows, work.constants, at, size, record, d_features, work.jacobians[t])
 
 
 @inlined
 def _backward(work: FeatureSteps, space: Workspace, t: int, tiles: range, d_weights: Pointer) -> None:
     """Takes one step again and goes back through it."""
-    layers, weights, records, spare = space
+    layers, _, records, _ = space
     rows = work.history[t]
-    is_second = len(work.d_rows) > 0
-    d_outputs = d_features = row_of(spare, 1)
+    fills_jacobians = len(work.jacobians) > 0 and not work.jacobians_forwards
     for first in range(tiles.start, tiles.stop, GROUP):
         count = min(GROUP, tiles.stop - first)
         for tile in range(first, first + count):
             at = tile * TILE
             record = row_of(records, tile - first)
             size, proposed = _propose(rows, work.clocks[t], work.constants, at, space, record)
-            d_direction = get(work.steps, 0, at) * size
-            store(d_outputs + _DIRECTION, d_direction)
-            store(d_outputs + _LOG_SIZE, get(work.steps, 0, at) * proposed)
-            step_back(layers, start_of(weights), record, d_outputs, start_of(spare), is_second)
-            if is_second:
-                store(d_features + _ADAM, load(d_features + _ADAM) - work.constants.adam_share * d_direction)
-                _encode_back(rows, work.constants, at, record, d_features, work.d_rows)
+            d_features = _layers_back(size, proposed, space, record, fills_jacobians)
+            if fills_jacobians:
+                _encode_back(rows, work.constants, at, size, record, d_features, work.jacobians[0])
+            _scale_gates(layers, record, get(work.steps, 0, at))
         add_weight_gradients(layers, d_weights, start_of(records), count, records.shape[1])
+
+
+@inlined
+def _layers_back(size: Vector, proposed: Vector, space: Workspace, record: Pointer, to_features: bool) -> Pointer:
+    """Finds the step's derivatives by the record's gates, and if asked by its features, which it then points to."""
+    d_rows = row_of(space.spare, 1)
+    store(d_rows + _DIRECTION, size)
+    store(d_rows + _LOG_SIZE, proposed)
+    no_state = start_of(space.spare)
+    step_back(space.layers, start_of(space.weights), record, d_rows, no_state, to_features)
+    return d_rows
+
+
+@inlined
+def _scale_gates(layers: Array, record: Pointer, d_step: Vector) -> None:
+    """Turns the step's derivatives by the gates into the meta-loss's."""
+    for layer in layers:
+        for unit in range(layer.size):
+            gate = record + (layer.gates + unit * TILE)
+            store(gate, load(gate) * d_step)
 
 
 @inlined
@@ -131,17 +156,18 @@ def _encode(rows: Array, clocks: Array, constants: Constants, at: int, features:
 
 @inlined
 def _encode_back(
-    rows: Array, constants: Constants, at: int, features: Pointer, d_features: Pointer, d_rows: Array
+    rows: Array, constants: Constants, at: int, size: Vector, features: Pointer, d_features: Pointer, d_rows: Array
 ) -> None:
-    """Adds to the averages' derivatives, which later steps have begun, and sets those of the other rows."""
+    """Sets a tile of the step's derivatives by the rows."""
+    store(d_features + _ADAM, load(d_features + _ADAM) - constants.adam_share * size)  # It is a term of the step too.
     epsilon = constants.epsilon
     inverse_rms = 1.0 / sqrt(get(rows, SQUARE, at) + epsilon)
     d_log = constants.log_scale * load(d_features + _LOG)
     for place in (_G, _FAST, _ADAM, _CENTRED_FAST, _CENTRED_SLOW):  # Each is divided by √v.
         d_log = fma(-0.5 * load(d_features + place), load(features + place), d_log)
-    put(d_rows, SQUARE, at, fma(d_log * inverse_rms, inverse_rms, get(d_rows, SQUARE, at)))
-    put(d_rows, FAST, at, fma(load(d_features + _FAST), inverse_rms, get(d_rows, FAST, at)))
-    put(d_rows, SLOW, at, fma(load(d_features + _ADAM), inverse_rms, get(d_rows, SLOW, at)))
+    put(d_rows, SQUARE, at, d_log * inverse_rms * inverse_rms)
+    put(d_rows, FAST, at, load(d_features + _FAST) * inverse_rms)
+    put(d_rows, SLOW, at, load(d_features + _ADAM) * inverse_rms)
     put(d_rows, GRADIENT, at, load(d_features + _G) * inverse_rms)
     put(d_rows, VALUE, at, load(d_features + _VALUE))
 

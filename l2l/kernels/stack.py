@@ -57,10 +57,13 @@ class Layers:
     def __init__(self, rule: LayeredRule) -> None:
         self.layout = Layout(rule.inputs, [(layer.kind, layer.size) for layer in rule.stack])
         self._weights = _zeros(self.layout.weights)
+        self._team: Team | None = None
         self._buffers = Buffers()
 
     def begin(self, weights: Sequence[np.ndarray], coordinates: int, least_tiles: int, is_recorded: bool) -> None:
         """Sets an unroll's weights, and divides its coordinates into chunks of about `least_tiles` tiles or more."""
+        if self._team:
+            self._team.finish_step(is_last=True)  # An error may have left helpers at work in the buffers.
         self.layout.pack(weights, self._weights)
         self._coordinates = coordinates
         tiles = math.ceil(coordinates / TILE)
@@ -69,17 +72,22 @@ class Layers:
         bounds = np.arange(count + 1) * tiles // max(count, 1)
         self._chunks = Chunks(bounds, _zeros(count if is_recorded else 0, self.layout.weights))
 
+    def threads(self, cost: int) -> int:
+        """Counts the threads that a pass is worth. `cost` is in forward steps."""
+        worth = cost * self.layout.weights * self._coordinates // _WORK_PER_THREAD
+        return max(1, min(thread_count(), len(self._chunks.bounds) - 1, worth))
+
     def team(self, work: Pass, records: int, cost: int) -> Team:
-        """Gives a pass as many threads as it is worth, with `records` records each. `cost` is in forward steps."""
+        """Gives a pass its `threads`, with `records` records each."""
         layout = self.layout
-        worth = cost * layout.weights * self._coordinates // _WORK_PER_THREAD
         spaces = []
-        for thread in range(max(1, min(thread_count(), len(self._chunks.bounds) - 1, worth))):
+        for thread in range(self.threads(cost)):
             # One more, since products read past the end.
             thread_records = self._buffers.take(("records", thread), records + 1, layout.record)
             spare = self._buffers.take(("spare", thread), 2, max(layout.state, layout.widest))
             spaces.append(Workspace(layout.layers, self._weights, thread_records, spare))
-        return Team(work, self._chunks, spaces)
+        self._team = Team(work, self._chunks, spaces)
+        return self._team
 
     @np.errstate(all="ignore")
     def weight_gradients(self) -> list[np.ndarray]:

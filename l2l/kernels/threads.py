@@ -76,12 +76,20 @@ class Team:
 
     def step(self, t: int, is_last: bool) -> None:
         """Goes forwards through step `t`, or back through step `~t` if it is negative."""
+        self.begin_step(t)
+        self.finish_step(is_last)
+
+    def begin_step(self, t: int) -> None:
+        """Lets the helpers begin a step while the caller does other work. The step before must be finished."""
         if Team._awake is not self:
             self._wake()
         for number, helper in enumerate(self._helpers):
             if helper is None or helper.done():
                 self._helpers[number] = _pool(os.getpid()).submit(follow, *self._followers[number])
-        self._counters[_STEP] = t
+        _announce(self._counters, t)
+
+    def finish_step(self, is_last: bool) -> None:
+        """Takes whatever the helpers have left of the step, and waits for them."""
         lead(*self._leader)
         if is_last:
             self._dismiss()
@@ -105,9 +113,14 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 @compiled
-def lead(counters: Array, first: int, chunks: Chunks, space: Workspace, work: Pass) -> None:
-    """Takes one step, with whichever helpers `follow`."""
+def _announce(counters: Array, t: int) -> None:
+    counters[_STEP] = t
     add_to(counters, _BEGUN, 1)
+
+
+@compiled
+def lead(counters: Array, first: int, chunks: Chunks, space: Workspace, work: Pass) -> None:
+    """Finishes a step, with whichever helpers `follow`."""
     number = _join(counters, first, chunks, space, work)
     while _peek(counters, _FINISHED) < number * (len(chunks.bounds) - 1):
         give_way()

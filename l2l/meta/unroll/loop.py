@@ -218,7 +218,7 @@ class Unroll:
         return x if self._records_values else []
 
     def _traced(self, function: Callable[..., Nest], *specs: Nest) -> Callable[..., Nest]:
-        return graphs.traced(partial(single_thread.on_one_thread, function) if self._is_light else function, specs)
+        return single_thread.traced(function, specs) if self._is_light else graphs.traced(function, specs)
 
     @cached_property
     def _is_light(self) -> bool:
