@@ -71,12 +71,17 @@ def read(history: History, t: tf.Tensor) -> Nest:
 
 def values_of(variables: Sequence[tf.Variable]) -> Tensors:
     """Reads the variables' present values."""
-    return [variable.value() for variable in variables]
+    return [_read_unchecked(variable) if tf.executing_eagerly() else variable.value() for variable in variables]
 
 
 def array_of(variable: tf.Variable) -> np.ndarray:
-    """Does what `variable.numpy()` does in a third of the time, which counts on small problems."""
-    return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype).numpy()
+    """Copies a variable's present value."""
+    return _read_unchecked(variable).numpy()
+
+
+def _read_unchecked(variable: tf.Variable) -> tf.Tensor:
+    """Takes a third of the time of the variable's own methods, which counts on small problems."""
+    return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype)
 
 
 def assign(variables: Sequence[tf.Variable], values: Sequence[tf.Tensor]) -> None:

@@ -37,6 +37,12 @@ def call_unchecked(function: ConcreteFunction, tensors: list[tf.Tensor]) -> obje
         eager.function_call_options = usual
 
 
+def next_unchecked(iterator: tf.data.Iterator) -> list[tf.Tensor]:
+    """Gives the tensors of an iterator's next element, without the checks that cost as much as a small step."""
+    types, shapes = iterator._flat_output_types, iterator._flat_output_shapes
+    return tf.raw_ops.IteratorGetNext(iterator=iterator._iterator_resource, output_types=types, output_shapes=shapes)
+
+
 @cache
 def _with_sums_in_order(executor_type: str | None, serialized_config: bytes) -> context.FunctionCallOptions:
     """Turns off TensorFlow's memory optimizer, which adds up a sum's terms in another order in each graph."""

@@ -6,6 +6,7 @@ TensorFlow doesn't optimize such a loop's body, which would cost a larger proble
 import math
 from collections.abc import Callable
 
+import optree
 import tensorflow as tf
 
 from l2l._tensorflow import graphs, private, randomness
@@ -62,16 +63,18 @@ def traced(function: Callable[..., Nest], specs: tuple[Nest, ...]) -> Callable[.
             experimental_attributes=private.NEVER_INLINED,
         ).get_concrete_function()
 
+    structure = optree.tree_structure(graph.structured_outputs)
+
     @tf.autograph.experimental.do_not_convert
     def run(_: tf.Tensor) -> tuple[tf.Tensor, ...]:
         with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-            return tuple(tf.nest.flatten(graph()))
+            return tuple(optree.tree_leaves(graph()))
 
     calls = iter(tf.data.Dataset.from_tensors(0).repeat().map(run).with_options(_options()))
 
     def call(*arguments: Nest) -> Nest:
         graphs.assign(variables, tf.nest.flatten(arguments))
-        return tf.nest.pack_sequence_as(graph.structured_outputs, next(calls))
+        return structure.unflatten(private.next_unchecked(calls))
 
     return call
 

@@ -26,7 +26,11 @@ class Memory(NamedTuple):
 
 
 class FeatureStack:
-    """FeatureMLP as a kernel. Its inputs are a row of gradients and one of values, and its output a row of steps."""
+    """FeatureMLP as a kernel. Its inputs are a row of gradients and one of values, and its output a row of steps.
+
+    With helper threads, `forward` also finds the step's Jacobian. So `backward` needn't wait for the layers, and the
+    helpers find the weights' gradients while the caller goes back through the problem.
+    """
 
     inputs = 2
     outputs = 1
@@ -53,7 +57,6 @@ class FeatureStack:
         self._shares = corrected_share(np.array(DECAYS), numbers).astype(np.float32)
         padded = start.averages.shape[1]
         cost = 2 if is_recorded else 1
-        # Then helpers can find the weights' gradients while the caller goes back through the problem.
         jacobians_forwards = is_second and self.layers.threads(cost) > 1
         self._steps = FeatureSteps(
             history=self._buffers.take("history", steps if is_recorded else 1, ROWS, padded),
@@ -66,7 +69,6 @@ class FeatureStack:
         self._steps.history[:, GRADIENT:MEANS, self._count :] = 0
         self._d_rows = self._buffers.take("d_rows", ROWS if is_second else 0, padded)
         self._d_rows.fill(0)
-        self._last_step = None if is_recorded else steps - 1
         self._team = self.layers.team(self._steps, GROUP, cost)
         return self._end
 
@@ -75,15 +77,15 @@ class FeatureStack:
         rows = self._steps.history[t % len(self._steps.history)]
         rows[GRADIENT:MEANS, : self._count] = inputs
         averages.update(self._end.shapes, self._shares[t], self._end.averages, rows)
-        self._team.step(t, is_last=t == self._last_step)
+        self._team.step(t)
         return self._steps.steps[:, : self._count].copy()
 
     def backward(self, t: int, d_steps: np.ndarray) -> np.ndarray:
         """Goes back through step `t`, and returns the derivative by its inputs."""
         work = self._steps
         self._begin_step_back(t, d_steps)
-        if t == 0 or not work.jacobians_forwards:
-            self._team.finish_step(is_last=t == 0)
+        if not work.jacobians_forwards:
+            self._team.finish_step()
         jacobian = work.jacobians[t % len(work.jacobians)]
         averages.update_back(self._end.shapes, self._shares[t], work.history[t], jacobian, work.steps, self._d_rows)
         return self._d_rows[GRADIENT:MEANS, : self._count].copy()
@@ -92,10 +94,9 @@ class FeatureStack:
         """Goes back through all steps, taking the inputs as constants."""
         for t in reversed(range(len(d_steps))):
             self._begin_step_back(t, d_steps[t])
-        self._team.finish_step(is_last=True)
 
     def _begin_step_back(self, t: int, d_steps: np.ndarray) -> None:
-        self._team.finish_step(is_last=False)
+        self._team.finish_step()  # It reads the derivatives that these replace.
         self._steps.steps[:, : self._count] = d_steps
         self._steps.steps[:, self._count :] = 0
         self._team.begin_step(~t)

@@ -63,7 +63,7 @@ class Layers:
     def begin(self, weights: Sequence[np.ndarray], coordinates: int, least_tiles: int, is_recorded: bool) -> None:
         """Sets an unroll's weights, and divides its coordinates into chunks of about `least_tiles` tiles or more."""
         if self._team:
-            self._team.finish_step(is_last=True)  # An error may have left helpers at work in the buffers.
+            self._team.finish_step()  # An error may have left helpers at work in the buffers.
         self.layout.pack(weights, self._weights)
         self._coordinates = coordinates
         tiles = math.ceil(coordinates / TILE)
@@ -92,6 +92,8 @@ class Layers:
     @np.errstate(all="ignore")
     def weight_gradients(self) -> list[np.ndarray]:
         """Gives the meta-gradient of each layer's matrix and bias."""
+        if self._team:
+            self._team.finish_step()
         return self.layout.unpacked(self._chunks.d_weights.sum(axis=0))
 
 
@@ -131,7 +133,6 @@ class Stack:
             d_state=take("d_state", len(start.tiles) if is_second else 0, start.tiles.shape[1]),
         )
         self._steps.d_state.fill(0)
-        self._last_step = None if is_second else steps - 1
         self._team = self.layers.team(self._steps, records, cost=2 if is_second else 1)
         return end
 
@@ -139,20 +140,20 @@ class Stack:
         """Takes step `t`, from `[inputs, coordinates]` to `[outputs, coordinates]`."""
         history = self._steps.history
         np.copyto(history[t] if len(history) else self._steps.inputs, inputs)
-        self._team.step(t, is_last=t == self._last_step)
+        self._team.step(t)
         return self._steps.outputs.copy()
 
     def backward(self, t: int, d_outputs: np.ndarray) -> np.ndarray:
         """Goes back through step `t`, and returns the derivative by its inputs."""
         np.copyto(self._steps.outputs, d_outputs)
-        self._team.step(~t, is_last=t == 0)
+        self._team.step(~t)
         return self._steps.inputs.copy()
 
     def replay(self, d_outputs: np.ndarray) -> None:
         """Goes back through all steps, taking the inputs as constants."""
         steps = len(d_outputs)
         work = Replay(self._steps.history, self._start.tiles, _read_only(d_outputs))
-        self.layers.team(work, records=steps, cost=_REPLAY_COST * steps).step(0, is_last=True)
+        self.layers.team(work, records=steps, cost=_REPLAY_COST * steps).step(0)
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from l2l.kernels.vectors import Pointer
 
 Array = np.ndarray
 
-_MOST_TURNS = 10_000  # that a helper waits for the next step: a few milliseconds
+_MOST_TURNS = 20_000  # that a helper waits for the next step: a few milliseconds
 
 # The places of a team's counters.
 _BEGUN = 0  # passes
@@ -64,7 +64,7 @@ class Chunks(NamedTuple):
 class Team:
     """Takes a pass step after step, with helpers that stay awake in between. It has a thread for each workspace."""
 
-    _awake: ClassVar["Team | None"] = None  # Only one team's helpers wait, or they would keep the others' out.
+    _awake: ClassVar[Array] = np.zeros(_CLAIMS, np.int64)  # Only one team's helpers wait, or they would keep the others' out.
 
     def __init__(self, work: Pass, chunks: Chunks, spaces: list[Workspace]) -> None:
         count = len(chunks.bounds) - 1
@@ -73,43 +73,37 @@ class Team:
             (self._counters, thread * count // len(spaces), chunks, space, work) for thread, space in enumerate(spaces)
         ]
         self._helpers: list[Future[None] | None] = [None] * len(self._followers)
+        self._has_begun = False
 
-    def step(self, t: int, is_last: bool) -> None:
+    def step(self, t: int) -> None:
         """Goes forwards through step `t`, or back through step `~t` if it is negative."""
         self.begin_step(t)
-        self.finish_step(is_last)
+        self.finish_step()
 
     def begin_step(self, t: int) -> None:
-        """Lets the helpers begin a step while the caller does other work. The step before must be finished."""
-        if Team._awake is not self:
-            self._wake()
+        """Lets the helpers begin a step, once the one before is finished. The caller may then do other work."""
+        self.finish_step()
+        self._counters[_PATIENCE] = _MOST_TURNS
         for number, helper in enumerate(self._helpers):
             if helper is None or helper.done():
                 self._helpers[number] = _pool(os.getpid()).submit(follow, *self._followers[number])
+        previous, Team._awake = Team._awake, self._counters
+        if previous is not self._counters:
+            previous[_PATIENCE] = 0
+        self._has_begun = True
         _announce(self._counters, t)
 
-    def finish_step(self, is_last: bool) -> None:
-        """Takes whatever the helpers have left of the step, and waits for them."""
-        lead(*self._leader)
-        if is_last:
-            self._dismiss()
-
-    def _dismiss(self) -> None:
-        Team._awake = None
-        self._counters[_PATIENCE] = 0
-
-    def _wake(self) -> None:
-        other = Team._awake
-        if other:
-            other._dismiss()
-        Team._awake = self
-        self._counters[_PATIENCE] = _MOST_TURNS
+    def finish_step(self) -> None:
+        """Takes whatever the helpers have left of a step that has begun, and waits for them."""
+        if self._has_begun:
+            lead(*self._leader)
+            self._has_begun = False
 
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """Gives a process's helper threads. A forked process needs its own, since it has none of its parent's."""
-    return ThreadPoolExecutor(thread_count(), thread_name_prefix="l2l-kernel")
+    return ThreadPoolExecutor(thread_count() - 1, thread_name_prefix="l2l-kernel")
 
 
 @compiled
