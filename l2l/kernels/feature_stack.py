@@ -57,13 +57,14 @@ class FeatureStack:
         self._shares = corrected_share(np.array(DECAYS), numbers).astype(np.float32)
         padded = start.averages.shape[1]
         cost = 2 if is_recorded else 1
-        jacobians_forwards = is_second and self.layers.threads(cost) > 1
+        self._finds_jacobians_ahead = is_second and self.layers.threads(cost) > 1
+        jacobians = steps if self._finds_jacobians_ahead else int(is_second)
         self._steps = FeatureSteps(
             history=self._buffers.take("history", steps if is_recorded else 1, ROWS, padded),
-            jacobians=self._buffers.take("jacobians", steps if jacobians_forwards else int(is_second), ROWS, padded),
-            jacobians_forwards=jacobians_forwards,
+            jacobians=self._buffers.take("jacobians", jacobians, ROWS, padded),
             clocks=np.tanh(numbers / np.array(CLOCK_STEPS) - 1).astype(np.float32),
             steps=self._buffers.take("steps", 1, padded),
+            wanted=np.zeros(2, bool),
             constants=self._constants,
         )
         self._steps.history[:, GRADIENT:MEANS, self._count :] = 0
@@ -78,13 +79,15 @@ class FeatureStack:
         rows[GRADIENT:MEANS, : self._count] = inputs
         averages.update(self._end.shapes, self._shares[t], self._end.averages, rows)
         self._team.step(t)
+        if self._finds_jacobians_ahead:
+            self._begin_step_back(t, None, with_jacobian=True)
         return self._steps.steps[:, : self._count].copy()
 
     def backward(self, t: int, d_steps: np.ndarray) -> np.ndarray:
         """Goes back through step `t`, and returns the derivative by its inputs."""
         work = self._steps
-        self._begin_step_back(t, d_steps)
-        if not work.jacobians_forwards:
+        self._begin_step_back(t, d_steps, with_jacobian=not self._finds_jacobians_ahead)
+        if not self._finds_jacobians_ahead:
             self._team.finish_step()
         jacobian = work.jacobians[t % len(work.jacobians)]
         averages.update_back(self._end.shapes, self._shares[t], work.history[t], jacobian, work.steps, self._d_rows)
@@ -93,10 +96,13 @@ class FeatureStack:
     def replay(self, d_steps: np.ndarray) -> None:
         """Goes back through all steps, taking the inputs as constants."""
         for t in reversed(range(len(d_steps))):
-            self._begin_step_back(t, d_steps[t])
+            self._begin_step_back(t, d_steps[t], with_jacobian=False)
 
-    def _begin_step_back(self, t: int, d_steps: np.ndarray) -> None:
-        self._team.finish_step()  # It reads the derivatives that these replace.
-        self._steps.steps[:, : self._count] = d_steps
-        self._steps.steps[:, self._count :] = 0
+    def _begin_step_back(self, t: int, d_steps: np.ndarray | None, with_jacobian: bool) -> None:
+        """Begins a pass back through step `t`. Given the steps' derivatives, it adds to the weights' gradients."""
+        self._team.finish_step()
+        self._steps.wanted[:] = with_jacobian, d_steps is not None
+        if d_steps is not None:
+            self._steps.steps[:, : self._count] = d_steps
+            self._steps.steps[:, self._count :] = 0
         self._team.begin_step(~t)

@@ -26,7 +26,7 @@ from l2l.kernels.averages import (
 )
 from l2l.kernels.compiling import inlined
 from l2l.kernels.threads import Workspace
-from l2l.kernels.tile import GROUP, NO, YES, add_weight_gradients, step, step_back
+from l2l.kernels.tile import GROUP, NO, add_weight_gradients, step, step_back
 from l2l.kernels.vectors import TILE, Pointer, Vector, fma, sqrt, start_of, store
 
 Array = np.ndarray
@@ -48,17 +48,16 @@ class Constants(NamedTuple):
 
 
 class FeatureSteps(NamedTuple):
-    """A pass through one step. Going backwards, `steps` holds derivatives.
+    """A pass through one step. Going backwards, it finds the step's Jacobian, the weights' gradients, or both.
 
-    For second derivatives it also fills `jacobians`, with the derivative of each coordinate's step by each of its rows.
-    Those need nothing from later steps, so either direction can do that, with the same results.
+    A Jacobian holds the derivative of each coordinate's step by each of its rows, so it needs nothing from later steps.
     """
 
     history: Array  # the rows of `averages.update` for each step, or only for the present one
     jacobians: Array  # likewise
-    jacobians_forwards: bool
     clocks: Array  # for each step
-    steps: Array  # one row
+    steps: Array  # one row. For the weights' gradients it holds the steps' derivatives.
+    wanted: Array  # whether to find a Jacobian, and whether the weights' gradients
     constants: Constants
 
     def take_chunk(self, space: Workspace, t: int, tiles: range, d_weights: Pointer) -> None:
@@ -73,42 +72,33 @@ def _forward(work: FeatureSteps, space: Workspace, t: int, tiles: range) -> None
     rows = work.history[t % len(work.history)]
     record = start_of(space.records)
     for tile in tiles:
-        at = tile * TILE
-        size, proposed = _propose(rows, work.clocks[t], work.constants, at, space, record)
-        put(work.steps, 0, at, proposed)
-        if work.jacobians_forwards:
-            d_features = _layers_back(size, proposed, space, record, YES)
-            _encode_back(rows, work.constants, at, size, record, d_features, work.jacobians[t])
+        _, proposed = _propose(rows, work.clocks[t], work.constants, tile * TILE, space, record)
+        put(work.steps, 0, tile * TILE, proposed)
 
 
 @inlined
 def _backward(work: FeatureSteps, space: Workspace, t: int, tiles: range, d_weights: Pointer) -> None:
     """Takes one step again and goes back through it."""
-    layers, _, records, _ = space
+    layers, weights, records, spare = space
     rows = work.history[t]
-    fills_jacobians = len(work.jacobians) > 0 and not work.jacobians_forwards
+    wants_jacobian, wants_weights = work.wanted
+    d_outputs = d_features = row_of(spare, 1)
     for first in range(tiles.start, tiles.stop, GROUP):
         count = min(GROUP, tiles.stop - first)
         for tile in range(first, first + count):
             at = tile * TILE
-            record = row_of(records, tile - first)
+            record = row_of(records, tile - first if wants_weights else 0)
             size, proposed = _propose(rows, work.clocks[t], work.constants, at, space, record)
-            d_features = _layers_back(size, proposed, space, record, fills_jacobians)
-            if fills_jacobians:
-                _encode_back(rows, work.constants, at, size, record, d_features, work.jacobians[0])
-            _scale_gates(layers, record, get(work.steps, 0, at))
-        add_weight_gradients(layers, d_weights, start_of(records), count, records.shape[1])
-
-
-@inlined
-def _layers_back(size: Vector, proposed: Vector, space: Workspace, record: Pointer, to_features: bool) -> Pointer:
-    """Finds the step's derivatives by the record's gates, and if asked by its features, which it then points to."""
-    d_rows = row_of(space.spare, 1)
-    store(d_rows + _DIRECTION, size)
-    store(d_rows + _LOG_SIZE, proposed)
-    no_state = start_of(space.spare)
-    step_back(space.layers, start_of(space.weights), record, d_rows, no_state, to_features)
-    return d_rows
+            store(d_outputs + _DIRECTION, size)
+            store(d_outputs + _LOG_SIZE, proposed)
+            step_back(layers, start_of(weights), record, d_outputs, start_of(spare), wants_jacobian)
+            if wants_jacobian:
+                jacobian = work.jacobians[t % len(work.jacobians)]
+                _encode_back(rows, work.constants, at, size, record, d_features, jacobian)
+            if wants_weights:
+                _scale_gates(layers, record, get(work.steps, 0, at))
+        if wants_weights:
+            add_weight_gradients(layers, d_weights, start_of(records), count, records.shape[1])
 
 
 @inlined
