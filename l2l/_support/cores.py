@@ -1,6 +1,9 @@
 """The number of cores that this process may use."""
 
+import ctypes
 import os
+import sys
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import cache
 
@@ -8,6 +11,7 @@ import threadpoolctl
 
 from l2l._support.validation import Count, check
 
+_C_LIBRARY=ctypes.PyDLL(None)
 THREADS_VARIABLE = "L2L_NUM_THREADS"
 _LIBRARY_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _LEAST_GRAPH_THREADS = 4  # A tf.function within tf.py_function holds one and waits for another.
@@ -22,6 +26,17 @@ def thread_count() -> int:
     import loky  # It honours affinity and container quotas, but is slow to import.
 
     return loky.cpu_count()
+
+
+def keep_off_this_core(thread_ids: Iterable[int]) -> None:
+    """Keeps threads to the calling thread's other cores.
+
+    In a virtual machine, Linux often wakes a thread on the waker's core though another is idle, and leaves it for 10 ms.
+    """
+    if sys.platform == "linux":
+        others = os.sched_getaffinity(0) - {_C_LIBRARY.sched_getcpu()}
+        for thread_id in thread_ids if others else []:
+            os.sched_setaffinity(thread_id, others)
 
 
 def limiting_variables(threads: int) -> dict[str, str]:

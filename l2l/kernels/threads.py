@@ -5,6 +5,7 @@ gradients, so results don't depend on which thread took it.
 """
 
 import os
+import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -13,7 +14,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload_method
 
-from l2l._support.cores import thread_count
+from l2l._support.cores import keep_off_this_core, thread_count
 from l2l.kernels.arithmetic import row_of
 from l2l.kernels.compiling import OPTIONS, Kernel, compiled, inlined
 from l2l.kernels.processor import FLUSH, add_to, float_mode, give_way, raise_to, set_float_mode
@@ -100,10 +101,25 @@ class Team:
             self._has_begun = False
 
 
+class _Pool:
+    """The threads that help teams."""
+
+    def __init__(self) -> None:
+        self._ids: list[int] = []
+        self._executor = ThreadPoolExecutor(thread_count() - 1, "l2l-kernel", initializer=self._enrol)
+
+    def submit(self, function: Kernel, *arguments: object) -> Future[None]:
+        keep_off_this_core(self._ids)
+        return self._executor.submit(function, *arguments)
+
+    def _enrol(self) -> None:
+        self._ids.append(threading.get_native_id())
+
+
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Gives a process's helper threads. A forked process needs its own, since it has none of its parent's."""
-    return ThreadPoolExecutor(thread_count() - 1, thread_name_prefix="l2l-kernel")
+def _pool(process: int) -> _Pool:
+    """Gives a process's pool. A forked process needs its own, since it has none of its parent's threads."""
+    return _Pool()
 
 
 @compiled
