@@ -1,6 +1,7 @@
 """Measures how meta-training's time and memory grow with the coordinates, and with the episodes."""
 
 import argparse
+import gc
 import statistics
 
 import psutil
@@ -46,6 +47,7 @@ def main() -> None:
     options = parser.parse_args()
     by_episodes(options.episodes)
     for count in options.coordinates:
+        gc.collect()  # The last training is in reference cycles, and would count against this one.
         by_coordinates(count, unrolls=3)
 
 

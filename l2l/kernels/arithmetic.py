@@ -23,6 +23,7 @@ from l2l.kernels.vectors import (
 )
 
 _LN_2 = math.log(2)
+_EPSILON = float(np.finfo(np.float32).eps)
 _EXPONENT_BIAS = 127
 # Adding this to a float n leaves, in the lowest bits, the exponent field of 2ⁿ: the nearest integer plus the bias.
 _TO_EXPONENT = 1.5 * 2**23 + _EXPONENT_BIAS
@@ -154,6 +155,13 @@ def log(x: Vector) -> Vector:
     m = x * as_exponent(exponent)
     z = (m - 1.0) / (m + 1.0)
     return fma(_TO_EXPONENT - exponent, _LN_2, z * _quartic(_LOG_SERIES, z * z))
+
+
+@inlined
+def log_and_sign(x: Vector, k: float, sign_scale: float) -> tuple[Vector, Vector]:
+    """Computes the preprocessing of that name. `sign_scale` is eᵏ."""
+    size = log(where_less(x, 0.0, 0.0 - x, x) + _EPSILON) / k
+    return where_less(size, -1.0, -1.0, size), _clamp(x * sign_scale, 1.0)
 
 
 @inlined

@@ -7,13 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from l2l.kernels.arithmetic import copy_rows, load, row_of
+from l2l.kernels.arithmetic import copy_rows, load, log_and_sign, row_of
 from l2l.kernels.compiling import inlined
 from l2l.kernels.threads import Workspace
 from l2l.kernels.tile import GROUP, NO, YES, add_weight_gradients, step, step_back
-from l2l.kernels.vectors import TILE, Pointer, start_of, store
+from l2l.kernels.vectors import TILE, Pointer, fma, spread, start_of, store
 
 Array = np.ndarray
+
+
+class LogAndSign(NamedTuple):
+    """The preprocessing that turns a pass's one row of inputs into the layers' two. With a `k` of 0 there is none."""
+
+    k: float
+    sign_scale: float  # eᵏ
 
 
 class Steps(NamedTuple):
@@ -21,10 +28,12 @@ class Steps(NamedTuple):
 
     inputs: Array
     outputs: Array
-    state: Array
+    start: Array  # the state before the first step
+    state: Array  # after the latest
     history: Array  # each step's inputs, if they are recorded
     states: Array  # before each step, for second derivatives
     d_state: Array
+    preprocess: LogAndSign  # none for second derivatives
 
     def take_chunk(self, space: Workspace, t: int, tiles: range, d_weights: Pointer) -> None:
         if t >= 0:
@@ -34,11 +43,16 @@ class Steps(NamedTuple):
 
 
 class Replay(NamedTuple):
-    """A pass that takes each tile through all steps and back. Inputs and `d_outputs` have a leading axis of steps."""
+    """A pass that takes each tile through all steps and back. Inputs and `d_outputs` have a leading axis of steps.
+
+    Given `d_losses`, `d_outputs` holds the gradient after each step. Their weighted sum from a step on is its derivative.
+    """
 
     inputs: Array
     start: Array
     d_outputs: Array
+    d_losses: Array
+    preprocess: LogAndSign
 
     def take_chunk(self, space: Workspace, t: int, tiles: range, d_weights: Pointer) -> None:
         for tile in tiles:
@@ -51,10 +65,11 @@ def _forward(work: Steps, space: Workspace, t: int, tiles: range) -> None:
     inputs = work.history[t] if len(work.history) else work.inputs
     for tile in tiles:
         state = row_of(work.state, tile)
-        _read(inputs, tile, record)
+        before = state if t else row_of(work.start, tile)
+        _read_inputs(inputs, work.preprocess, tile, record)
         if len(work.states):
-            copy_rows(state, row_of(work.states[t], tile), work.state.shape[1] // TILE)
-        step(space.layers, start_of(space.weights), record, state, state, NO)
+            copy_rows(before, row_of(work.states[t], tile), work.state.shape[1] // TILE)
+        step(space.layers, start_of(space.weights), record, before, state, NO)
         _write(record + space.layers[-1].end, tile, work.outputs)
 
 
@@ -83,15 +98,28 @@ def _replay(work: Replay, space: Workspace, tile: int, d_weights: Pointer) -> No
     state = row_of(spare, 0)
     d_rows = row_of(spare, 1)
     for t in range(steps):
-        _read(work.inputs[t], tile, row_of(records, t))
+        _read_inputs(work.inputs[t], work.preprocess, tile, row_of(records, t))
         before = state if t else row_of(work.start, tile)
         step(layers, start_of(weights), row_of(records, t), before, state, YES)
     spare[0] = 0  # From here on it holds the state's derivative.
+    d_x = spread(0.0)
     for t in range(steps - 1, -1, -1):
         _read(work.d_outputs[t], tile, d_rows)
+        if len(work.d_losses):
+            d_x = fma(work.d_losses[t], load(d_rows), d_x)
+            store(d_rows, d_x)
         step_back(layers, start_of(weights), row_of(records, t), d_rows, state, NO)
         if t % GROUP == 0:
             add_weight_gradients(layers, d_weights, row_of(records, t), min(GROUP, steps - t), records.shape[1])
+
+
+@inlined
+def _read_inputs(inputs: Array, preprocess: LogAndSign, tile: int, record: Pointer) -> None:
+    _read(inputs, tile, record)
+    if preprocess.k:
+        size, sign = log_and_sign(load(record), preprocess.k, preprocess.sign_scale)
+        store(record, size)
+        store(record + TILE, sign)
 
 
 @inlined

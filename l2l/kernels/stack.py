@@ -2,14 +2,14 @@
 
 import enum
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from l2l._support.cores import thread_count
 from l2l.kernels.layout import Layout
-from l2l.kernels.passes import Replay, Steps
+from l2l.kernels.passes import LogAndSign, Replay, Steps
 from l2l.kernels.threads import Chunks, Pass, Team, Workspace
 from l2l.kernels.tile import GROUP
 from l2l.kernels.vectors import FLOAT_BYTES, TILE
@@ -62,8 +62,7 @@ class Layers:
 
     def begin(self, weights: Sequence[np.ndarray], coordinates: int, least_tiles: int, is_recorded: bool) -> None:
         """Sets an unroll's weights, and divides its coordinates into chunks of about `least_tiles` tiles or more."""
-        if self._team:
-            self._team.finish_step()  # An error may have left helpers at work in the buffers.
+        self._end_team()  # An error may have left helpers at work in the buffers.
         self.layout.pack(weights, self._weights)
         self._coordinates = coordinates
         tiles = math.ceil(coordinates / TILE)
@@ -92,20 +91,29 @@ class Layers:
     @np.errstate(all="ignore")
     def weight_gradients(self) -> list[np.ndarray]:
         """Gives the meta-gradient of each layer's matrix and bias."""
+        self._end_team()
+        return self.layout.unpacked(self._chunks.d_weights.sum(axis=0))
+
+    def _end_team(self) -> None:
         if self._team:
             self._team.finish_step()
-        return self.layout.unpacked(self._chunks.d_weights.sum(axis=0))
+        self._team = None  # It holds states, which are large.
 
 
 class Stack:
     """A net's layers in the kernel.
 
     Call `begin`, then `forward` for each step, then `replay` or `backward`, and then `layers.weight_gradients`.
+
+    Args:
+        rule: The net.
+        k: Unless it is 0, the input is a row of gradients, to which the kernel applies LogAndSign. It has no `backward`.
     """
 
-    def __init__(self, rule: LayeredRule) -> None:
+    def __init__(self, rule: LayeredRule, k: float = 0.0) -> None:
         self.layers = Layers(rule)
-        self.inputs = rule.inputs
+        self._preprocess = LogAndSign(float(k), math.exp(k))
+        self.inputs = 1 if k else rule.inputs
         self.outputs = self.layers.layout.outputs
         self._buffers = Buffers()
 
@@ -119,18 +127,18 @@ class Stack:
         is_second = derivatives == Derivatives.SECOND
         records = GROUP if is_second else 1
         self.layers.begin(weights, start.coordinates, records, is_recorded)
-        self._start = start
-        end = self.initial_cells(start.coordinates)
-        end.tiles[...] = start.tiles
+        end = Cells(start.coordinates, _aligned(np.empty, *start.tiles.shape))
 
         take = self._buffers.take
         self._steps = Steps(
             inputs=take("inputs", self.inputs, start.coordinates),
             outputs=take("outputs", self.outputs, start.coordinates),
+            start=start.tiles,
             state=end.tiles,
-            history=take("history", steps if is_recorded else 0, self.inputs, start.coordinates),
+            history=take("history", steps + 1 if is_recorded else 0, self.inputs, start.coordinates),
             states=take("states", steps if is_second else 0, *start.tiles.shape),
             d_state=take("d_state", len(start.tiles) if is_second else 0, start.tiles.shape[1]),
+            preprocess=self._preprocess,
         )
         self._steps.d_state.fill(0)
         self._team = self.layers.team(self._steps, records, cost=2 if is_second else 1)
@@ -151,8 +159,22 @@ class Stack:
 
     def replay(self, d_outputs: np.ndarray) -> None:
         """Goes back through all steps, taking the inputs as constants."""
+        self._replay(d_outputs, np.zeros(0, np.float32))
+
+    def replay_gradients(self, last_gradients: np.ndarray, d_losses: np.ndarray) -> None:
+        """Does what `replay` does, if the inputs were the losses' gradients, and the outputs were added to x.
+
+        Args:
+            last_gradients: The inputs that one more step would have had.
+            d_losses: The meta-loss's derivative by the loss after each step.
+        """
+        history = self._steps.history
+        history[-1] = last_gradients
+        self._replay(history[1:], d_losses.astype(np.float32))
+
+    def _replay(self, d_outputs: np.ndarray, d_losses: np.ndarray) -> None:
         steps = len(d_outputs)
-        work = Replay(self._steps.history, self._start.tiles, _read_only(d_outputs))
+        work = Replay(self._steps.history[:-1], self._steps.start, _read_only(d_outputs), d_losses, self._preprocess)
         self.layers.team(work, records=steps, cost=_REPLAY_COST * steps).step(0)
 
 
@@ -164,8 +186,12 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 
 
 def _zeros(*shape: int) -> np.ndarray:
-    """Makes float32 zeros that start on a cache line."""
+    return _aligned(np.zeros, *shape)
+
+
+def _aligned(make: Callable[..., np.ndarray], *shape: int) -> np.ndarray:
+    """Makes a float32 array that starts on a cache line."""
     size = math.prod(shape)
-    memory = np.zeros(size + _CACHE_LINE // FLOAT_BYTES, np.float32)
+    memory = make(size + _CACHE_LINE // FLOAT_BYTES, np.float32)
     skipped = -memory.ctypes.data % _CACHE_LINE // FLOAT_BYTES
     return memory[skipped : skipped + size].reshape(shape)

@@ -68,6 +68,11 @@ class BackpropLoop(TensorFlowLoop):
     ) -> tuple[Episode, Losses[np.ndarray], NetWeights]:
         self._load(weights)
         self._check_room(episode, length)
+        if self._unroll.runners_replay:
+            episode, losses, (d_losses, last) = self._unroll.run(episode, length, self._last_derivatives)
+            found = {group.net_id: group.runner.replayed_gradients(d_losses, group.pick(last)) for group in self._groups}
+            return episode, losses, found
+
         episode, losses, (ends, has_repeated) = self._unroll.run(episode, length, self._backward_pass)
         if not has_repeated and np.isfinite(losses.training).all():  # A NaN never repeats.
             raise UserError(
@@ -108,7 +113,8 @@ class BackpropLoop(TensorFlowLoop):
         check_recorded_steps(length, "len_unroll")
         x = episode.state.position.values.x
         target_gradients = x if self._binding.validates else []
-        record = Record(self._unroll.recorded(x), x, episode.state.position.net_states, [], target_gradients)
+        record = Record(x, x, episode.state.position.net_states, [], target_gradients)
+        record = self._unroll.kept(record)._replace(gradients=x)  # If the graph doesn't keep them, the runners do.
         has_feedback = gives_feedback(self._binding, self._groups)
         feedback_bytes = has_feedback * graphs.bytes_of(x) // REVIEW_PERIOD  # The steps between share their zeros.
         check_room(length * (graphs.bytes_of(record) + feedback_bytes), f"recording {length:,} steps")
@@ -116,13 +122,17 @@ class BackpropLoop(TensorFlowLoop):
 
     # What follows runs inside the unroll's graph.
 
-    def _backward_pass(self, trajectory: Trajectory) -> tuple[list[Tensors], tf.Tensor]:
-        length = tf.shape(trajectory.seeds)[0] - 1
+    def _last_derivatives(self, trajectory: Trajectory) -> tuple[tf.Tensor, Tensors]:
+        """Gives the meta-loss's derivative by each loss, and the gradients after the last step."""
         losses = trajectory.losses.target
         with tf.GradientTape() as tape:
             tape.watch(losses)
-            loss = self._objective.function(tf.experimental.numpy, losses, tf.cast(length, tf.int64))
-        d_losses = tf.convert_to_tensor(tape.gradient(loss, losses))
+            loss = self._objective.function(tf.experimental.numpy, losses, tf.size(losses, tf.int64) - 1)
+        return tf.convert_to_tensor(tape.gradient(loss, losses)), trajectory.last_gradients
+
+    def _backward_pass(self, trajectory: Trajectory) -> tuple[list[Tensors], tf.Tensor]:
+        length = tf.shape(trajectory.seeds)[0] - 1
+        d_losses, _ = self._last_derivatives(trajectory)
 
         def go_back(steps_done: tf.Tensor, adjoints: _Adjoints) -> _Adjoints:
             t = length - 1 - steps_done

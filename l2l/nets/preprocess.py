@@ -20,6 +20,7 @@ class Preprocess(NamedTuple):
 
     features: Callable[[Arrays, Array], list[Array]]
     size: int = 1
+    k: float = 0.0  # LogAndSign's, for the fused kernel
 
 
 def clamp(min_value: float | None = None, max_value: float | None = None) -> Preprocess:
@@ -40,7 +41,7 @@ def log_and_sign(k: float) -> Preprocess:
         sign = xp.clip(gradient * math.exp(k), -1, 1)
         return [log, sign]
 
-    return Preprocess(features, size=2)
+    return Preprocess(features, size=2, k=k)
 
 
 _WITH_OPTIONS: dict[str, Callable[..., Preprocess]] = {"Clamp": clamp, "LogAndSign": log_and_sign}

@@ -161,6 +161,24 @@ class _JoinedRunner(FusedRunner):
         return _parted(self.rule.decode(TENSORFLOW, outputs, (), shape_of(outputs)[1:]), values)
 
 
+class _RawGradientRunner(_JoinedRunner):
+    """The LSTM's preprocessing is in the kernel too, so its record of the gradients can be the only one."""
+
+    rule: CoordinateWiseDeepLSTM
+    keeps_gradients = True
+
+    def new_kernel(self) -> Stack:
+        return Stack(self.rule, self.rule.preprocess.k)
+
+    def encode(self, inputs: Inputs, memories: list[State]) -> tuple[tf.Tensor, list[State]]:
+        return _joined(inputs.gradients)[None], memories
+
+    def replayed_gradients(self, d_losses: tf.Tensor, last_gradients: Tensors) -> list[np.ndarray]:
+        last_inputs = np.concatenate([gradient.numpy().ravel() for gradient in last_gradients])
+        cast(Stack, self._stack).replay_gradients(last_inputs, self.rule.scale * d_losses.numpy()[1:])
+        return self._stack.layers.weight_gradients()
+
+
 class _FeatureRunner(FusedRunner):
     """FeatureMLP's features and memory are in the kernel too."""
 
@@ -189,7 +207,8 @@ def runner_for(net: RuleNet, second_derivatives: bool) -> FusedRunner:
     A user's preprocessing might look at a whole variable, so it gets them one by one.
     """
     if type(net.rule) is CoordinateWiseDeepLSTM and not net.rule.runs_users_code:
-        return _JoinedRunner(net, second_derivatives)
+        is_raw = net.rule.preprocess_name in ("identity", "LogAndSign") and not second_derivatives
+        return (_RawGradientRunner if is_raw else _JoinedRunner)(net, second_derivatives)
     if isinstance(net.rule, FeatureMLP):
         return _FeatureRunner(net, second_derivatives)
     return FusedRunner(net, second_derivatives)

@@ -112,7 +112,7 @@ class Record(NamedTuple):
     """The tensors that the backward pass needs from one step."""
 
     x: Tensors  # none if no runner reads them
-    gradients: Tensors
+    gradients: Tensors  # none if the runners keep them
     net_states: list[State]
     snapshot: Tensors
     target_gradients: Tensors  # none if they are the training loss's
@@ -126,6 +126,7 @@ class Trajectory(NamedTuple):
     seeds: tf.Tensor  # one for each evaluation
     losses: Losses[tf.Tensor]
     records: History  # a Record for each evaluation, if they were asked for
+    last_gradients: Tensors
     end: Position
 
 
@@ -161,6 +162,7 @@ class Unroll:
         self._averages_values = any(group.runner.averages_values for group in groups)
         self._has_own_target = problem.validates or self._averages_values
         self._records_values = any(group.runner.reads_values_back for group in groups)
+        self.runners_replay = not self._has_own_target and all(group.runner.keeps_gradients for group in groups)
         self._gives_feedback = gives_feedback(problem, groups)
         self._start_graph: Callable[..., Nest] | None = None
         self._loop_graphs: dict[_Variant, Callable[..., Nest]] = {}
@@ -213,9 +215,10 @@ class Unroll:
                 x = group.with_averages(x, state)
         return x
 
-    def recorded(self, x: Tensors) -> Tensors:
-        """Picks the values that a Record keeps, which is none unless a runner reads them."""
-        return x if self._records_values else []
+    def kept(self, record: Record) -> Record:
+        """Leaves out of a record what the backward pass won't read."""
+        x = record.x if self._records_values else []
+        return record._replace(x=x, gradients=[] if self.runners_replay else record.gradients)
 
     def _traced(self, function: Callable[..., Nest], *specs: Nest) -> Callable[..., Nest]:
         return single_thread.traced(function, specs) if self._is_light else graphs.traced(function, specs)
@@ -261,9 +264,8 @@ class Unroll:
                 measure = partial(problem.target_value_and_gradients, progress.x, seeds[t])
                 blank = tf.zeros(loss.shape, tf.float64), graphs.zeros_like(progress.x)
                 feedback = feedback_if_due(clock.after(t), measure, blank) if is_step else blank
-            x = self.recorded(progress.x)
-            record = Record(x, gradients, progress.net_states, snapshot, target_gradients, feedback)
-            records = graphs.write(progress.records, t, record if is_recorded else ())
+            record = Record(progress.x, gradients, progress.net_states, snapshot, target_gradients, feedback)
+            records = graphs.write(progress.records, t, self.kept(record) if is_recorded else ())
             losses = tf.nest.map_structure(lambda leaf: tf.cast(leaf, tf.float64), Losses(target_loss, loss))
             return record, progress._replace(losses=graphs.write(progress.losses, t, losses), records=records)
 
@@ -283,20 +285,18 @@ class Unroll:
         target_gradients = x if self._has_own_target else []
         snapshot = problem.snapshot() if is_recorded else []
         feedback: Feedback = (tf.zeros([], tf.float64), x) if self._gives_feedback else ()
-        example = (
-            Record(self.recorded(x), x, start.net_states, snapshot, target_gradients, feedback) if is_recorded else ()
-        )
+        example = self.kept(Record(x, x, start.net_states, snapshot, target_gradients, feedback)) if is_recorded else ()
         losses = Losses(
             target=tf.TensorArray(tf.float64, length + 1) if self._has_own_target else (),
             training=tf.TensorArray(tf.float64, length + 1),
         )
         progress = _Progress(x, start.net_states, losses, graphs.history_of(example, length + 1))
         progress = graphs.loop(length, advance, progress)
-        _, progress = evaluate(length, progress, with_target=True, is_step=False)
+        last, progress = evaluate(length, progress, with_target=True, is_step=False)
         end = Position(Values(progress.x, start.values.data, problem.state()), progress.net_states)
         training_losses = progress.losses.training.stack()
         target_losses = progress.losses.target.stack() if self._has_own_target else training_losses
-        return Trajectory(clock, seeds, Losses(target_losses, training_losses), progress.records, end)
+        return Trajectory(clock, seeds, Losses(target_losses, training_losses), progress.records, last.gradients, end)
 
     def _differentiate(self, progress: _Progress, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         """Computes the training loss and its gradients.

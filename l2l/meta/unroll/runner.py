@@ -78,6 +78,7 @@ class Runner:
     backend = "tensorflow"
     suits_one_thread = False  # whether its operations are known to be few and simple
     reads_values_back = True  # whether `step_back` needs more of the values than their shapes
+    keeps_gradients = False  # whether it has `replayed_gradients`
 
     def __init__(self, net: Net, second_derivatives: bool = False) -> None:
         self.net = net
@@ -140,6 +141,10 @@ class Runner:
     def weight_gradients(self, ended: Tensors) -> list[np.ndarray]:
         """Computes the meta-gradient from what `end_back` returned."""
         return [tensor.numpy() for tensor in ended]
+
+    def replayed_gradients(self, d_losses: tf.Tensor, last_gradients: Tensors) -> list[np.ndarray]:
+        """Computes the training loss's meta-gradient from the gradients that it kept, with no backward pass."""
+        raise NotImplementedError
 
     def _differentiated(self, inputs: Inputs) -> InputDerivatives:
         if self._second_derivatives:
