@@ -11,7 +11,7 @@ import threadpoolctl
 
 from l2l._support.validation import Count, check
 
-_C_LIBRARY=ctypes.PyDLL(None)
+_C_LIBRARY = ctypes.PyDLL(None)
 THREADS_VARIABLE = "L2L_NUM_THREADS"
 _LIBRARY_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _LEAST_GRAPH_THREADS = 4  # A tf.function within tf.py_function holds one and waits for another.

@@ -106,6 +106,19 @@ def add_products(out: Pointer, width: int, left: Pointer, right: Pointer, tiles:
 
 
 @inlined
+def add_rows(out: Pointer, rows: Pointer, tiles: int, stride: int) -> None:
+    """Adds to `out[r]` the sum of row r < 4, over tiles `stride` apart."""
+    a = b = c = d = spread(0.0)
+    for tile in range(tiles):
+        at = tile * stride
+        a = a + load(rows + at)
+        b = b + load(rows + (at + TILE))
+        c = c + load(rows + (at + 2 * TILE))
+        d = d + load(rows + (at + 3 * TILE))
+    add_sums(out, 0, (a, b, c, d))
+
+
+@inlined
 def _clamp(x: Vector, bound: float) -> Vector:
     x = where_less(bound, x, bound, x)
     return where_less(x, -bound, -bound, x)

@@ -31,9 +31,11 @@ from l2l.kernels.vectors import TILE, Pointer, Vector, fma, sqrt, start_of, stor
 
 Array = np.ndarray
 
+FEATURES = 11  # all but the clocks, which are the same for all coordinates
+
 # The features' places in a record. A "unit" one is over its tensor's RMS, and a "centred" one less its column's mean.
-_G, _FAST, _ADAM, _LOG, _VALUE, _UNIT_G, _UNIT_SLOW, _CENTRED_FAST, _CENTRED_SLOW, _COLUMN_LOG, _ROW_LOG, _CLOCKS = (
-    range(0, 12 * TILE, TILE)
+_G, _FAST, _ADAM, _LOG, _VALUE, _UNIT_G, _UNIT_SLOW, _CENTRED_FAST, _CENTRED_SLOW, _COLUMN_LOG, _ROW_LOG = range(
+    0, FEATURES * TILE, TILE
 )
 _DIRECTION, _LOG_SIZE = 0, TILE  # the outputs' places
 
@@ -55,7 +57,6 @@ class FeatureSteps(NamedTuple):
 
     history: Array  # the rows of `averages.update` for each step, or only for the present one
     jacobians: Array  # likewise
-    clocks: Array  # for each step
     steps: Array  # one row. For the weights' gradients it holds the steps' derivatives.
     wanted: Array  # whether to find a Jacobian, and whether the weights' gradients
     constants: Constants
@@ -72,7 +73,7 @@ def _forward(work: FeatureSteps, space: Workspace, t: int, tiles: range) -> None
     rows = work.history[t % len(work.history)]
     record = start_of(space.records)
     for tile in tiles:
-        _, proposed = _propose(rows, work.clocks[t], work.constants, tile * TILE, space, record)
+        _, proposed = _propose(rows, work.constants, tile * TILE, space, record)
         put(work.steps, 0, tile * TILE, proposed)
 
 
@@ -88,7 +89,7 @@ def _backward(work: FeatureSteps, space: Workspace, t: int, tiles: range, d_weig
         for tile in range(first, first + count):
             at = tile * TILE
             record = row_of(records, tile - first if wants_weights else 0)
-            size, proposed = _propose(rows, work.clocks[t], work.constants, at, space, record)
+            size, proposed = _propose(rows, work.constants, at, space, record)
             store(d_outputs + _DIRECTION, size)
             store(d_outputs + _LOG_SIZE, proposed)
             step_back(layers, start_of(weights), record, d_outputs, start_of(spare), wants_jacobian)
@@ -111,11 +112,9 @@ def _scale_gates(layers: Array, record: Pointer, d_step: Vector) -> None:
 
 
 @inlined
-def _propose(
-    rows: Array, clocks: Array, constants: Constants, at: int, space: Workspace, record: Pointer
-) -> tuple[Vector, Vector]:
+def _propose(rows: Array, constants: Constants, at: int, space: Workspace, record: Pointer) -> tuple[Vector, Vector]:
     """Fills a tile's record, and returns its steps' sizes and its steps."""
-    _encode(rows, clocks, constants, at, record)
+    _encode(rows, constants, at, record)
     no_state = start_of(space.spare)
     step(space.layers, start_of(space.weights), record, no_state, no_state, NO)
     outputs = record + space.layers[-1].end
@@ -124,7 +123,7 @@ def _propose(
 
 
 @inlined
-def _encode(rows: Array, clocks: Array, constants: Constants, at: int, features: Pointer) -> None:
+def _encode(rows: Array, constants: Constants, at: int, features: Pointer) -> None:
     epsilon = constants.epsilon
     gradient = get(rows, GRADIENT, at)
     fast = get(rows, FAST, at)
@@ -140,8 +139,6 @@ def _encode(rows: Array, clocks: Array, constants: Constants, at: int, features:
     store(features + _CENTRED_SLOW, (slow - get(rows, SLOW_BY_COLUMN, at)) * inverse_rms)
     for place, row in ((_LOG, SQUARE), (_COLUMN_LOG, SQUARE_BY_COLUMN), (_ROW_LOG, SQUARE_BY_ROW)):
         store(features + place, fma(constants.log_scale, log(get(rows, row, at) + epsilon), 1.0))
-    for number in range(len(clocks)):
-        store(features + (_CLOCKS + number * TILE), clocks[number])
 
 
 @inlined

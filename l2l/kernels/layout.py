@@ -64,6 +64,12 @@ class Layout:
         """Copies out each layer's matrix and bias."""
         return [view.reshape(*view.shape[:-2], -1) for view in self._views(packed)]
 
+    def first_bias(self, packed: np.ndarray) -> np.ndarray:
+        """Views the bias of a first layer that is dense, along the last axis."""
+        first = self._places[0]
+        start = (first.depth - 1) * first.width
+        return packed[..., start : start + first.columns]
+
     def _views(self, packed: np.ndarray) -> list[np.ndarray]:
         """Views each matrix and bias by gates and units. In memory a unit's gates are neighbours, to save registers."""
         views = []

@@ -13,7 +13,7 @@ from l2l.kernels.passes import LogAndSign, Replay, Steps
 from l2l.kernels.threads import Chunks, Pass, Team, Workspace
 from l2l.kernels.tile import GROUP
 from l2l.kernels.vectors import FLOAT_BYTES, TILE
-from l2l.nets.layers import LayeredRule
+from l2l.nets.layers import Layer, LayeredRule
 
 _WORK_PER_THREAD = 2_000_000  # multiply-adds; less than this is done before a helper joins in
 _MOST_CHUNKS = 64
@@ -54,27 +54,27 @@ class Buffers:
 class Layers:
     """A stack's weights and their meta-gradients, laid out for the threads that take passes through them."""
 
-    def __init__(self, rule: LayeredRule) -> None:
-        self.layout = Layout(rule.inputs, [(layer.kind, layer.size) for layer in rule.stack])
-        self._weights = _zeros(self.layout.weights)
+    def __init__(self, inputs: int, stack: Sequence[Layer]) -> None:
+        self.layout = Layout(inputs, [(layer.kind, layer.size) for layer in stack])
+        self.weights = _zeros(self.layout.weights)
         self._team: Team | None = None
         self._buffers = Buffers()
 
     def begin(self, weights: Sequence[np.ndarray], coordinates: int, least_tiles: int, is_recorded: bool) -> None:
         """Sets an unroll's weights, and divides its coordinates into chunks of about `least_tiles` tiles or more."""
         self._end_team()  # An error may have left helpers at work in the buffers.
-        self.layout.pack(weights, self._weights)
+        self.layout.pack(weights, self.weights)
         self._coordinates = coordinates
         tiles = math.ceil(coordinates / TILE)
         most = min(_MOST_CHUNKS, 2 + _MOST_GRADIENT_FLOATS // self.layout.weights)
         count = min(most, math.ceil(tiles / least_tiles))
         bounds = np.arange(count + 1) * tiles // max(count, 1)
-        self._chunks = Chunks(bounds, _zeros(count if is_recorded else 0, self.layout.weights))
+        self.chunks = Chunks(bounds, _zeros(count if is_recorded else 0, self.layout.weights))
 
     def threads(self, cost: int) -> int:
         """Counts the threads that a pass is worth. `cost` is in forward steps."""
         worth = cost * self.layout.weights * self._coordinates // _WORK_PER_THREAD
-        return max(1, min(thread_count(), len(self._chunks.bounds) - 1, worth))
+        return max(1, min(thread_count(), len(self.chunks.bounds) - 1, worth))
 
     def team(self, work: Pass, records: int, cost: int) -> Team:
         """Gives a pass its `threads`, with `records` records each."""
@@ -84,15 +84,15 @@ class Layers:
             # One more, since products read past the end.
             thread_records = self._buffers.take(("records", thread), records + 1, layout.record)
             spare = self._buffers.take(("spare", thread), 2, max(layout.state, layout.widest))
-            spaces.append(Workspace(layout.layers, self._weights, thread_records, spare))
-        self._team = Team(work, self._chunks, spaces)
+            spaces.append(Workspace(layout.layers, self.weights, thread_records, spare))
+        self._team = Team(work, self.chunks, spaces)
         return self._team
 
     @np.errstate(all="ignore")
     def weight_gradients(self) -> list[np.ndarray]:
         """Gives the meta-gradient of each layer's matrix and bias."""
         self._end_team()
-        return self.layout.unpacked(self._chunks.d_weights.sum(axis=0))
+        return self.layout.unpacked(self.chunks.d_weights.sum(axis=0))
 
     def _end_team(self) -> None:
         if self._team:
@@ -103,7 +103,7 @@ class Layers:
 class Stack:
     """A net's layers in the kernel.
 
-    Call `begin`, then `forward` for each step, then `replay` or `backward`, and then `layers.weight_gradients`.
+    Call `begin`, then `forward` for each step, then `replay` or `backward`, and then `weight_gradients`.
 
     Args:
         rule: The net.
@@ -111,7 +111,7 @@ class Stack:
     """
 
     def __init__(self, rule: LayeredRule, k: float = 0.0) -> None:
-        self.layers = Layers(rule)
+        self.layers = Layers(rule.inputs, rule.stack)
         self._preprocess = LogAndSign(float(k), math.exp(k))
         self.inputs = 1 if k else rule.inputs
         self.outputs = self.layers.layout.outputs
@@ -171,6 +171,10 @@ class Stack:
         history = self._steps.history
         history[-1] = last_gradients
         self._replay(history[1:], d_losses.astype(np.float32))
+
+    def weight_gradients(self) -> list[np.ndarray]:
+        """Gives the meta-gradient of each layer's matrix and bias."""
+        return self.layers.weight_gradients()
 
     def _replay(self, d_outputs: np.ndarray, d_losses: np.ndarray) -> None:
         steps = len(d_outputs)

@@ -65,7 +65,9 @@ class Chunks(NamedTuple):
 class Team:
     """Takes a pass step after step, with helpers that stay awake in between. It has a thread for each workspace."""
 
-    _awake: ClassVar[Array] = np.zeros(_CLAIMS, np.int64)  # Only one team's helpers wait, or they would keep the others' out.
+    _awake: ClassVar[Array] = np.zeros(
+        _CLAIMS, np.int64
+    )  # Only one team's helpers wait, or they would keep the others' out.
 
     def __init__(self, work: Pass, chunks: Chunks, spaces: list[Workspace]) -> None:
         count = len(chunks.bounds) - 1

@@ -5,7 +5,7 @@ A name that starts with `d_` is the meta-loss's derivative by what follows.
 
 import numpy as np
 
-from l2l.kernels.arithmetic import add_products, affine, copy_rows, elu, load, multiply, sigmoid, tanh
+from l2l.kernels.arithmetic import add_products, add_rows, affine, copy_rows, elu, load, multiply, sigmoid, tanh
 from l2l.kernels.compiling import compiled, inlined
 from l2l.kernels.layout import BLOCK, ELU, GATES, LSTM, TANH, LayerRecord
 from l2l.kernels.vectors import PARTS, TILE, Pointer, Vector, fma, store, where_less
@@ -69,7 +69,7 @@ def _dense(layer: LayerRecord, weights: Pointer, record: Pointer) -> None:
     size = layer.size
     outputs = record + layer.end
     for first in range(0, size, BLOCK):
-        sums = multiply(weights + first, 1, layer.width, record + layer.start, layer.depth)
+        sums = affine(weights + first, layer.width, record + layer.start, layer.depth)
         _store_block(outputs, first, size, sums)
     for unit in range(size):
         row = outputs + unit * TILE
@@ -161,4 +161,7 @@ def add_weight_gradients(layers: np.ndarray, out: Pointer, records: Pointer, cou
             d_gates = records + (layer.gates + column * TILE)
             for row in range(0, layer.depth, PARTS):
                 place = out + (layer.weights + row * width + column)
-                add_products(place, width, records + (layer.start + row * TILE), d_gates, count, stride)
+                if row == layer.depth - 1:  # Only the bias is left.
+                    add_rows(place, d_gates, count, stride)
+                else:
+                    add_products(place, width, records + (layer.start + row * TILE), d_gates, count, stride)

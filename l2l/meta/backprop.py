@@ -70,7 +70,9 @@ class BackpropLoop(TensorFlowLoop):
         self._check_room(episode, length)
         if self._unroll.runners_replay:
             episode, losses, (d_losses, last) = self._unroll.run(episode, length, self._last_derivatives)
-            found = {group.net_id: group.runner.replayed_gradients(d_losses, group.pick(last)) for group in self._groups}
+            found = {
+                group.net_id: group.runner.replayed_gradients(d_losses, group.pick(last)) for group in self._groups
+            }
             return episode, losses, found
 
         episode, losses, (ends, has_repeated) = self._unroll.run(episode, length, self._backward_pass)

@@ -70,7 +70,7 @@ def by_kernel(net, inputs, d_outputs, derivatives):
         stack.replay(d_outputs)
     else:
         found["d_inputs"] = np.stack([stack.backward(t, d_outputs[t]) for t in reversed(steps)][::-1])
-    return found | {"d_weights": dict(enumerate(stack.layers.weight_gradients()))}
+    return found | {"d_weights": dict(enumerate(stack.weight_gradients()))}
 
 
 LAYERS = st.lists(
@@ -159,7 +159,7 @@ def test_feature_mlp_on_any_shapes(shapes, size):
     d_inputs = np.stack([stack.backward(t, d_steps[t]) for t in (2, 1, 0)][::-1])
     for part in np.s_[:, 0, :2], np.s_[:, 0, 2:], np.s_[:, 1]:  # Their sizes are far apart.
         assert_close(d_inputs[part], exact.grad.numpy()[part], 1e-3)
-    for name, found in zip(rule.initial_weights(), stack.layers.weight_gradients(), strict=True):
+    for name, found in zip(rule.initial_weights(), stack.weight_gradients(), strict=True):
         assert_close(found, weights[name].grad.numpy(), 1e-4)
 
 
@@ -191,7 +191,7 @@ inputs = random.normal(size=(3, 2, 20_001)).astype("f")
 stack.begin(weights, stack.initial_cells(20_001), 3, Derivatives.FIRST)
 outputs = np.stack([stack.forward(t, inputs[t]) for t in range(3)])
 stack.replay(outputs)
-np.save("out.npy", np.concatenate([array.ravel() for array in [outputs * 1e4, *stack.layers.weight_gradients()]]))
+np.save("out.npy", np.concatenate([array.ravel() for array in [outputs * 1e4, *stack.weight_gradients()]]))
 print(vectors.TILE, len(threads.lead.stats.cache_hits), vectors.__file__)
 """
 

@@ -109,7 +109,7 @@ class FusedRunner(Runner):
         if not self._second_derivatives:
             (d_outputs,) = ended
             self._stack.replay(np.asarray(memoryview(d_outputs)))  # `.numpy()` would copy.
-        return self._stack.layers.weight_gradients()
+        return self._stack.weight_gradients()
 
     def encode(self, inputs: Inputs, memories: list[State]) -> tuple[tf.Tensor, list[State]]:
         """Computes all variables' features side by side, and their next memories."""
@@ -176,7 +176,7 @@ class _RawGradientRunner(_JoinedRunner):
     def replayed_gradients(self, d_losses: tf.Tensor, last_gradients: Tensors) -> list[np.ndarray]:
         last_inputs = np.concatenate([gradient.numpy().ravel() for gradient in last_gradients])
         cast(Stack, self._stack).replay_gradients(last_inputs, self.rule.scale * d_losses.numpy()[1:])
-        return self._stack.layers.weight_gradients()
+        return self._stack.weight_gradients()
 
 
 class _FeatureRunner(FusedRunner):
