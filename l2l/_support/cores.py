@@ -1,17 +1,16 @@
-"""The number of cores that this process may use."""
+"""The cores that this process may use, and its threads on them."""
 
 import ctypes
 import os
 import sys
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 
 import threadpoolctl
 
 from l2l._support.validation import Count, check
 
-_C_LIBRARY = ctypes.PyDLL(None)
 THREADS_VARIABLE = "L2L_NUM_THREADS"
 _LIBRARY_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _LEAST_GRAPH_THREADS = 4  # A tf.function within tf.py_function holds one and waits for another.
@@ -31,12 +30,13 @@ def thread_count() -> int:
 def keep_off_this_core(thread_ids: Iterable[int]) -> None:
     """Keeps threads to the calling thread's other cores.
 
-    In a virtual machine, Linux often wakes a thread on the waker's core though another is idle, and leaves it for 10 ms.
+    In a virtual machine, Linux may wake a thread on the waker's core though another is idle, and leave it for 10 ms.
     """
     if sys.platform == "linux":
-        others = os.sched_getaffinity(0) - {_C_LIBRARY.sched_getcpu()}
-        for thread_id in thread_ids if others else []:
-            os.sched_setaffinity(thread_id, others)
+        others = os.sched_getaffinity(0) - {_c_library().sched_getcpu()}
+        with suppress(OSError):  # There are no others, or a sandbox forbids it.
+            for thread_id in thread_ids:
+                os.sched_setaffinity(thread_id, others)
 
 
 def limiting_variables(threads: int) -> dict[str, str]:
@@ -53,3 +53,8 @@ def one_blas_thread() -> AbstractContextManager[object]:
 @cache
 def _thread_pools() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController()
+
+
+@cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.PyDLL(None)

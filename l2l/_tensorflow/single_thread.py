@@ -57,20 +57,16 @@ def traced(function: Callable[..., Nest], specs: tuple[Nest, ...]) -> Callable[.
     of a data set, and its arguments are passed in variables.
     """
     variables = list(map(_variable_like, tf.nest.flatten(specs)))
+
+    def apply() -> Nest:
+        return function(*tf.nest.pack_sequence_as(specs, graphs.values_of(variables)))
+
     with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-        graph = graphs.compiled(
-            lambda: function(*tf.nest.pack_sequence_as(specs, graphs.values_of(variables))),
-            experimental_attributes=private.NEVER_INLINED,
-        ).get_concrete_function()
-
+        graph = graphs.compiled(apply, experimental_attributes=private.NEVER_INLINED).get_concrete_function()
+        element = tf.autograph.experimental.do_not_convert(lambda _: tuple(optree.tree_leaves(graph())))
+        elements = tf.data.Dataset.from_tensors(0).repeat().map(element)
+    calls = iter(elements.with_options(_options()))
     structure = optree.tree_structure(graph.structured_outputs)
-
-    @tf.autograph.experimental.do_not_convert
-    def run(_: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-            return tuple(optree.tree_leaves(graph()))
-
-    calls = iter(tf.data.Dataset.from_tensors(0).repeat().map(run).with_options(_options()))
 
     def call(*arguments: Nest) -> Nest:
         graphs.assign(variables, tf.nest.flatten(arguments))
@@ -96,8 +92,9 @@ def _options() -> tf.data.Options:
 
 def _multiply_adds(op: tf.Operation) -> float:
     """Counts those of a product of matrices, and at least as many as a batch of products has."""
-    is_product = "MatMul" in op.type or op.type == "Einsum"
-    return is_product and math.sqrt(math.prod(tensor.shape.num_elements() for tensor in [*op.inputs, *op.outputs]))
+    if "MatMul" not in op.type and op.type != "Einsum":
+        return 0
+    return math.sqrt(math.prod(tensor.shape.num_elements() for tensor in [*op.inputs, *op.outputs]))
 
 
 def _used_ops(graph: tf.Graph) -> list[tf.Operation]:

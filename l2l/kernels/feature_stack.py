@@ -33,7 +33,7 @@ class FeatureStack:
     The clocks are the same for all coordinates, so each step adds their part to the first layer's bias.
 
     With second derivatives, helper threads work while the caller is busy with the problem. They find a step's Jacobian
-    after `forward`, and the weights' gradients after `backward`. Otherwise `backward` finds both, with the same results.
+    after `forward`, and the weights' gradients after `backward`. Otherwise `backward` finds both, to the same bit.
     """
 
     inputs = 2

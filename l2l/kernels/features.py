@@ -1,7 +1,7 @@
 """FeatureMLP's pass over all coordinates: features, layers and step. `nets/built_in/feature_mlp.py` defines them.
 
 The features are never stored, since finding them again on the way back is faster than fetching them from memory.
-A name that starts with `d_` is a derivative by what follows: the meta-loss's for steps and weights, and else the step's.
+A name that starts with `d_` is a derivative by what follows: the meta-loss's by steps and weights, else the step's.
 """
 
 from typing import NamedTuple
@@ -88,7 +88,7 @@ def _backward(work: FeatureSteps, space: Workspace, t: int, tiles: range, d_weig
         count = min(GROUP, tiles.stop - first)
         for tile in range(first, first + count):
             at = tile * TILE
-            record = row_of(records, tile - first if wants_weights else 0)
+            record = row_of(records, tile - first if wants_weights else 0)  # One alone stays in the nearest cache.
             size, proposed = _propose(rows, work.constants, at, space, record)
             store(d_outputs + _DIRECTION, size)
             store(d_outputs + _LOG_SIZE, proposed)

@@ -45,7 +45,8 @@ class Steps(NamedTuple):
 class Replay(NamedTuple):
     """A pass that takes each tile through all steps and back. Inputs and `d_outputs` have a leading axis of steps.
 
-    Given `d_losses`, `d_outputs` holds the gradient after each step. Their weighted sum from a step on is its derivative.
+    Given `d_losses`, `d_outputs` holds the gradient after each step, and the derivative by a step is the sum of the
+    later gradients, each times its `d_losses`.
     """
 
     inputs: Array

@@ -107,7 +107,8 @@ class Stack:
 
     Args:
         rule: The net.
-        k: Unless it is 0, the input is a row of gradients, to which the kernel applies LogAndSign. It has no `backward`.
+        k: Unless it is 0, the input is a row of gradients, and the kernel applies LogAndSign with this k.
+            `backward` can't go through that.
     """
 
     def __init__(self, rule: LayeredRule, k: float = 0.0) -> None:

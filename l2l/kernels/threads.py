@@ -22,7 +22,7 @@ from l2l.kernels.vectors import Pointer
 
 Array = np.ndarray
 
-_MOST_TURNS = 20_000  # that a helper waits for the next step: a few milliseconds
+_MOST_TURNS = 20_000  # that a helper waits for the next step or unroll: a few milliseconds
 
 # The places of a team's counters.
 _BEGUN = 0  # passes
@@ -65,9 +65,8 @@ class Chunks(NamedTuple):
 class Team:
     """Takes a pass step after step, with helpers that stay awake in between. It has a thread for each workspace."""
 
-    _awake: ClassVar[Array] = np.zeros(
-        _CLAIMS, np.int64
-    )  # Only one team's helpers wait, or they would keep the others' out.
+    # The counters of the one team whose helpers wait. More would keep the others' out.
+    _awake: ClassVar[Array] = np.zeros(_CLAIMS, np.int64)
 
     def __init__(self, work: Pass, chunks: Chunks, spaces: list[Workspace]) -> None:
         count = len(chunks.bounds) - 1
@@ -90,6 +89,7 @@ class Team:
         for number, helper in enumerate(self._helpers):
             if helper is None or helper.done():
                 self._helpers[number] = _pool(os.getpid()).submit(follow, *self._followers[number])
+        # The last team's helpers leave only now, so that they find this work before they sleep.
         previous, Team._awake = Team._awake, self._counters
         if previous is not self._counters:
             previous[_PATIENCE] = 0
@@ -104,11 +104,11 @@ class Team:
 
 
 class _Pool:
-    """The threads that help teams."""
+    """The threads that help teams, on other cores than the leader's."""
 
     def __init__(self) -> None:
         self._ids: list[int] = []
-        self._executor = ThreadPoolExecutor(thread_count() - 1, "l2l-kernel", initializer=self._enrol)
+        self._executor = ThreadPoolExecutor(max(1, thread_count() - 1), "l2l-kernel", initializer=self._enrol)
 
     def submit(self, function: Kernel, *arguments: object) -> Future[None]:
         keep_off_this_core(self._ids)

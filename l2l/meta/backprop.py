@@ -69,12 +69,7 @@ class BackpropLoop(TensorFlowLoop):
         self._load(weights)
         self._check_room(episode, length)
         if self._unroll.runners_replay:
-            episode, losses, (d_losses, last) = self._unroll.run(episode, length, self._last_derivatives)
-            found = {
-                group.net_id: group.runner.replayed_gradients(d_losses, group.pick(last)) for group in self._groups
-            }
-            return episode, losses, found
-
+            return self._replay(episode, length)
         episode, losses, (ends, has_repeated) = self._unroll.run(episode, length, self._backward_pass)
         if not has_repeated and np.isfinite(losses.training).all():  # A NaN never repeats.
             raise UserError(
@@ -108,6 +103,15 @@ class BackpropLoop(TensorFlowLoop):
     def _values(self, episode: Episode) -> Values:
         values, net_states = episode.state.position
         return values._replace(x=self._unroll.reported(values.x, net_states))
+
+    def _replay(self, episode: Episode, length: int) -> tuple[Episode, Losses[np.ndarray], NetWeights]:
+        """Differentiates with no backward pass in the graph, for runners that keep the gradients."""
+        episode, losses, (d_losses, last_gradients) = self._unroll.run(episode, length, self._last_derivatives)
+        gradients = {
+            group.net_id: group.runner.replayed_gradients(d_losses, group.pick(last_gradients))
+            for group in self._groups
+        }
+        return episode, losses, gradients
 
     def _check_room(self, episode: Episode, length: int) -> None:
         if length <= self._longest_checked:

@@ -1,6 +1,7 @@
 """Light problems run on one thread, with the same results."""
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from parameterized import parameterized
 
@@ -33,6 +34,7 @@ TERMS = [
     ("set shape", True, with_numpy),
     ("counting", True, counting),
     ("large", False, lambda x: tf.reduce_mean((x - tf.random.normal([50_000, 4, 3])) ** 2, axis=0)),
+    ("many products", False, lambda x: (tf.ones([300, 300]) @ tf.fill([300, 300], x[0, 0]))[:4, :3] * x / 300),
     ("convolution", False, lambda x: tf.nn.conv1d(tf.ones([1, 5, 4]), x[None], 1, "SAME") ** 2),
     ("branching", False, lambda x: branching(x.value())),
     ("unknown size", False, lambda x: tf.boolean_mask(x, x > 0) ** 2),
@@ -52,3 +54,17 @@ def test_backends_agree_whether_or_not_a_problem_is_light(_, is_light, term):
         training = optimizer.meta_minimize(problem, 3, 0.0, None, True, seed=0, backend=backend)
         found.append({"gradients": training.gradients(), "losses": training.step().losses})
     assert_close(*found, 1e-4)
+
+
+def test_each_call_runs_once_on_its_own_arguments_even_after_an_error():
+    total = tf.Variable(0)
+
+    def add(terms, index):
+        return {"total": total.assign_add(tf.gather(terms, index)), "nothing": ()}
+
+    traced = single_thread.traced(add, (tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)))
+    assert traced(tf.constant([1, 2]), tf.constant(1)) == {"total": 2, "nothing": ()}
+    with pytest.raises(tf.errors.InvalidArgumentError, match="5 is not in"):
+        traced(tf.constant([1, 2]), tf.constant(5))
+    assert traced(tf.constant([10, 20, 30]), tf.constant(2))["total"] == 32
+    assert total.numpy() == 32

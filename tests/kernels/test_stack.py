@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -126,6 +127,51 @@ def test_backends_agree_from_the_middle_of_an_episode(net, second_derivatives):
     assert_close(*found, 1e-4)
 
 
+LOGS = lstm(layers=(3,), preprocess_name="LogAndSign", preprocess_options={"k": 5}, scale=0.1)
+
+
+@parameterized.expand(
+    [
+        (LOGS, {"objective": "log"}),
+        (lstm(layers=(2,), scale=0.3), {"objective": "final"}),
+        (LOGS, {"target": "validation"}),
+        ({"net": "FeatureMLP"}, {}),
+    ]
+)
+def test_backends_agree_on_an_lstm_beside_another_net(other, options):
+    """The kernel's record of the gradients serves alone only for the training loss, and if every net has one."""
+    tf.random.set_seed(0)
+    optimizer, problem, found = l2l.MetaOptimizer(lstm=LOGS, other=other), problems.digits((3,), stddev=None), []
+    assignments = {"lstm": ["*/w"], "other": ["*/b"]}
+    for backend in BACKENDS:
+        training = optimizer.meta_minimize(problem, 3, 0.0, assignments, seed=0, backend=backend, **options)
+        found.append(training.gradients())
+    assert_close(*found, 1e-4)
+
+
+@parameterized.expand([(0.5,), (5,), (80,)])
+def test_the_kernel_s_log_and_sign(k):
+    sizes = np.logspace(-40, 37, 200)
+    gradients = np.concatenate([sizes, -sizes, [0, np.nan]]).astype("f")
+    gradients[np.abs(gradients) < np.finfo("f").tiny] = 0  # as TensorFlow reads them
+    stack = Stack(Bare(2, [Layer("linear", "linear", 2)]), k)
+    stack.begin([np.eye(2), np.zeros(2)], stack.initial_cells(len(gradients)), 1, Derivatives.NONE)
+    exact = gradients.astype(float)
+    expected = [np.maximum(np.log(np.abs(exact) + 2.0**-23) / k, -1), np.clip(exact * np.exp(k), -1, 1)]
+    np.testing.assert_allclose(stack.forward(0, gradients[None]), expected, rtol=1e-6, atol=1e-7)
+
+
+def test_a_stack_holds_no_state_from_before_its_unroll():
+    stack, weights = Stack(Bare(1, [Layer("lstm", "lstm", 1)])), [np.ones((2, 4)), np.ones(4)]
+    cells = stack.initial_cells(3)
+    first = weakref.ref(cells.tiles.base)
+    cells = stack.begin(weights, cells, 1, Derivatives.FIRST)
+    stack.replay(stack.forward(0, np.ones((1, 3), "f"))[None])
+    assert first() is not None
+    stack.begin(weights, cells, 1, Derivatives.FIRST)
+    assert first() is None
+
+
 SHAPES = st.lists(st.lists(st.integers(0, 9), max_size=3), min_size=1, max_size=4)
 
 
@@ -161,6 +207,25 @@ def test_feature_mlp_on_any_shapes(shapes, size):
         assert_close(d_inputs[part], exact.grad.numpy()[part], 1e-3)
     for name, found in zip(rule.initial_weights(), stack.weight_gradients(), strict=True):
         assert_close(found, weights[name].grad.numpy(), 1e-4)
+
+
+def test_feature_mlp_gives_the_same_bits_with_helpers_that_work_ahead(monkeypatch):
+    rule, random = FeatureMLP(), np.random.default_rng(0)
+    weights = [random.normal(size=own.shape).astype("f") / 4 for own in rule.initial_weights().values()]
+    inputs = random.normal(size=(4, 2, 12_003)).astype("f")
+
+    def unroll(stack, steps_back):
+        stack.begin(weights, stack.initial_memory([(400, 30), (3,)]), 4, Derivatives.SECOND)
+        steps = [stack.forward(t, inputs[t]) for t in range(4)]
+        return steps + [stack.backward(t, steps[t]) for t in steps_back]
+
+    found = []
+    for threads in (1, 2):
+        monkeypatch.setattr("l2l.kernels.stack.thread_count", lambda threads=threads: threads)
+        stack = FeatureStack(rule)
+        unroll(stack, [3, 2])  # as an error would leave it
+        found.append(b"".join(array.tobytes() for array in unroll(stack, [3, 2, 1, 0]) + stack.weight_gradients()))
+    assert found[0] == found[1]
 
 
 def test_stacks_that_take_turns_give_what_each_gives_alone():

@@ -168,7 +168,7 @@ class _RawGradientRunner(_JoinedRunner):
     keeps_gradients = True
 
     def new_kernel(self) -> Stack:
-        return Stack(self.rule, self.rule.preprocess.k)
+        return Stack(self.rule, self.rule.preprocess_k)
 
     def encode(self, inputs: Inputs, memories: list[State]) -> tuple[tf.Tensor, list[State]]:
         return _joined(inputs.gradients)[None], memories

@@ -170,7 +170,7 @@ class Unroll:
     def start(self, key: int, horizon: int | None) -> Episode:
         """Starts an episode, whose random draws `key` fixes."""
         values = self._problem.draw(key)
-        self._start_graph = self._start_graph or self._traced(self._initial_states, graphs.specs_of(values.x))
+        self._start_graph = self._start_graph or graphs.traced(self._initial_states, graphs.specs_of((values.x,)))
         position = Position(values, self._start_graph(values.x))
         return Episode(key, horizon, step=0, state=LoopState(position, host_states=[None] * len(self._groups)))
 
@@ -198,7 +198,8 @@ class Unroll:
         variant = _Variant(backward_pass, episode.horizon is not None, only_last_target and self._has_own_target)
         if variant not in self._loop_graphs:
             specs = graphs.specs_of(position), tf.TensorSpec([2], tf.int32), _SEEDS
-            self._loop_graphs[variant] = self._traced(partial(self._loop, variant), *specs)
+            trace = single_thread.traced if self._is_light else graphs.traced
+            self._loop_graphs[variant] = trace(partial(self._loop, variant), specs)
         times = tf.constant([episode.step, episode.horizon or 0])
         seeds = tf.constant(evaluation_seeds(episode, length))
         with self._problem.borrowing():
@@ -219,9 +220,6 @@ class Unroll:
         """Leaves out of a record what the backward pass won't read."""
         x = record.x if self._records_values else []
         return record._replace(x=x, gradients=[] if self.runners_replay else record.gradients)
-
-    def _traced(self, function: Callable[..., Nest], *specs: Nest) -> Callable[..., Nest]:
-        return single_thread.traced(function, specs) if self._is_light else graphs.traced(function, specs)
 
     @cached_property
     def _is_light(self) -> bool:

@@ -47,19 +47,20 @@ class CoordinateWiseDeepLSTM(LayeredRule):
         name: str | None = None,
     ) -> None:
         self.scale = scale
-        self.preprocess = make_preprocess(preprocess_name, preprocess_options)
+        self._preprocess = make_preprocess(preprocess_name, preprocess_options)
         self.preprocess_name = preprocess_name
+        self.preprocess_k = self._preprocess.k
         self.runs_users_code = callable(preprocess_name)
         self.can_batch = not self.runs_users_code
         stack = [*numbered("lstm", LSTM, layers), Layer("linear", "linear", self.width)]
-        super().__init__(self.width * self.preprocess.size, stack, initializer)
+        super().__init__(self.width * self._preprocess.size, stack, initializer)
 
     def columns(self, shape: Shape) -> int:
         return math.prod(shape) // self.width
 
     def encode(self, xp: Arrays, gradient: Array, memory: State, context: Context) -> tuple[Array, State]:
         columns = self.columns(shape_of(gradient))
-        features = self.preprocess.features(xp, xp.reshape(gradient, (self.width, columns)))
+        features = self._preprocess.features(xp, xp.reshape(gradient, (self.width, columns)))
         return xp.reshape(xp.stack(features, 1), (self.inputs, columns)), memory
 
     def decode(self, xp: Arrays, outputs: Array, memory: State, shape: Shape) -> Array:
