@@ -9,7 +9,7 @@ import numpy as np
 from l2l.kernels.arithmetic import load, row_of
 from l2l.kernels.compiling import compiled, inlined, reordered
 from l2l.kernels.processor import FLUSH, float_mode, set_float_mode
-from l2l.kernels.vectors import TILE, Vector, fma, store
+from l2l.kernels.vectors import TILE, Vector, fma, spread, store
 
 Array = np.ndarray
 
@@ -61,12 +61,10 @@ def update_back(shapes: Array, shares: Array, rows: Array, jacobian: Array, d_st
     """Takes `d_steps` back to `d_rows`, and those through `update`, to the gradient and the averages before it."""
     mode = float_mode()
     set_float_mode(mode | FLUSH)
-    for at in range(0, rows.shape[1], TILE):
-        d_step = get(d_steps, 0, at)
-        for row in range(AVERAGES):  # Later steps have begun these.
-            put(d_rows, row, at, fma(d_step, get(jacobian, row, at), get(d_rows, row, at)))
-        for row in range(AVERAGES, ROWS):
-            put(d_rows, row, at, d_step * get(jacobian, row, at))
+    for row in range(ROWS):
+        for at in range(0, rows.shape[1], TILE):
+            from_later_steps = get(d_rows, row, at) if row < AVERAGES else spread(0.0)
+            put(d_rows, row, at, fma(get(d_steps, 0, at), get(jacobian, row, at), from_later_steps))
     _spread_means(d_rows, shapes)  # Taking a mean and spreading it is its own transpose.
     for at in range(0, rows.shape[1], TILE):
         d_fast = get(d_rows, FAST, at) + get(d_rows, FAST_BY_COLUMN, at)

@@ -17,6 +17,7 @@ YES = np.bool_(True)
 NO = np.bool_(False)
 
 _FORGET_BIAS = 1.0
+_HALF_BLOCK = BLOCK // 2
 
 
 @compiled
@@ -68,9 +69,12 @@ def _dense(layer: LayerRecord, weights: Pointer, record: Pointer) -> None:
     kind = layer.kind
     size = layer.size
     outputs = record + layer.end
-    for first in range(0, size, BLOCK):
-        sums = affine(weights + first, layer.width, record + layer.start, layer.depth)
-        _store_block(outputs, first, size, sums)
+    rows = record + layer.start
+    if size <= _HALF_BLOCK:  # The compiler drops the sums that can't be stored.
+        _store_block(outputs, 0, min(size, _HALF_BLOCK), affine(weights, layer.width, rows, layer.depth))
+    else:
+        for first in range(0, size, BLOCK):
+            _store_block(outputs, first, size, affine(weights + first, layer.width, rows, layer.depth))
     for unit in range(size):
         row = outputs + unit * TILE
         if kind == TANH:
