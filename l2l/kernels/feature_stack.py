@@ -69,7 +69,7 @@ class FeatureStack:
         cost = 2 if is_recorded else 1
         has_room = steps * ROWS * padded <= _MOST_JACOBIAN_FLOATS
         self._finds_jacobians_ahead = is_second and has_room and self.layers.threads(cost) > 1
-        jacobians = steps if self._finds_jacobians_ahead else int(is_second)
+        jacobians = steps if self._finds_jacobians_ahead else 1
         self._steps = FeatureSteps(
             history=self._buffers.take("history", steps if is_recorded else 1, ROWS, padded),
             jacobians=self._buffers.take("jacobians", jacobians, ROWS, padded),

@@ -27,7 +27,7 @@ from l2l.kernels.averages import (
 from l2l.kernels.compiling import inlined
 from l2l.kernels.threads import Workspace
 from l2l.kernels.tile import GROUP, NO, add_weight_gradients, step, step_back
-from l2l.kernels.vectors import TILE, Pointer, Vector, fma, sqrt, start_of, store
+from l2l.kernels.vectors import TILE, Pointer, Vector, fma, prefetch, sqrt, start_of, store
 
 Array = np.ndarray
 
@@ -83,6 +83,7 @@ def _backward(work: FeatureSteps, space: Workspace, t: int, tiles: range, d_weig
     layers, weights, records, spare = space
     rows = work.history[t]
     wants_jacobian, wants_weights = work.wanted
+    jacobian = work.jacobians[t % len(work.jacobians)]
     d_outputs = d_features = row_of(spare, 1)
     for first in range(tiles.start, tiles.stop, GROUP):
         count = min(GROUP, tiles.stop - first)
@@ -90,11 +91,11 @@ def _backward(work: FeatureSteps, space: Workspace, t: int, tiles: range, d_weig
             at = tile * TILE
             record = row_of(records, tile - first if wants_weights else 0)  # One alone stays in the nearest cache.
             size, proposed = _propose(rows, work.constants, at, space, record)
+            _prefetch_tile(jacobian if wants_jacobian else work.steps, at)
             store(d_outputs + _DIRECTION, size)
             store(d_outputs + _LOG_SIZE, proposed)
             step_back(layers, start_of(weights), record, d_outputs, start_of(spare), wants_jacobian)
             if wants_jacobian:
-                jacobian = work.jacobians[t % len(work.jacobians)]
                 _encode_back(rows, work.constants, at, size, record, d_features, jacobian)
             if wants_weights:
                 _scale_gates(layers, record, get(work.steps, 0, at))
@@ -115,11 +116,19 @@ def _scale_gates(layers: Array, record: Pointer, d_step: Vector) -> None:
 def _propose(rows: Array, constants: Constants, at: int, space: Workspace, record: Pointer) -> tuple[Vector, Vector]:
     """Fills a tile's record, and returns its steps' sizes and its steps."""
     _encode(rows, constants, at, record)
+    _prefetch_tile(rows, at + TILE)
     no_state = start_of(space.spare)
     step(space.layers, start_of(space.weights), record, no_state, no_state, NO)
     outputs = record + space.layers[-1].end
     size = constants.scale * exp(load(outputs + _LOG_SIZE))
     return size, size * (load(outputs + _DIRECTION) - constants.adam_share * load(record + _ADAM))
+
+
+@inlined
+def _prefetch_tile(rows: Array, at: int) -> None:
+    """The processor doesn't fetch ahead in so many rows by itself."""
+    for row in range(len(rows)):
+        prefetch(row_of(rows, row) + at)
 
 
 @inlined

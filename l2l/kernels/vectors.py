@@ -50,6 +50,7 @@ _REGISTER = ir.VectorType(_FLOAT, LANES)
 _INDICES = ir.VectorType(_INDEX, LANES)
 FLOAT_BYTES = 4
 _MANTISSA_BITS = 23
+_READ_INTO_NEAREST_DATA_CACHE = (0, 3, 1)  # as LLVM's prefetch is told
 _QUAD = 4  # lanes; shuffles within a quad are the cheap ones
 
 
@@ -100,6 +101,17 @@ def store(typing: object, pointer: types.Type, value: types.Type) -> Typed:
             builder.store(register, builder.bitcast(place, _REGISTER.as_pointer()), align=FLOAT_BYTES)
 
     return types.void(_pointer, value), generate
+
+
+@intrinsic
+def prefetch(typing: object, pointer: types.Type) -> Typed:
+    """Starts to bring a vector into the cache. It does no harm at any address."""
+
+    def generate(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values) -> None:
+        for place in _places(builder, values[0], _INDEX(LANES)):
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), place, *map(_INDEX, _READ_INTO_NEAREST_DATA_CACHE))
+
+    return types.void(_pointer), generate
 
 
 @intrinsic
