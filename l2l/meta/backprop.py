@@ -106,7 +106,7 @@ class BackpropLoop(TensorFlowLoop):
 
     def _replay(self, episode: Episode, length: int) -> tuple[Episode, Losses[np.ndarray], NetWeights]:
         """Differentiates with no backward pass in the graph, for runners that keep the gradients."""
-        episode, losses, (d_losses, last_gradients) = self._unroll.run(episode, length, self._last_derivatives)
+        episode, losses, (d_losses, last_gradients) = self._unroll.run(episode, length, self._needed_to_replay)
         gradients = {
             group.net_id: group.runner.replayed_gradients(d_losses, group.pick(last_gradients))
             for group in self._groups
@@ -128,17 +128,19 @@ class BackpropLoop(TensorFlowLoop):
 
     # What follows runs inside the unroll's graph.
 
-    def _last_derivatives(self, trajectory: Trajectory) -> tuple[tf.Tensor, Tensors]:
-        """Gives the meta-loss's derivative by each loss, and the gradients after the last step."""
+    def _d_losses(self, trajectory: Trajectory) -> tf.Tensor:
         losses = trajectory.losses.target
         with tf.GradientTape() as tape:
             tape.watch(losses)
             loss = self._objective.function(tf.experimental.numpy, losses, tf.size(losses, tf.int64) - 1)
-        return tf.convert_to_tensor(tape.gradient(loss, losses)), trajectory.last_gradients
+        return tf.convert_to_tensor(tape.gradient(loss, losses))
+
+    def _needed_to_replay(self, trajectory: Trajectory) -> tuple[tf.Tensor, Tensors]:
+        return self._d_losses(trajectory), trajectory.last.gradients
 
     def _backward_pass(self, trajectory: Trajectory) -> tuple[list[Tensors], tf.Tensor]:
         length = tf.shape(trajectory.seeds)[0] - 1
-        d_losses, _ = self._last_derivatives(trajectory)
+        d_losses = self._d_losses(trajectory)
 
         def go_back(steps_done: tf.Tensor, adjoints: _Adjoints) -> _Adjoints:
             t = length - 1 - steps_done
@@ -147,7 +149,7 @@ class BackpropLoop(TensorFlowLoop):
         last_snapshot = self._binding.snapshot()
         last_states = zip(self._groups, trajectory.end.net_states, strict=True)
         adjoints = _Adjoints(
-            d_x=_scaled(graphs.read(_target_gradients(trajectory.records), length), d_losses[length]),
+            d_x=_scaled(_target_gradients(trajectory.last), d_losses[length]),
             carries=[group.runner.start_back(state, length) for group, state in last_states],
             has_repeated=tf.constant(True),
         )

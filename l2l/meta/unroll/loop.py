@@ -126,7 +126,7 @@ class Trajectory(NamedTuple):
     seeds: tf.Tensor  # one for each evaluation
     losses: Losses[tf.Tensor]
     records: History  # a Record for each evaluation, if they were asked for
-    last_gradients: Tensors
+    last: Record  # of the evaluation after the last step, with nothing left out
     end: Position
 
 
@@ -294,7 +294,7 @@ class Unroll:
         end = Position(Values(progress.x, start.values.data, problem.state()), progress.net_states)
         training_losses = progress.losses.training.stack()
         target_losses = progress.losses.target.stack() if self._has_own_target else training_losses
-        return Trajectory(clock, seeds, Losses(target_losses, training_losses), progress.records, last.gradients, end)
+        return Trajectory(clock, seeds, Losses(target_losses, training_losses), progress.records, last, end)
 
     def _differentiate(self, progress: _Progress, seed: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         """Computes the training loss and its gradients.
